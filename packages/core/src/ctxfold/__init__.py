@@ -1,0 +1,1 @@
+"""Cut what LLM agents pay for context, without breaking the prompt cache."""

@@ -1,0 +1,1 @@
+"""ctxfold for LangChain: middleware, callback and transformer."""

@@ -1,0 +1,1 @@
+"""ctxfold for LiteLLM: proxy hook and SDK wrapper."""

@@ -1,0 +1,1 @@
+"""ctxfold for LlamaIndex: chat memory and LLM wrapper."""

@@ -1,0 +1,20 @@
+import os
+
+import pytest
+from hypothesis import settings
+
+os.environ.update(LITELLM_LOCAL_MODEL_COST_MAP="True", LANGSMITH_TRACING="false", DO_NOT_TRACK="1")
+os.environ.update(HF_HUB_DISABLE_TELEMETRY="1")
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def private_store(tmp_path_factory, monkeypatch):
+    """No test reads the developer's settings or writes to their store."""
+    for name in [name for name in os.environ if name.startswith("CTXFOLD_") and not name.startswith("CTXFOLD_TEST_")]:
+        monkeypatch.delenv(name)
+    home = tmp_path_factory.mktemp("home")
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(home / "config"))
+    monkeypatch.setenv("CTXFOLD_STORE", f"sqlite:///{home}/store.db")
