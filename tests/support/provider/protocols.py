@@ -1,0 +1,29 @@
+"""The three protocols by name, and validation without a server."""
+
+from . import anthropic_messages, chat, responses
+from .model import Prompt, Rejected, Rules
+
+PROTOCOLS = {"chat": chat, "anthropic": anthropic_messages, "responses": responses}
+
+
+def check(protocol, body, *, window=None, deepseek=False, system_messages=False):
+    """Return the body's `Prompt`, or raise `Rejected`. `model` and `max_tokens` may be left out."""
+    return accept(protocol, body, Rules(window, deepseek, system_messages))
+
+
+def count_request(protocol, body):
+    """The input tokens that the provider would report."""
+    return sum(block.tokens for block in PROTOCOLS[protocol].blocks(body))
+
+
+def accept(protocol, body, rules):
+    wire = PROTOCOLS[protocol]
+    try:
+        wire.validate(body, rules)
+        prompt = Prompt(protocol, body, wire.blocks(body))
+        tokens = prompt.tokens
+    except (KeyError, TypeError, AttributeError) as error:
+        raise Rejected(f"A required field is missing or has the wrong type: {error!r}") from error
+    if rules.window is not None and tokens > rules.window:
+        raise wire.too_long(tokens, rules.window)
+    return prompt
