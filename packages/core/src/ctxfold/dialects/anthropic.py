@@ -1,0 +1,56 @@
+"""Anthropic Messages."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from ctxfold.dialects import blocks
+from ctxfold.dialects.base import Json, WireDialect, as_json
+from ctxfold.dialects.model import Call, Edit, Message, Result, Role
+
+
+class Anthropic(WireDialect):
+    system_key = "system"
+
+    def read(self, native: Any) -> Message:
+        message = as_json(native)
+        content = blocks.listed(message.get("content"))
+        results = [block for block in content if block.get("type") == "tool_result"]
+        inner = [block for result in results for block in blocks.listed(result.get("content"))]
+        role: Role = message["role"] if message["role"] in ("assistant", "system") else "tool" if results else "user"
+        return Message(
+            role,
+            blocks.text_of(content),
+            calls=tuple(
+                Call(block["id"], block["name"], json.dumps(block.get("input", {}), ensure_ascii=False))
+                for block in content
+                if block.get("type") == "tool_use"
+            ),
+            results=tuple(
+                Result(block["tool_use_id"], blocks.text_of(block.get("content")), bool(block.get("is_error")))
+                for block in results
+            ),
+            opaque=blocks.opaque_of(content + inner, known=("tool_use", "tool_result")),
+            thinking=blocks.thinking_of(content),
+            breakpoints=blocks.breakpoints_of(*content, *inner),
+        )
+
+    def edit(self, native: Any, edit: Edit) -> Json | None:
+        message = as_json(native)
+        content = message.get("content")
+        if edit.results:
+            content = blocks.listed(content)
+            places = [at for at, block in enumerate(content) if block.get("type") == "tool_result"]
+            for slot, text in edit.results.items():
+                block = content[places[slot]]
+                content[places[slot]] = {**block, "content": blocks.with_text(block.get("content"), text)}
+        content = blocks.edited(content, edit.text, edit.append)
+        if edit.drop_thinking:
+            content = blocks.without_thinking(content)
+        return {**message, "content": content} if content else None
+
+    def with_breakpoint(self, native: Any, cache_control: Mapping[str, Any]) -> Json:
+        return {**native, "content": blocks.with_breakpoint(native["content"], cache_control)}
+
+    def tool(self, name: str, description: str, parameters: Json) -> Json:
+        return {"name": name, "description": description, "input_schema": parameters}

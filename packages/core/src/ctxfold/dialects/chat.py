@@ -1,0 +1,61 @@
+"""OpenAI Chat Completions, with the fields that LiteLLM and DeepSeek add to it."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from ctxfold.dialects import blocks
+from ctxfold.dialects.base import Json, WireDialect, as_json
+from ctxfold.dialects.model import Call, Edit, Message, Result
+
+
+class Chat(WireDialect):
+    def read(self, native: Any) -> Message:
+        message = as_json(native)
+        role, content = message["role"], message.get("content")
+        text, opaque = blocks.text_of(content), blocks.opaque_of(content)
+        calls = [as_json(call) for call in message.get("tool_calls") or ()]
+        breakpoints = blocks.breakpoints_of(message, *blocks.listed(content), *calls)
+        if role in ("tool", "function"):
+            result = Result(message.get("tool_call_id") or "", text)
+            return Message("tool", results=(result,), opaque=opaque, breakpoints=breakpoints)
+        if role != "assistant":
+            is_system = role in ("system", "developer")
+            return Message("system" if is_system else "user", text, opaque=opaque, breakpoints=breakpoints)
+        if message.get("function_call"):
+            calls.append({"function": message["function_call"]})
+        thinking = blocks.thinking_of(message.get("thinking_blocks") or content)
+        return Message(
+            "assistant",
+            text,
+            calls=tuple(map(_call, calls)),
+            opaque=opaque,
+            thinking=thinking,
+            reasoning="" if thinking else message.get("reasoning_content") or "",
+            breakpoints=breakpoints,
+        )
+
+    def edit(self, native: Any, edit: Edit) -> Json | None:
+        message = dict(as_json(native))
+        message["content"] = blocks.edited(message.get("content"), edit.results.get(0, edit.text), edit.append)
+        if edit.drop_thinking:
+            message["content"] = blocks.without_thinking(message["content"]) or None
+            message.pop("thinking_blocks", None)
+            if extras := message.get("provider_specific_fields"):
+                message["provider_specific_fields"] = {k: v for k, v in extras.items() if k != "thinking_blocks"}
+            if not (message["content"] or message.get("tool_calls")):
+                return None
+        return message
+
+    def with_breakpoint(self, native: Any, cache_control: Mapping[str, Any]) -> Json:
+        return {**native, "content": blocks.with_breakpoint(native["content"], cache_control)}
+
+    def tool(self, name: str, description: str, parameters: Json) -> Json:
+        return {"type": "function", "function": {"name": name, "description": description, "parameters": parameters}}
+
+
+def _call(call: Json) -> Call:
+    function = as_json(call.get("function") or call.get("custom") or {})
+    arguments = function.get("arguments", function.get("input")) or ""
+    text = arguments if isinstance(arguments, str) else json.dumps(arguments, ensure_ascii=False)
+    return Call(call.get("id") or "", function.get("name") or "", text)

@@ -1,0 +1,1 @@
+"""A history as the core reads it, and the record of what was sent for it."""

@@ -1,0 +1,158 @@
+"""Settings, from arguments, then `CTXFOLD_*` variables, then `ctxfold.toml`."""
+
+import time
+import tomllib
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+import platformdirs
+import pydantic_settings
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, field_validator
+from pydantic_settings import BaseSettings, EnvSettingsSource, NoDecode, SettingsConfigDict
+
+from ctxfold.errors import SettingsError
+
+Summarizer = Callable[[str], str | Awaitable[str]]
+
+FILE_NAME = "ctxfold.toml"
+
+
+def _split_commas(value: Any) -> Any:
+    if isinstance(value, str):
+        return [name for part in value.strip("[] ").split(",") if (name := part.strip("\"' "))]
+    return value
+
+
+def _lower(value: Any) -> Any:
+    return value.strip().lower() if isinstance(value, str) else value
+
+
+Names = Annotated[tuple[str, ...], NoDecode, BeforeValidator(_split_commas)]
+
+
+class Prices(BaseModel):
+    """What tokens cost, as multiples of the price of an uncached input token."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    cache_read: float = Field(0.1, ge=0)
+    cache_write: float = Field(1.25, gt=0)
+    output: float = Field(5.0, ge=0)
+
+
+class Settings(BaseModel):
+    """Every setting; docs/settings.md explains them."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    budget: int = Field(100_000, ge=1_000)
+    store: str = Field(default_factory=lambda: f"sqlite:///{platformdirs.user_data_path('ctxfold') / 'store.db'}")
+    preset: Annotated[Literal["balanced", "lean"], BeforeValidator(_lower)] = "balanced"
+    prices: Prices = Prices()
+    cache_ttl: float = Field(300, gt=0)
+    protected_tools: Names = ()
+    protected_paths: Names = ()
+    filters: tuple[Callable[[str, str | None], str | None], ...] = ()
+    summarizer: Summarizer | None = None
+    summarizer_timeout: float = Field(30, gt=0)
+    observe: bool = False
+
+    project: Path | None = None
+    memory_budget: int = Field(2_000, ge=0)
+    remember: bool = False
+    embedder: Any = None
+    embedding_model: str | None = None
+
+    retention_days: float = Field(30, gt=0)
+    on_report: Callable[[Any], object] | None = None
+    clock: Callable[[], float] = time.time
+
+    @field_validator("store", mode="before")
+    @classmethod
+    def _store_url(cls, value: Any) -> str:
+        store = str(value).strip()
+        if store.lower() == "memory":
+            return "memory"
+        if isinstance(value, Path) or ("://" not in store and store.endswith((".db", ".sqlite", ".sqlite3"))):
+            return f"sqlite:///{store}"
+        if not store.startswith(("sqlite:///", "postgresql://", "postgres://", "postgresql+psycopg://")):
+            raise ValueError('use "memory", "sqlite:///PATH" or "postgresql://USER@HOST/DATABASE"')
+        return store
+
+    @field_validator("project")
+    @classmethod
+    def _project_folder(cls, value: Path | None) -> Path | None:
+        if value is not None and not value.expanduser().is_dir():
+            raise ValueError(f"{value} is not a folder")
+        return value and value.expanduser().resolve()
+
+    @field_validator("embedder")
+    @classmethod
+    def _embedder_kind(cls, value: Any) -> Any:
+        if isinstance(value, str) and _lower(value) != "local":
+            raise ValueError('use "local" or a callable')
+        return _lower(value)
+
+    @classmethod
+    def load(cls, **arguments: Any) -> Self:
+        """Arguments that are None count as not given."""
+        given = {name: value for name, value in arguments.items() if value is not None}
+        return cls._checked(_merged(_merged(_from_file(), _from_environment()), given))
+
+    def replace(self, **changes: Any) -> Self:
+        kept = {name: getattr(self, name) for name in self.model_fields_set}
+        if "prices" in kept:
+            kept["prices"] = self.prices.model_dump(exclude_unset=True)
+        return self._checked(_merged(kept, changes))
+
+    @classmethod
+    def _checked(cls, values: dict[str, Any]) -> Self:
+        try:
+            return cls(**values)
+        except ValidationError as error:
+            faults = [
+                f"{'.'.join(map(str, fault['loc']))}: "
+                + ("no such setting" if fault["type"] == "extra_forbidden" else fault["msg"])
+                for fault in error.errors()
+            ]
+            raise SettingsError(f"Bad ctxfold setting. {'; '.join(faults)}") from None
+
+
+class _Environment(BaseSettings, Settings):
+    model_config = SettingsConfigDict(env_prefix="CTXFOLD_", env_nested_delimiter="__", env_ignore_empty=True)
+
+
+def settings_file() -> Path | None:
+    """The nearest `ctxfold.toml` from the working folder up, else the one in the user's config folder."""
+    folders = (Path.cwd(), *Path.cwd().parents, platformdirs.user_config_path("ctxfold"))
+    return next((file for folder in folders if (file := folder / FILE_NAME).is_file()), None)
+
+
+def _from_file() -> dict[str, Any]:
+    file = settings_file()
+    if file is None:
+        return {}
+    try:
+        values = _lower_keys(tomllib.loads(file.read_text(encoding="utf-8-sig")))
+    except (OSError, ValueError) as error:
+        raise SettingsError(f"Cannot read {file}: {error}") from None
+    if isinstance(values.get("project"), str):
+        values["project"] = file.parent / Path(values["project"]).expanduser()
+    return values
+
+
+def _from_environment() -> dict[str, Any]:
+    try:
+        return EnvSettingsSource(_Environment)()
+    except pydantic_settings.SettingsError as error:
+        raise SettingsError(f"Bad CTXFOLD_* variable: {error}") from None
+
+
+def _lower_keys(table: dict[str, Any]) -> dict[str, Any]:
+    return {key.lower(): _lower_keys(value) if isinstance(value, dict) else value for key, value in table.items()}
+
+
+def _merged(base: dict[str, Any], over: dict[str, Any]) -> dict[str, Any]:
+    both = {key: {**base[key], **over[key]} for key in over if type(base.get(key)) is type(over[key]) is dict}
+    return {**base, **over, **both}

@@ -1,0 +1,144 @@
+"""The connection to the store: opened on first use, migrated, and left alone for a while after a failure."""
+
+import os
+import sqlite3
+import threading
+import time
+import weakref
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from dataclasses import dataclass
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from sqlalchemy import URL, Connection, Engine, Insert, StaticPool, Table, create_engine, event, make_url
+from sqlalchemy.exc import ArgumentError, DataError, IntegrityError, SQLAlchemyError
+
+from ctxfold.errors import SettingsError, StoreError
+from ctxfold.store.migrations import migrate
+
+WAIT_SECONDS = 2
+PAUSE_SECONDS = 5
+
+
+@dataclass(frozen=True)
+class Scope:
+    """Whose data it is. Every row carries both, and every read names them."""
+
+    tenant: str = "default"
+    user: str = ""
+
+
+class Database:
+    def __init__(self, store: str) -> None:
+        self.url = _url(store)
+        self.is_sqlite = self.url.get_backend_name() == "sqlite"
+        self.path = Path(self.url.database) if self.is_sqlite and self.url.database else None
+        self._engine: Engine | None = None
+        self._process = os.getpid()
+        self._opening = threading.Lock()
+        # Threads queue here: SQLite's own busy handler sleeps, and an in-memory store has one connection.
+        self._turn: AbstractContextManager[Any] = threading.RLock() if self.is_sqlite else nullcontext()
+        self._paused_until = 0.0
+        self._failure = ""
+        self._inserts: dict[Table, Insert] = {}
+
+    @contextmanager
+    def transaction(self, *, urgent: bool = False) -> Iterator[Connection]:
+        """Commits on leaving; any failure is a `StoreError`.
+
+        An `urgent` caller is serving a request. After a failure it is refused at once for a few seconds,
+        so that a store that hangs delays one call rather than all of them.
+        """
+        with self._turn:
+            if urgent and time.monotonic() < self._paused_until:
+                raise StoreError(self._failure)
+            try:
+                with self._opened().begin() as connection:
+                    yield connection
+            except (SQLAlchemyError, sqlite3.Error, OSError) as error:
+                cause = str(getattr(error, "orig", None) or error).partition("\n")[0]
+                self._failure = f"Cannot use the store {self.url.render_as_string()}: {cause}"
+                if not isinstance(error, IntegrityError | DataError):
+                    self._paused_until = time.monotonic() + PAUSE_SECONDS
+                raise StoreError(self._failure) from error
+
+    def insert_new(self, table: Table) -> Insert:
+        """An insert that leaves an existing row as it is: the first writer wins."""
+        if table not in self._inserts:
+            if self.is_sqlite:
+                self._inserts[table] = table.insert().prefix_with("OR IGNORE")
+            else:
+                from sqlalchemy.dialects.postgresql import insert
+
+                self._inserts[table] = insert(table).on_conflict_do_nothing().execution_options(preserve_rowcount=True)
+        return self._inserts[table]
+
+    def _opened(self) -> Engine:
+        with self._opening:
+            if self._engine is None:
+                engine = self._sqlite() if self.is_sqlite else self._postgresql()
+                weakref.finalize(self, _close, engine, os.getpid())
+                migrate(engine)
+                self._engine = engine
+            elif self._process != os.getpid() and (self.path or not self.is_sqlite):
+                self._engine.dispose(close=False)  # a forked worker must not share its parent's connections
+            self._process = os.getpid()
+            return self._engine
+
+    def _sqlite(self) -> Engine:
+        if self.path:
+            self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            # Exclusive, because closing a file that SQLite has open would drop this process's locks on it.
+            with suppress(FileExistsError):
+                self.path.touch(mode=0o600, exist_ok=False)
+        arguments = {"timeout": WAIT_SECONDS, "check_same_thread": False}
+        engine = create_engine(self.url, poolclass=StaticPool, connect_args=arguments, hide_parameters=True)
+        event.listen(engine, "connect", _prepare_sqlite)
+        return engine
+
+    def _postgresql(self) -> Engine:
+        limits = {"connect_timeout": WAIT_SECONDS, "tcp_user_timeout": WAIT_SECONDS * 1000}
+        arguments = {name: value for name, value in limits.items() if name not in self.url.query}
+        engine = create_engine(
+            self.url, connect_args=arguments, pool_pre_ping=True, pool_timeout=WAIT_SECONDS, hide_parameters=True
+        )
+        event.listen(engine, "connect", _prepare_postgresql)
+        return engine
+
+
+def _close(engine: Engine, process: int) -> None:
+    engine.dispose(close=process == os.getpid())
+
+
+def _prepare_sqlite(connection: sqlite3.Connection, _: object) -> None:
+    deadline = time.monotonic() + WAIT_SECONDS
+    while True:
+        try:
+            connection.execute("PRAGMA journal_mode=WAL")
+            break
+        except sqlite3.OperationalError as error:
+            # The switch to WAL ignores the busy timeout when two processes open a new store together.
+            if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                raise
+            time.sleep(0.01)
+    connection.execute("PRAGMA synchronous=NORMAL")
+    connection.execute("PRAGMA secure_delete=ON")
+
+
+def _prepare_postgresql(connection: Any, _: object) -> None:
+    connection.execute(f"SET lock_timeout = '{WAIT_SECONDS}s'")
+    connection.commit()
+
+
+def _url(store: str) -> URL:
+    try:
+        url = make_url("sqlite://" if store in ("memory", "sqlite:///:memory:") else store)
+    except (ArgumentError, ValueError):
+        raise SettingsError("Bad ctxfold setting. store: not a valid database URL") from None
+    if url.get_backend_name() == "sqlite":
+        return url.set(database=str(Path(url.database).expanduser().absolute())) if url.database else url
+    if find_spec("psycopg") is None:
+        raise SettingsError("Bad ctxfold setting. store: PostgreSQL needs the extra `ctxfold[postgres]`")
+    return url.set(drivername="postgresql+psycopg")

@@ -1,0 +1,80 @@
+"""Rows that say what was sent for a history. Their bodies never change: a correction is a new revision."""
+
+import json
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from sqlalchemy import Column, Double, Integer, MetaData, Table, Text, bindparam, select
+
+from ctxfold.store.database import Database, Scope
+
+decisions = Table(
+    "ctxfold_decisions",
+    MetaData(),
+    Column("key", Text, primary_key=True),
+    Column("revision", Integer, primary_key=True),
+    Column("tenant", Text),
+    Column("user_id", Text),
+    Column("conversation", Text),
+    Column("position", Integer),
+    Column("used_at", Double),
+    Column("body", Text),
+)
+
+_KEYS_PER_QUERY = 500
+_c = decisions.c
+_MINE = (_c.tenant == bindparam("of_tenant")) & (_c.user_id == bindparam("of_user"))
+_HEAD = (_c.key, _c.revision, _c.conversation, _c.position, _c.used_at)
+_NEWEST = (
+    select(*_HEAD)
+    .where(_MINE, _c.key.in_(bindparam("keys", expanding=True)))
+    .order_by(_c.position.desc(), _c.revision.desc())
+    .limit(1)
+)
+_BETWEEN = select(_c.key, _c.revision, _c.body).where(
+    _MINE, _c.conversation == bindparam("of_conversation"), _c.position.between(bindparam("low"), bindparam("high"))
+)
+_TOUCH = decisions.update().where(_MINE, _c.key == bindparam("of_key")).values(used_at=bindparam("now"))
+
+
+class Head(NamedTuple):
+    """A row without its body. `position` is the number of messages that it covers."""
+
+    key: str
+    revision: int
+    conversation: str
+    position: int
+    used_at: float
+
+
+class Decisions:
+    def __init__(self, database: Database, scope: Scope) -> None:
+        self._database = database
+        self._scope = scope
+        self._mine = {"of_tenant": scope.tenant, "of_user": scope.user}
+
+    def newest(self, keys: Sequence[str]) -> Head | None:
+        """The latest revision under the last of the keys that has one."""
+        with self._database.transaction(urgent=True) as connection:
+            for end in range(len(keys), 0, -_KEYS_PER_QUERY):
+                batch = keys[max(end - _KEYS_PER_QUERY, 0) : end]
+                if row := connection.execute(_NEWEST, {**self._mine, "keys": batch}).first():
+                    return Head(*row)
+        return None
+
+    def bodies(self, conversation: str, low: int, high: int) -> dict[tuple[str, int], Any]:
+        """The bodies between two positions, by key and revision."""
+        values = {**self._mine, "of_conversation": conversation, "low": low, "high": high}
+        with self._database.transaction(urgent=True) as connection:
+            rows = connection.execute(_BETWEEN, values).all()
+        return {(key, revision): json.loads(body) for key, revision, body in rows}
+
+    def add(self, head: Head, body: Any) -> bool:
+        """False if another writer was first."""
+        row = {**head._asdict(), "tenant": self._scope.tenant, "user_id": self._scope.user, "body": json.dumps(body)}
+        with self._database.transaction(urgent=True) as connection:
+            return connection.execute(self._database.insert_new(decisions), row).rowcount == 1
+
+    def touch(self, key: str, now: float) -> None:
+        with self._database.transaction(urgent=True) as connection:
+            connection.execute(_TOUCH, {**self._mine, "of_key": key, "now": now})
