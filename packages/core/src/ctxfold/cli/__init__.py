@@ -1,0 +1,20 @@
+"""The `ctxfold` command."""
+
+import sys
+
+
+def main() -> None:
+    # An agent pays for these two on every shell command, so they start without Typer.
+    match sys.argv[1:]:
+        case ["run", "--", *command] if command:
+            from ctxfold.shell.process import run
+
+            sys.exit(run(command))
+        case ["hook", "handle"]:
+            from ctxfold.shell.hook import handle
+
+            handle()
+        case _:
+            from ctxfold.cli.app import app
+
+            app(prog_name="ctxfold")

@@ -1,0 +1,3 @@
+from ctxfold.cli import main
+
+main()

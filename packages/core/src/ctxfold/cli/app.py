@@ -1,0 +1,40 @@
+"""The command table. Each command has a module, which imports anything heavy only when it runs."""
+
+from importlib.metadata import version
+from typing import Annotated, Any
+
+import typer
+from typer.core import TyperGroup
+
+from ctxfold.cli import filter, hook, run, show
+from ctxfold.errors import CtxfoldError
+
+
+class _Commands(TyperGroup):
+    def invoke(self, ctx: Any) -> Any:
+        try:
+            return super().invoke(ctx)
+        except CtxfoldError as error:
+            typer.echo(f"ctxfold: {error}", err=True)
+            raise typer.Exit(1) from None
+
+
+app = typer.Typer(cls=_Commands, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+
+app.command("run", context_settings={"allow_interspersed_args": False})(run.run)
+app.command("filter")(filter.filter_stdin)
+app.command("show")(show.show)
+app.add_typer(hook.app, name="hook")
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        typer.echo(f"ctxfold {version('ctxfold')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
+    """Cut what LLM agents pay for context, without breaking the prompt cache."""

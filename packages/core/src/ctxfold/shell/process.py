@@ -1,0 +1,125 @@
+"""Run a command as if ctxfold were not there, except for what it prints."""
+
+import os
+import select
+import shlex
+import signal
+import subprocess
+import sys
+import time
+from contextlib import suppress
+
+from ctxfold.shell.output import Stream
+
+_STDIN, _STDOUT, _STDERR = 0, 1, 2
+_TICK = 0.05
+_PATIENCE = 0.5  # seconds that output stays held after a signal, or behind what looks like a prompt
+_PROMPT_ENDINGS = (b"?", b":", b">", b"]", b")", b"$", b"#")
+_FROM_KEYBOARD = ("SIGINT", "SIGQUIT")
+_STOPPING = (*_FROM_KEYBOARD, "SIGTERM", "SIGHUP")
+_FORWARDED = (*_STOPPING, "SIGUSR1", "SIGUSR2")
+
+
+def run(command: list[str]) -> int:
+    """Run a command, print its filtered output, and return its exit code or die of its signal."""
+    if os.name != "posix":
+        print("ctxfold: `run` needs Linux, macOS or WSL. Pipe into `ctxfold filter` instead.", file=sys.stderr)
+        return 126
+    try:
+        child = _Child(command)
+    except OSError as error:
+        return _cannot_start(command, error)
+    code = child.finish()
+    if code < 0:
+        with suppress(OSError):  # SIGKILL has no handler to reset
+            signal.signal(-code, signal.SIG_DFL)
+        signal.raise_signal(-code)
+    return code
+
+
+def run_raw(command: list[str]) -> int:
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # Python ignores it, and the command would inherit that
+    try:
+        os.execvp(command[0], command)
+    except OSError as error:
+        return _cannot_start(command, error)
+
+
+def _cannot_start(command: list[str], error: OSError) -> int:
+    missing = isinstance(error, FileNotFoundError)
+    hint = " (for a shell line, use: ctxfold run -- sh -c 'LINE')" if missing and " " in command[0] else ""
+    print(f"ctxfold: {command[0]}: {'command not found' if missing else error.strerror}{hint}", file=sys.stderr)
+    return 127 if missing else 126
+
+
+class _Child:
+    def __init__(self, command: list[str]) -> None:
+        # Streams bound for one place share one pipe, which keeps their lines in order.
+        targets = [_STDOUT] if os.path.sameopenfile(_STDOUT, _STDERR) else [_STDOUT, _STDERR]
+        pipes = [os.pipe() for _ in targets]
+        line = shlex.join(command)
+        self._streams = [Stream(source, target, line) for (source, _), target in zip(pipes, targets, strict=True)]
+        self._open = list(self._streams)
+        self._signals: list[int] = []
+        self._stopped_at: float | None = None
+        for number in (signal.Signals[name] for name in _FORWARDED):
+            if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
+                signal.signal(number, lambda number, _: self._signals.append(number))
+        self._process = subprocess.Popen(command, stdout=pipes[0][1], stderr=pipes[-1][1], close_fds=False)
+        for _, sink in pipes:
+            os.close(sink)
+
+    def finish(self) -> int:
+        heard_at = time.monotonic()
+        while self._process.poll() is None:
+            self._forward_signals()
+            if self._read():
+                heard_at = time.monotonic()
+            if self._stopped_at is not None and time.monotonic() > self._stopped_at + _PATIENCE:
+                self._release()  # SIGKILL may be next
+            elif time.monotonic() > heard_at + _PATIENCE and self._shows_prompt():
+                self._release(filtered=False)
+        deadline = time.monotonic() + _PATIENCE
+        while self._open and self._read() and time.monotonic() < deadline:
+            pass
+        self._release()
+        for stream in self._open:
+            # Something that the command left running still has the pipe. It must neither block us nor lose its reader.
+            subprocess.Popen(["cat"], stdin=stream.source, stdout=stream.target, stderr=subprocess.DEVNULL)
+        return self._process.returncode
+
+    def _read(self) -> bool:
+        if not self._open:
+            with suppress(subprocess.TimeoutExpired):
+                self._process.wait(_TICK)
+            return False
+        ready = select.select(self._open, [], [], _TICK)[0]
+        for stream in ready:
+            if not stream.read():
+                self._open.remove(stream)
+                os.close(stream.source)
+        return bool(ready)
+
+    def _release(self, *, filtered: bool = True) -> None:
+        for stream in self._streams:
+            stream.release(filtered=filtered)
+
+    def _shows_prompt(self) -> bool:
+        tails = (stream.held[-80:].rstrip(b" ") for stream in self._streams)
+        return os.isatty(_STDIN) and any(tail.endswith(_PROMPT_ENDINGS) for tail in tails)
+
+    def _forward_signals(self) -> None:
+        while self._signals:
+            received = signal.Signals(self._signals.pop(0))
+            if received.name in _STOPPING and self._stopped_at is None:
+                self._stopped_at = time.monotonic()
+            # A terminal has sent Ctrl-C to the command too, and a second one would cut its clean-up short.
+            if not (received.name in _FROM_KEYBOARD and _in_foreground()):
+                self._process.send_signal(received)
+
+
+def _in_foreground() -> bool:
+    for descriptor in (_STDIN, _STDOUT, _STDERR):
+        with suppress(OSError):
+            return os.tcgetpgrp(descriptor) == os.getpgrp()
+    return False
