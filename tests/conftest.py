@@ -3,6 +3,8 @@ import os
 import pytest
 from hypothesis import settings
 
+from support.stores import store_url  # noqa: F401 (a fixture for every test)
+
 os.environ.update(LITELLM_LOCAL_MODEL_COST_MAP="True", LANGSMITH_TRACING="false", DO_NOT_TRACK="1")
 os.environ.update(HF_HUB_DISABLE_TELEMETRY="1")
 

@@ -1,0 +1,33 @@
+"""Fresh stores for tests: SQLite always, and PostgreSQL when `CTXFOLD_TEST_POSTGRES` holds a URL."""
+
+import os
+import uuid
+from contextlib import contextmanager
+
+import psycopg
+import pytest
+from sqlalchemy import make_url
+
+
+@contextmanager
+def postgres_schema(server):
+    """The URL of an empty schema, which is dropped afterwards."""
+    schema = f"ctxfold_test_{uuid.uuid4().hex}"
+    url = make_url(server).set(drivername="postgresql")
+    with psycopg.connect(url.render_as_string(hide_password=False), autocommit=True) as connection:
+        connection.execute(f"CREATE SCHEMA {schema}")
+        try:
+            yield url.update_query_dict({"options": f"-csearch_path={schema}"}).render_as_string(hide_password=False)
+        finally:
+            connection.execute(f"DROP SCHEMA {schema} CASCADE")
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def store_url(request, tmp_path_factory):
+    if request.param == "sqlite":
+        yield f"sqlite:///{tmp_path_factory.mktemp('store')}/store.db"
+    elif server := os.getenv("CTXFOLD_TEST_POSTGRES"):
+        with postgres_schema(server) as url:
+            yield url
+    else:
+        pytest.skip("CTXFOLD_TEST_POSTGRES does not hold a PostgreSQL URL")
