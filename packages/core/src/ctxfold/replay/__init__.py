@@ -1,0 +1,1 @@
+"""Replay recorded conversations to show what ctxfold would have saved."""

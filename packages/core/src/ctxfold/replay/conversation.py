@@ -1,0 +1,43 @@
+"""A recorded conversation, in the dialect that it was recorded in."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from ctxfold import dialects
+from ctxfold.dialects import Json
+
+
+@dataclass
+class Conversation:
+    dialect: str
+    messages: list[Json] = field(default_factory=list)
+    opening: Json = field(default_factory=dict)
+    """The rest of the request: system prompt and tools."""
+    times: dict[int, float] = field(default_factory=dict)
+    """When messages were written, by position, where that was recorded."""
+    cache_ttl: float | None = None
+    """The cache lifetime in seconds, if the recording shows it."""
+    inherited: int = 0
+    """Messages carried over from before a compaction. They are not calls of this conversation."""
+    name: str = ""
+
+    def add(self, message: Json, time: float | None) -> None:
+        if time is not None:
+            self.times[len(self.messages)] = time
+        self.messages.append(message)
+
+    @cached_property
+    def call_ends(self) -> list[int]:
+        """For each model call, how many messages it was sent."""
+        dialect = dialects.named(self.dialect)
+        from_model = [dialect.read(message).role == "assistant" for message in self.messages]
+        # In Responses one reply is several items.
+        starts = range(max(self.inherited, 1), len(from_model))
+        return [at for at in starts if from_model[at] and not (self.dialect == "responses" and from_model[at - 1])]
+
+    def requests(self) -> Iterator[tuple[Json, float | None]]:
+        """Each call's request body, and its time."""
+        key = dialects.named(self.dialect).history_key
+        for end in self.call_ends:
+            yield {**self.opening, key: self.messages[:end]}, self.times.get(end - 1)

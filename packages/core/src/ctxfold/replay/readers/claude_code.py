@@ -1,0 +1,77 @@
+"""Claude Code transcripts: a tree of rows, each with one block of a reply or one tool result."""
+
+from ctxfold.dialects import Json
+from ctxfold.replay.conversation import Conversation
+from ctxfold.replay.readers.records import time_of
+
+_HOUR = 3600
+
+
+def recognises(records: list[Json]) -> bool:
+    return any(_is_message(record) for record in records)
+
+
+def read(records: list[Json]) -> list[Conversation]:
+    # A subagent's rows are a conversation only in a file of their own.
+    main = [row for row in records if not row.get("isSidechain")]
+    parts: list[list[Json]] = [[]]
+    for row in main if recognises(main) else records:
+        if row.get("subtype") == "compact_boundary":
+            parts.append([])
+        parts[-1].append(row)
+    return [_conversation(_last_branch(rows)) for rows in parts]
+
+
+def _is_message(row: Json) -> bool:
+    message = row.get("message")
+    return row.get("type") in ("user", "assistant") and isinstance(message, dict) and "content" in message
+
+
+def _blocks(row: Json) -> list[Json]:
+    content = row["message"]["content"]
+    return [{"type": "text", "text": content}] if isinstance(content, str) else list(content)
+
+
+def _last_branch(rows: list[Json]) -> list[Json]:
+    """The message rows, without those that the user rewound."""
+    rows = list({row.get("uuid") or at: row for at, row in enumerate(rows)}.values())  # resuming repeats rows
+    position = {row["uuid"]: at for at, row in enumerate(rows) if row.get("uuid")}
+    at = max((at for at, row in enumerate(rows) if _is_message(row)), default=-1)
+    branch = set()
+    while at >= 0:
+        branch.add(at)
+        parent = rows[at].get("parentUuid", "")
+        at = -1 if parent is None else min(position.get(parent, at - 1), at - 1)
+    messages = {at: row for at, row in enumerate(rows) if _is_message(row)}
+    # Parallel calls and their results hang beside the branch.
+    replies = {row["message"].get("id") for at, row in messages.items() if at in branch} - {None}
+    kept, calls = [], set()
+    for at, row in messages.items():
+        answers = any(block.get("tool_use_id") in calls for block in _blocks(row))
+        if at in branch or answers or row["message"].get("id") in replies:
+            kept.append(row)
+            calls.update(block["id"] for block in _blocks(row) if block.get("type") == "tool_use")
+    return kept
+
+
+def _conversation(rows: list[Json]) -> Conversation:
+    conversation = Conversation("anthropic")
+    messages = conversation.messages
+    replies: dict[str, Json] = {}
+    for row in rows:
+        recorded, blocks = row["message"], _blocks(row)
+        if recorded.get("model") == "<synthetic>":  # the client's own notice, not a model's reply
+            continue
+        if ((recorded.get("usage") or {}).get("cache_creation") or {}).get("ephemeral_1h_input_tokens"):
+            conversation.cache_ttl = _HOUR
+        if recorded.get("id") in replies:
+            replies[recorded["id"]]["content"] += blocks
+        elif messages and messages[-1]["role"] == row["type"] and not recorded.get("id"):
+            joined = messages.pop()["content"] + blocks
+            joined.sort(key=lambda block: block.get("type") != "tool_result")
+            conversation.add({"role": row["type"], "content": joined}, time_of(row))
+        else:
+            conversation.add({"role": row["type"], "content": blocks}, time_of(row))
+            if recorded.get("id"):
+                replies[recorded["id"]] = messages[-1]
+    return conversation
