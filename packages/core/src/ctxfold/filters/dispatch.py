@@ -1,10 +1,119 @@
 """Choose the filters for an output, and hold them to the rules that all of them share."""
 
-from collections.abc import Sequence
+import logging
+import re
+from collections.abc import Callable, Sequence
 
-from ctxfold.filters.command import files_read
+from ctxfold.filters import filetext, overflow, terminal
+from ctxfold.filters.data import csv_data, html_page, json_data, xml_data
+from ctxfold.filters.envelope import SURROGATE, unwrap
+from ctxfold.filters.intent import Intent, intent_of
+from ctxfold.filters.lines import diagnostics, diffs, git, installs, listings, logs, repeats, search, tables, testruns
+from ctxfold.filters.page import Page
+from ctxfold.filters.plugins import try_user_filters
 from ctxfold.filters.result import VERBATIM, Filter, Filtered
+
+logger = logging.getLogger("ctxfold")
+
+PARSE_LIMIT = 2_000_000
+"""Past this many characters an output is not taken apart: it gets its head, tail and error lines."""
+
+_WINDOW = 200  # lines; `tail -n 5000` is no longer a choice of what to see
+_NARROW_WINDOW = 40
+_WORTH_A_REFERENCE = 200  # characters; the caller adds a line to whatever is lossy
+_WORTH_A_CHANGE = 40
+_UNPRINTABLE = re.compile(r"[\x00-\x06\x0e-\x1a\x1c-\x1f\ufffd\udc80-\udcff]")
+
+Family = tuple[str, Callable[[Page], bool]]
+
+# Those that hold code come first, to put it out of the others' reach.
+_LAYOUTS: tuple[Family, ...] = (
+    ("diff", diffs.compact),
+    ("search", search.group_hits),
+    ("progress", terminal.settle),
+    ("git", git.compact),
+    ("listing", listings.compact),
+)
+_CUTS: tuple[Family, ...] = (
+    ("tests", testruns.drop_passes),
+    ("install", installs.drop_chatter),
+    ("diagnostics", diagnostics.group),
+    ("table", tables.compact),
+    ("repeats", repeats.collapse_cycles),
+    ("log", logs.collapse),
+    ("traceback", repeats.drop_library_frames),
+    ("repeats", repeats.drop_reprints),
+)
 
 
 def dispatch(text: str, command: str | None, *, lossless: bool, filters: Sequence[Filter]) -> Filtered:
-    return Filtered(text, VERBATIM if command and files_read(command) else None)
+    try:
+        envelope = unwrap(text)
+        first_line = None if envelope.escaped else envelope.before.count("\n") + 1
+        result = try_user_filters(envelope.body, command, filters) or _built_in(
+            envelope.body, intent_of(command), lossless=lossless, first_line=first_line
+        )
+    except Exception:
+        logger.warning("Output could not be filtered and was passed through", exc_info=True)
+        return Filtered(text)
+    if result.filter == VERBATIM:
+        return Filtered(text, VERBATIM)
+    wrapped = envelope.wrap(result.text)
+    too_little = len(text) - len(wrapped) < (_WORTH_A_REFERENCE if result.lossy else _WORTH_A_CHANGE)
+    if too_little or (SURROGATE.search(wrapped) and not SURROGATE.search(text)):
+        return Filtered(text, result.filter)
+    return Filtered(wrapped, result.filter or "plain", result.lossy)
+
+
+def _built_in(body: str, intent: Intent, *, lossless: bool, first_line: int | None) -> Filtered:
+    unchanged = Filtered(body, VERBATIM)
+    lines = body.count("\n")
+    narrowed = (intent.windowed or intent.selected) and lines <= _WINDOW and len(body) <= overflow.CAP
+    if intent.file_text and (narrowed or not intent.file_kind):
+        return unchanged
+    if not lossless and len(_UNPRINTABLE.findall(body, 0, 2000)) > min(len(body), 2000) // 5:
+        return Filtered(f"[binary output cut: {len(body)} characters]", "binary", lossy=True)
+    if len(body) > PARSE_LIMIT:
+        if lossless or filetext.has_gutter(body):
+            return Filtered(body)
+        return Filtered(overflow.skim(body, first_line), "overflow", lossy=True)
+
+    page = Page(terminal.strip_escapes(body), intent, lossless=lossless or narrowed, first_line=first_line)
+    if document := _document(page):
+        return document
+    if (intent.file_kind == "data" and not logs.is_log(page.shown())) or _is_file_text(page):
+        return unchanged
+    only_layout = narrowed and (intent.selected or lines <= _NARROW_WINDOW)
+    for name, family in _LAYOUTS if only_layout else _LAYOUTS + _CUTS:
+        if family(page):
+            page.families.append(name)
+    recognised = [name for name in page.families if name != "progress"] or page.families
+    if overflow.trim(page, overflow.SHELL_CAP if intent.shell and not recognised else overflow.CAP):
+        recognised.append("overflow")
+    text = page.render()
+    if only_layout and text == body:
+        return unchanged
+    return Filtered(text, recognised[0] if recognised else None, page.lossy)
+
+
+def _document(page: Page) -> Filtered | None:
+    for compact in (json_data.compact, html_page.to_text, xml_data.compact, csv_data.compact):
+        if result := compact(page):
+            if page.intent.file_kind == "data" and not result.lossy:  # small enough to be edited by hand
+                return Filtered(page.text, VERBATIM)
+            if len(result.text) <= overflow.CAP or page.lossless:
+                return result
+            rest = Page(result.text, page.intent, lossless=False, first_line=None)
+            overflow.trim(rest, overflow.CAP)
+            return Filtered(rest.render(), result.filter, lossy=True)
+    return None
+
+
+def _is_file_text(page: Page) -> bool:
+    if page.intent.runs(*search.PROGRAMS, "git diff", "git show", "git log"):
+        return False
+    if filetext.has_gutter(page.text):
+        return True
+    if testruns.is_test_command(page.intent):
+        return False
+    return filetext.is_source(page.text) or (filetext.is_markdown(page.text) and len(page.text) <= overflow.CAP)

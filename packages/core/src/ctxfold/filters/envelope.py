@@ -5,10 +5,14 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
+SURROGATE = re.compile(r"[\ud800-\udfff]")
+"""Half of a character: harmless as an escape, but text that holds one cannot be encoded."""
+
 _EDGE = 2000  # wrappers sit at the ends, so only the ends are searched
 _CODEX_HEADER = re.compile(
     r"(?:Command: (?s:.{0,20000}?)\n(?=Chunk ID: |Wall time: ))?"
-    r"(?:(?:Chunk ID|Wall time|Exit code|Original token count|Total output lines): .*\n|Process (?:exited|running) .*\n)+"
+    r"(?:(?:Chunk ID|Wall time|Exit code|Original token count|Total output lines): .*\n"
+    r"|Process (?:exited|running) .*\n)+"
     r"Output:\n(?:Total output lines: \d+\n\n)?"
 )
 _RETURNCODE_HEADER = re.compile(r"<returncode>-?\d+</returncode>\s*<output>\n?")
@@ -53,7 +57,7 @@ def unwrap(text: str) -> Envelope:
         before = envelope.before if inner.before == envelope.before else envelope.before + inner.before
         exit_code = envelope.exit_code if inner.exit_code is None else inner.exit_code
         envelope = Envelope(inner.body, exit_code, before, escaped=True)
-    return envelope
+    return Envelope(text) if SURROGATE.search(envelope.body) else envelope
 
 
 def _split_plain(text: str) -> Envelope:

@@ -15,6 +15,6 @@ class Filtered:
 
     text: str
     filter: str | None = None
-    """The filter that recognised the output: "verbatim" for file text and small or narrowed output, None if none did."""
+    """The filter that recognised the output, if any: "verbatim" for file text and small or narrowed output."""
     lossy: bool = False
     """Whether anything of substance was left out."""

@@ -1,0 +1,1 @@
+"""Filters for output that is one whole document: JSON, CSV, XML or HTML."""

@@ -1,0 +1,113 @@
+"""XML: no indentation; a test report without its passes; above the cap, a sample of the repeated elements."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import groupby
+from xml.parsers import expat
+
+from ctxfold.filters.data.records import needs_sampling, sample
+from ctxfold.filters.page import Page
+from ctxfold.filters.result import VERBATIM, Filtered
+
+_INDENTATION = re.compile(r"(?<=>\n)[ \t]+(?=<)")
+_TAG = re.compile(rb"""<(?:[^>"']++|"[^"]*+"|'[^']*+')*+>""")
+_MAX_DEPTH = 200
+
+
+@dataclass
+class _Element:
+    name: str
+    attributes: dict[str, str]
+    start: int
+    end: int = 0
+    text: list[str] = field(default_factory=list)
+    children: list["_Element"] = field(default_factory=list)
+
+
+_Edit = tuple[int, int, str]
+
+
+def compact(page: Page) -> Filtered | None:
+    text = page.text.lstrip()
+    if not text.startswith("<") or "<!ENTITY" in text:
+        return None
+    data = text.encode("utf-8", "replace")
+    root = _parse(data)
+    if root is None:
+        return None
+    is_report = root.name in {"testsuites", "testsuite"}
+    edits = sorted(_without_passes(root) if is_report else _sampled(root, page))
+    if not edits and not page.intent.shell:  # without a command, it may well be a file
+        return Filtered(page.text, VERBATIM)
+    parts, position = [], 0
+    for start, end, note in edits:
+        kept = data[position:start].decode()
+        parts += [kept if kept.strip() else "", f"<!-- {note} -->" if note else ""]
+        position = end
+    text = "".join(parts) + data[position:].decode()
+    if "<![CDATA[" not in text and "xml:space" not in text:
+        text = _INDENTATION.sub("", text)
+    return Filtered(text, "xml", lossy=bool(edits))
+
+
+def _parse(data: bytes) -> _Element | None:
+    """Elements with their places, so that what stays is the original text."""
+    parser = expat.ParserCreate("utf-8")
+    stack = [_Element("", {}, 0)]
+
+    def start(name: str, attributes: dict[str, str]) -> None:
+        if len(stack) > _MAX_DEPTH:
+            raise expat.ExpatError("nested too deeply")
+        stack.append(_Element(name, attributes, parser.CurrentByteIndex))
+        stack[-2].children.append(stack[-1])
+
+    def end(_name: str) -> None:
+        element = stack.pop()
+        tag = _TAG.match(data, element.start)
+        if not (tag and tag[0].endswith(b"/>")):
+            tag = _TAG.match(data, parser.CurrentByteIndex)
+        element.end = tag.end() if tag else len(data)
+
+    parser.StartElementHandler, parser.EndElementHandler = start, end
+    parser.CharacterDataHandler = lambda text: stack[-1].text.append(text)
+    try:
+        parser.Parse(data, True)
+    except expat.ExpatError:
+        return None
+    return stack[0].children[0]
+
+
+def _without_passes(element: _Element) -> Iterator[_Edit]:
+    for passed, members in groupby(element.children, key=_is_pass):
+        run = list(members)
+        if passed and len(run) > 1:
+            yield run[0].start, run[-1].end, f"{len(run)} passing testcase elements cut"
+        for child in run:
+            yield from _without_passes(child)
+
+
+def _is_pass(element: _Element) -> bool:
+    status = element.attributes.get("status", "run")
+    return element.name == "testcase" and not element.children and status in {"run", "passed"}
+
+
+def _sampled(element: _Element, page: Page) -> Iterator[_Edit]:
+    for name, members in groupby(element.children, key=lambda child: child.name):
+        run = list(members)
+        if needs_sampling(page, len(run), run[-1].end - run[0].start) and not "".join(element.text).strip():
+            chosen = sample([dict(_fields(child)) for child in run])
+            yield run[0].start, run[0].start, f"{name}: {chosen.note}"
+            kept = set(chosen.indexes)
+            yield from ((child.start, child.end, "") for index, child in enumerate(run) if index not in kept)
+        else:
+            for child in run:
+                yield from _sampled(child, page)
+
+
+def _fields(element: _Element, path: str = "") -> Iterator[tuple[str, str]]:
+    yield from ((f"{path}@{name}", value) for name, value in element.attributes.items() if value)
+    if text := "".join(element.text).strip():
+        yield path, text
+    for child in element.children:
+        yield from _fields(child, f"{path}/{child.name}")

@@ -1,0 +1,79 @@
+"""What a command says about how its output may be treated."""
+
+import re
+from dataclasses import dataclass
+
+from ctxfold.filters.command import Pipeline, Step, files_read, pipelines, prints_file_text
+
+SEARCHERS = frozenset({"grep", "egrep", "fgrep", "rg", "ag", "ack", "git grep"})
+_WINDOWS = frozenset({"head", "tail", "sed"})
+_CONTEXT_OPTION = re.compile(r"-[a-zA-Z]*[ABC]\d*$|-\d+$|--(?:after-|before-)?context|--passthru")
+_LOG_FILE = re.compile(r"\.(?:log|out|err)(?:\.\d+)?(?:\.gz)?$|(?:^|/)logs?/[^.]+$", re.I)
+_DATA_FILE = re.compile(r"\.(?:jsonl|ndjson|csv|tsv|json|xml)$", re.I)
+
+
+@dataclass(frozen=True)
+class Intent:
+    shell: bool = False
+    programs: frozenset[str] = frozenset()
+    """What started each pipeline, alone and with its first operand: "git" and "git log"."""
+    arguments: frozenset[str] = frozenset()
+    """The last part of each argument that is a path, and the others whole."""
+    file_text: bool = False
+    """Some of the output is the text of files."""
+    file_kind: str | None = None
+    """Either "log" or "data", if the output is nothing but a file that programs write and nobody edits."""
+    windowed: bool = False
+    """The caller chose how many lines to see, as with `head`."""
+    selected: bool = False
+    """The caller chose which lines to see, as with `| grep`."""
+
+    def runs(self, *programs: str) -> bool:
+        return not self.programs.isdisjoint(programs)
+
+    def only_runs(self, *programs: str) -> bool:
+        return {name.split()[0] for name in self.programs} <= {"echo", *(name.split()[0] for name in programs)}
+
+    def names(self, word: str) -> bool:
+        return word in self.arguments
+
+
+def intent_of(command: str | None) -> Intent:
+    if command is None:
+        return Intent()
+    found = pipelines(command)
+    programs = {name for pipeline in found for name in _names(pipeline.steps[0])}
+    for pipeline in found:
+        if any(step.program in {"xargs", "find"} and SEARCHERS & set(step.arguments) for step in pipeline.steps):
+            programs.add("grep")
+    return Intent(
+        shell=True,
+        programs=frozenset(programs),
+        arguments=frozenset(word.rpartition("/")[2] for pipeline in found for word in pipeline.steps[0].arguments),
+        file_text=any(prints_file_text(pipeline) or _shows_code(pipeline) for pipeline in found),
+        file_kind=_file_kind(command, found),
+        windowed=any(step.program in _WINDOWS for pipeline in found for step in pipeline.steps),
+        selected=any(step.program in SEARCHERS for pipeline in found for step in pipeline.steps[1:]),
+    )
+
+
+def _names(step: Step) -> set[str]:
+    words = step.arguments[2:] if step.arguments[:1] in {("-C",), ("-c",)} else step.arguments
+    verb = next((word for word in words if not word.startswith("-")), "")
+    return {step.program, f"{step.program} {verb}"}
+
+
+def _shows_code(pipeline: Pipeline) -> bool:
+    """A search with context lines, like a blame, is a way to read a file."""
+    return "git blame" in _names(pipeline.steps[0]) or any(
+        _names(step) & SEARCHERS and any(_CONTEXT_OPTION.match(word) for word in step.arguments)
+        for step in pipeline.steps
+    )
+
+
+def _file_kind(command: str, found: list[Pipeline]) -> str | None:
+    readers = [pipeline for pipeline in found if prints_file_text(pipeline) or _shows_code(pipeline)]
+    paths = files_read(command) if len(readers) == 1 else []
+    if paths and all(_LOG_FILE.search(path) for path in paths):
+        return "log"
+    return "data" if len(paths) == len(found) == 1 and _DATA_FILE.search(paths[0]) else None

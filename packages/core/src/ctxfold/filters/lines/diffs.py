@@ -1,0 +1,81 @@
+"""Unified diffs: one header line for each file, every hunk of source exact, lock files as a count."""
+
+import posixpath
+import re
+
+from ctxfold.filters.page import Line, Page, cut, merge
+
+_HUNK = re.compile(r"@@ -\d+(?:,(\d{1,9}))? \+\d+(?:,(\d{1,9}))? @@")
+_HEADER = re.compile(
+    r"index |--- |\+\+\+ |(?:new|deleted) file mode |(?:old|new) mode |(?:dis)?similarity |(?:rename|copy) (?:from|to) "
+)
+_GENERATED = re.compile(
+    r"(?:.*\.lock|.*\.lockfile|.*[-.]lock\.(?:json|ya?ml|hcl)|npm-shrinkwrap\.json|go\.(?:work\.)?sum|Package\.resolved"
+    r"|.*\.min\.(?:js|css)|.*\.(?:js|css)\.map)"
+)
+_SMALL_CHANGE = 20  # lines
+
+
+def compact(page: Page) -> bool:
+    if "\n@@" not in page.text and "diff --git " not in page.text:
+        return False
+    lines, at, found = page.lines, 0, False
+    files = page.text.count("diff --git ")
+    while at < len(lines):
+        path = ""
+        if lines[at].text.startswith("diff --git "):
+            path, at = _shorten_header(lines, at)
+        elif not lines[at].text.startswith("@@"):
+            at += 1
+            continue
+        start = at
+        while at < len(lines) and lines[at].text.startswith("@@"):
+            at = _end_of_hunk(lines, at)
+        hunks = lines[start:at]
+        found = found or bool(hunks)
+        asked_for = files == 1 and page.intent.names(posixpath.basename(path))
+        if (
+            len(hunks) > _SMALL_CHANGE
+            and _GENERATED.fullmatch(posixpath.basename(path))
+            and not (page.lossless or asked_for)
+        ):
+            added, removed = (sum(line.text.startswith(sign) for line in hunks) for sign in "+-")
+            cut(hunks, f"generated file, +{added} -{removed}")
+        for line in hunks:
+            line.exact = True
+    return found
+
+
+def _shorten_header(lines: list[Line], at: int) -> tuple[str, int]:
+    """Git names a file four times over. Returns the path, and where the header ends."""
+    end = at + 1
+    while end < len(lines) and _HEADER.match(lines[end].text):
+        end += 1
+    pair = lines[at].text.removeprefix("diff --git ")
+    path = pair[len(pair) // 2 + 3 :]
+    if pair == f"a/{path} b/{path}":
+        lines[at].text = f"diff {path}"
+    elif any(line.text.startswith(("rename to ", "copy to ")) for line in lines[at:end]):
+        path = pair.rpartition(" b/")[2]
+        lines[at].text = f"diff {path}"
+    else:
+        return "", end
+    merge(line for line in lines[at:end] if line.text.startswith(("index ", "--- ", "+++ ")))
+    return path, end
+
+
+def _end_of_hunk(lines: list[Line], at: int) -> int:
+    """Counts say where a hunk ends; a merge's combined hunk has no such counts and ends with its signs."""
+    counts = _HUNK.match(lines[at].text)
+    old, new = (int(count or 1) for count in counts.groups()) if counts else (len(lines), len(lines))
+    at += 1
+    while at < len(lines):
+        sign = lines[at].text[:1]
+        if lines[at].text.startswith(("@@", "diff --")) or (sign != "\\" and old <= 0 and new <= 0):
+            break
+        if not counts and sign not in " +-\\":
+            break
+        old -= sign not in ("+", "\\")
+        new -= sign not in ("-", "\\")
+        at += 1
+    return at

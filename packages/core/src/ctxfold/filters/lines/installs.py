@@ -1,0 +1,94 @@
+"""Installs, downloads and builds: the steps that went well go, the result and every complaint stay."""
+
+import re
+
+from ctxfold.filters.page import Line, Page, cut
+from ctxfold.filters.signals import shape_of
+
+_STEP = re.compile(
+    r"""\ *+(?:Collecting|Downloading|Using\ cached|Requirement\ already\ satisfied:|Obtaining|Attempting\ uninstall:
+          |Found\ existing\ installation:|Uninstalling|Stored\ in\ directory:|Created\ wheel\ for
+          |Installing\ collected\ packages:|Downloaded|Fetching)\ \S                      # pip, cargo, bundler
+      | \ ++(?:Preparing\ (?:editable\ )?metadata|Installing\ (?:build|backend)\ dependencies|Building\ (?:wheel|editable)
+          |Getting\ requirements\ to\ build|Checking\ if\ build\ backend).*(?:done'?|started)$
+      | \ *+[━╸╺█]{5,}.*\d
+      | npm\ (?:http\ (?:fetch\ \w+\ [23]\d\d|cache)|timing|sill|verb(?:ose)?\ (?!stack))
+      | (?:Get|Hit):\d+\  | \(Reading\ database | Selecting\ previously\ unselected | Preparing\ to\ unpack
+      | (?:Unpacking|Setting\ up|Processing\ triggers\ for)\ \S+\ \( | update-alternatives:\ using\     # apt
+      | \ ++(?:Compiling|Checking|Fresh|Adding)\ \S+\ v\d | go:\ (?:downloading|finding|extracting)\ 
+      | (?:\[INFO\]\ )?Download(?:ing|ed)\ from\ \S+:\  | Progress\ \(\d+\):\  | Progress:\ resolved\ \d
+      | >\ Task\ :\S+(?:\ (?:UP-TO-DATE|NO-SOURCE|FROM-CACHE|SKIPPED))$                   # gradle
+      | \[\ *\d+(?:%|/\d+)\]\ (?:Building|Compiling|Generating)\                          # cmake, ninja
+      | --\ (?:Detecting|Check\ for\ working|Looking\ for|Performing\ Test|Installing:|Up-to-date:)\ 
+      | checking\ .*\.\.\.\ (?!no$) | make\[\d+\]:\ Nothing\ to\ be\ done
+      | \ ++(?:CC|CXX|AR)\ +\S+$
+      | [0-9a-f]{12}:\ (?:Pulling\ fs|Waiting|Downloading|Verifying|Download\ complete|Extracting|Pull\ complete
+          |Already\ exists|Preparing|Pushed|Layer\ already)                               # docker
+      | \#\d+\ (?:sha256:|extracting\ |transferring\ |resolve\ |DONE\ |CACHED$)
+      | (?:remote:\ )?(?:Enumerating|Counting|Compressing|Writing|Receiving|Resolving|Unpacking)\ (?:objects|deltas):
+      | Delta\ compression\ using | (?:remote:\ )?Total\ \d+\ \(delta                     # git
+      | \ *+\d+K(?:\ \.{10}){5}                                                           # wget
+    """,
+    re.X,
+)
+_LOGGER_PREFIX = re.compile(r"#\d+ \d+\.\d+ ")  # BuildKit
+_COMPILE = re.compile(r"(?:\S*[/-])?(?:cc|gcc|g\+\+|c\+\+|clang(?:\+\+)?)(?:-\d+)? (?:.* )?-c ")
+_COMPLAINT = re.compile(r"(?<![\w./=-])(?:error|failed|fatal|warning)(?![\w./-])", re.I)
+_FAILURE = re.compile(r"\s*(?:error|ERROR|fatal|E:|dpkg:|×|Killed|Traceback)")
+_NOTICE = re.compile(r"(?:WARNING:|npm (?:warn|WARN)|W:) ")
+_QUOTED = re.compile(r"'[^']*'")
+_OUTCOME = re.compile(r"^(?:Successfully installed|Bundle complete)", re.M)
+_MIN_STEPS = 5
+_STEPS = "routine steps"
+
+
+def drop_chatter(page: Page) -> bool:
+    lines = page.unclaimed()
+    steps = [line for line in lines if _is_step(line.text)]
+    compiles = [line for line in lines if _COMPILE.match(line.text)]
+    if len(steps) + len(compiles) < _MIN_STEPS:
+        return False
+    cut(steps, _STEPS)
+    cut(compiles[1:], _STEPS)  # the first shows the flags
+    if not _OUTCOME.search(page.text):
+        _keep_answers(page, steps)
+    _keep_last_step_before_failure(lines)
+    if not page.lossless:
+        _count_notices(lines)
+    return True
+
+
+def _is_step(text: str) -> bool:
+    start = prefix.end() if (prefix := _LOGGER_PREFIX.match(text)) else 0
+    return _STEP.match(text, start) is not None and not _COMPLAINT.search(text)
+
+
+def _keep_answers(page: Page, steps: list[Line]) -> None:
+    """Where nothing was installed, the lines on what was asked for are the whole result."""
+    for line in steps:
+        if line.text.startswith("Requirement already") and " (from " not in line.text.replace(" (from -r", ""):
+            line.cut = None
+        if line.text.startswith("Setting up ") and page.intent.names(line.text.split()[2].partition(":")[0]):
+            line.cut = None
+
+
+def _keep_last_step_before_failure(lines: list[Line]) -> None:
+    """It names the package that the error is about, or at which the run stopped."""
+    for at, line in enumerate(lines):
+        if at and not line.cut and _FAILURE.match(line.text):
+            for earlier in lines[max(at - 3, 0) : at]:
+                earlier.cut = None if earlier.cut == _STEPS else earlier.cut
+    if lines[-1].cut == _STEPS:
+        lines[-1].cut = None
+
+
+def _count_notices(lines: list[Line]) -> None:
+    """Warnings that differ only in what they quote are shown once, with a count."""
+    alike: dict[str, list[Line]] = {}
+    for line in lines:
+        if not line.cut and _NOTICE.match(line.text):
+            alike.setdefault(shape_of(_QUOTED.sub("", line.text)), []).append(line)
+    for first, *others in alike.values():
+        if len(others) >= _MIN_STEPS:
+            first.text += f" [{len(others) + 1} like this]"
+            cut(others, "repeated warnings")

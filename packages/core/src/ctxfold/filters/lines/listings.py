@@ -1,0 +1,89 @@
+"""find, ls and tree: shared folders and columns stated once, every path still derivable."""
+
+import re
+from collections import Counter
+from itertools import groupby
+
+from ctxfold.filters import overflow
+from ctxfold.filters.page import Line, Page, adjacent, replace
+
+_PATH = re.compile(r"[\w.@~/\[(+-][\w.@~/\[\]()+=%$-]*")
+_BRANCH = re.compile(r"((?:[│|][ \xa0]{1,3}|[ \xa0]{2})*+)(?:[├└]─[─┬]|[|`+\\]--) (.*)")
+_LONG_ROW = re.compile(r"([-dlcbps][-rwxsStT]{9}[.+@]? +\d+ +\S+ +\S+) +([\d.,]+[BKMGT]?) +(\S+ +\d+ +[\d:]{4,5}) (.*)")
+_LISTERS = ("find", "fd", "ls", "rg", "grep", "git ls-files", "git ls-tree", "git diff", "locate")
+_MIN_RUN = 5
+_SHARED_FOLDER = 16  # characters
+
+
+def compact(page: Page) -> bool:
+    lines = page.unclaimed()
+    found = [_compact_paths(page, lines), _compact_tree(page.unclaimed()), _compact_long_format(page.unclaimed())]
+    if any(found) and page.size() > overflow.CAP:
+        for line in lines:
+            line.exact = False  # a listing, unlike code, may lose its middle
+    return any(found)
+
+
+def _compact_paths(page: Page, lines: list[Line]) -> bool:
+    """`folder/: one two`, in the order given. Names with spaces are not joined, since they could not be told apart."""
+    paths = (line for line in lines if len(line.text) < 1000 and _PATH.fullmatch(line.text))
+    found = False
+    for run in adjacent(paths):
+        nested = sum("/" in line.text for line in run)
+        if len(run) < _MIN_RUN or not nested or (nested < len(run) * 0.8 and not page.intent.runs(*_LISTERS)):
+            continue
+        found = True
+        root = _shared_folder([line.text for line in run])
+        for line in run:
+            line.text, line.exact = line.text.removeprefix(root), True
+        for folder, members in groupby(list(run), key=lambda line: line.text.rstrip("/").rpartition("/")[0]):
+            group = list(members)
+            if folder and len(group) > 1:
+                replace(group, f"{folder}/: " + " ".join(line.text[len(folder) + 1 :] for line in group))
+        if root:
+            run[0].text = f"[under {root}]\n{run[0].text}"
+    return found
+
+
+def _shared_folder(paths: list[str]) -> str:
+    first, last = min(paths), max(paths)
+    size = next((at for at, pair in enumerate(zip(first, last, strict=False)) if pair[0] != pair[1]), len(first) - 1)
+    folder = first[: first.rfind("/", 0, size) + 1]
+    return folder if len(folder) >= _SHARED_FOLDER else ""
+
+
+def _compact_tree(lines: list[Line]) -> bool:
+    """Indentation for the drawn branches, and a folder's plain files on one line."""
+    branches = {line: branch for line in lines if (branch := _BRANCH.fullmatch(line.text))}
+    found = False
+    for run in adjacent(branches):
+        if len(run) < _MIN_RUN * 2:
+            continue
+        found = True
+        widths = sorted({len(branches[line][1]) for line in run})
+        levels = {width: level for level, width in enumerate(widths, 1)}
+        depths = [levels[len(branches[line][1])] for line in run]
+        rows = [
+            (line, depth, depth >= following and "," not in branches[line][2])
+            for line, depth, following in zip(run, depths, [*depths[1:], 0], strict=True)
+        ]
+        for (depth, _), members in groupby(rows, key=lambda row: (row[1], row[2] or row[0])):
+            group = [line for line, _, _ in members]
+            replace(group, " " * depth + ", ".join(branches[line][2] for line in group))
+    return found
+
+
+def _compact_long_format(lines: list[Line]) -> bool:
+    rows = {line: row for line in lines if (row := _LONG_ROW.fullmatch(line.text))}
+    if len(rows) < _MIN_RUN:
+        return False
+    fields = [(" ".join(row[1].split()), row[2], " ".join(row[3].split()), row[4]) for row in rows.values()]
+    usual = [Counter(row[column] for row in fields).most_common(1)[0] for column in (0, 2)]
+    defaults = [value for value, count in usual if count >= 3]
+    for line, (owner, size, date, name) in zip(rows, fields, strict=True):
+        line.text = " ".join([*(field for field in (owner, size, date) if field not in defaults), name])
+        line.exact = True
+    if defaults:
+        first = next(iter(rows))
+        first.text = f"[unless shown: {', '.join(defaults)}]\n{first.text}"
+    return True

@@ -1,0 +1,114 @@
+"""Logs: entries of one shape become the first of them and a count. Every distinct error stays where it is."""
+
+import re
+from collections import Counter
+
+from ctxfold.filters import overflow
+from ctxfold.filters.page import Line, Page, cut
+from ctxfold.filters.signals import is_trouble, shape_of, without_time
+
+_ENTRY = re.compile(
+    r"""[^\n]{0,60}?(?<![\d:])(?:\d\d:\d\d:\d\d|\b(?:TRACE|DEBUG|INFO|NOTICE|WARN|WARNING|ERROR|FATAL|CRITICAL)\b)
+      | \[\ *\d+\.\d+\]\  | \{.*"(?:level|severity|lvl|levelname)":
+    """,
+    re.X,
+)
+_JSON_LEVEL = re.compile(r'"(?:level|severity|lvl|levelname|msg|message)":')
+_HIGH_LEVEL = re.compile(r'"level": ?[456]0\b|^[EWF]\d{4} ')
+_STATUS = re.compile(r'(?:" |status\w{0,5}"?[=:] ?"?|code"?[=: ] ?|-> |HTTP/[\d.]+ )([1-5]\d\d)\b|\s([45]\d\d)\s')
+_VALUE = re.compile(r'(?<==)(?:"[^" ]*"|[^\s"]+)|(?<=")/[^" ]*|(?<= )/\S+|(?<![\w.+-])[\w.+-]++@\S+')
+_MIN_SIZE = 4000
+_MIN_SIZE_UNLABELLED = 8000
+_MANY_SHAPES = 40
+_COMMON = 4
+_ERROR_VARIANTS = 10
+_HEAD, _TAIL = 2, 3
+
+Entry = list[Line]
+
+
+def is_log(lines: list[Line]) -> bool:
+    """Whether lines mostly start with a time or a level. Indented lines continue an entry and do not count."""
+    starts = [line.text[:1000] for line in lines[:: len(lines) // 500 + 1] if line.text[:1].strip()]
+    entries = sum(
+        _ENTRY.match(text) is not None and (text[0] != "{" or _JSON_LEVEL.search(text) is not None) for text in starts
+    )
+    return entries >= 10 and entries * 2 > len(starts)
+
+
+def collapse(page: Page) -> bool:
+    lines = [line for line in page.shown() if not line.exact]
+    size = sum(len(line.text) for line in lines)
+    if page.lossless or size < _MIN_SIZE or {"table", "listing", "git"} & set(page.families) or _is_listing(page):
+        return False
+    labelled = is_log(lines)
+    if not labelled and (size < _MIN_SIZE_UNLABELLED or not page.intent.shell or not _is_monotonous(lines)):
+        return False
+    entries = _entries(lines) if labelled else [[line] for line in lines]
+    troubled = [entry for entry in entries if _has_trouble(entry)]
+    routine = [entry for entry in entries if not _has_trouble(entry)]
+    ends = {entry[0] for entry in entries[:_HEAD] + entries[-_TAIL:]}
+
+    groups = _grouped(routine, coarse=False)
+    if labelled and len(groups) > _MANY_SHAPES:
+        groups = _grouped(routine, coarse=True)
+    for group in groups:
+        if len(group) >= (_COMMON if labelled else _MANY_SHAPES):
+            _keep([group[0]], group, ends)
+    for group in _grouped(troubled, coarse=False):
+        variants: dict[tuple[str, ...], Entry] = {}
+        for entry in group:
+            variants.setdefault(tuple(without_time(line.text) for line in entry), entry)
+        if labelled or "tests" not in page.families:
+            shown = list(variants.values())
+            _keep(shown if len(shown) <= _ERROR_VARIANTS else shown[:2] + shown[-1:], group, ends)
+    if not page.families and page.size() > overflow.SHELL_CAP:
+        overflow.trim(page, overflow.SHELL_CAP)
+    return True
+
+
+def _is_listing(page: Page) -> bool:
+    """Rows that merely carry a date are data."""
+    return page.intent.runs("git", "ls", "find", "stat", "gh pr", "gh issue", "psql", "sqlite3", "mysql", "aws s3")
+
+
+def _is_monotonous(lines: list[Line]) -> bool:
+    """Whether a few sentences, with changing numbers, make up most of the text. Rows of figures are no sentences."""
+    shapes = Counter(shape_of(line.text) for line in lines)
+    sentences = (
+        count for shape, count in shapes.items() if count >= _MANY_SHAPES and re.search(r"[a-z]{3}:? [a-z0]", shape)
+    )
+    return sum(sentences) * 2 > len(lines)
+
+
+def _entries(lines: list[Line]) -> list[Entry]:
+    """A line without a time or level belongs to the entry above it, as a traceback does."""
+    entries: list[Entry] = []
+    for line in lines:
+        if not entries or (line.text[:1].strip() and _ENTRY.match(line.text[:1000])):
+            entries.append([line])
+        else:
+            entries[-1].append(line)
+    return entries
+
+
+def _has_trouble(entry: Entry) -> bool:
+    return _HIGH_LEVEL.search(entry[0].text) is not None or any(is_trouble(line.text) for line in entry)
+
+
+def _grouped(entries: list[Entry], *, coarse: bool) -> list[list[Entry]]:
+    """Entries by shape. A status code is part of the shape; coarse shapes also ignore paths and values."""
+    groups: dict[tuple[object, ...], list[Entry]] = {}
+    for entry in entries:
+        texts = (_VALUE.sub("", line.text[:1000]) if coarse else line.text for line in entry)
+        status = _STATUS.search(entry[0].text, 0, 1000)
+        groups.setdefault((status and status.groups(), *map(shape_of, texts)), []).append(entry)
+    return list(groups.values())
+
+
+def _keep(shown: list[Entry], group: list[Entry], ends: set[Line]) -> None:
+    kept = {entry[0] for entry in shown}
+    others = [entry for entry in group if entry[0] not in kept and entry[0] not in ends]
+    if others:
+        shown[0][0].text += f" [{len(group)} like this]"
+        cut((line for entry in others for line in entry), "like those counted")

@@ -1,0 +1,95 @@
+"""Lines that say again what was just said: cycles, reprinted blocks, and the frames of other people's code."""
+
+import re
+
+from ctxfold.filters.page import Line, Page, adjacent, cut, replace
+
+_LONGEST_CYCLE = 40  # lines
+_WORTH_COUNTING = 200  # characters
+_REPRINT = 8  # lines
+_LIBRARY_FRAME = re.compile(
+    r"\s+at .*(?:node_modules/|node:|\(<anonymous>\)|\(internal/)"
+    r"|\s+at (?:java\.base/|(?:java|javax|jdk|sun|kotlin|scala|junit|System|Microsoft|Xunit|NUnit)\."
+    r"|org\.(?:junit|apache|springframework|gradle|eclipse|hibernate)\.)"
+    r"|\s+(?:from |# )?/\S*/(?:gems|lib/ruby)/\S+:\d+:in "
+)
+_PYTHON_LIBRARY_FRAME = re.compile(
+    r'  File "(?:[^"]*[/\\](?:site-packages|dist-packages|lib/python[\d.]+)[/\\]|<frozen )'
+)
+_DEEP = 6  # frames
+
+
+def collapse_cycles(page: Page) -> bool:
+    """Count a line, or a group of lines, that repeats exactly. Nothing is lost."""
+    found = False
+    for run in adjacent(page.unclaimed()):
+        texts = [line.text for line in run]
+        at = 0
+        while at < len(texts):
+            period, times = _cycle_at(texts, at)
+            again = run[at + period : at + period * times]
+            if times >= 3 and sum(len(line.text) + 1 for line in again) >= _WORTH_COUNTING:
+                what = "line" if period == 1 else f"{period} lines"
+                found |= replace(again, f"[previous {what} repeated {times - 1} more times]")
+            at += period * times if times >= 3 else 1
+    return found
+
+
+def _cycle_at(texts: list[str], at: int) -> tuple[int, int]:
+    """The shortest group starting here that comes at least three times in a row: its length, and how often."""
+    window = texts[at + 1 : at + 1 + _LONGEST_CYCLE]
+    if texts[at] in window:
+        for period in (period for period, text in enumerate(window, 1) if text == texts[at]):
+            cycle, times = texts[at : at + period], 1
+            while texts[at + period * times : at + period * (times + 1)] == cycle:
+                times += 1
+            if times >= 3:
+                return period, times
+    return 1, 1
+
+
+def drop_reprints(page: Page) -> bool:
+    """In a test run, a long block printed before (one traceback for twenty cases) keeps only its ends and errors."""
+    if page.lossless or "tests" not in page.families:
+        return False
+    seen: dict[tuple[str, ...], int] = {}
+    reprinted: dict[Line, None] = {}
+    for run in adjacent(page.unclaimed()):
+        texts = [line.text for line in run]
+        for at in range(len(run) - _REPRINT + 1):
+            if seen.setdefault(tuple(texts[at : at + _REPRINT]), run[at].number) + _REPRINT <= run[at].number:
+                reprinted.update(dict.fromkeys(run[at : at + _REPRINT]))
+    for block in adjacent(reprinted):
+        inner = [line for line in block if not line.blank][1:-1]
+        cut(
+            (line for line in inner if not re.match(r"E |___|\s*●|\s*\w*(?:Error|Exception)\b", line.text)),
+            "as printed above",
+        )
+    return bool(reprinted)
+
+
+def drop_library_frames(page: Page) -> bool:
+    """A run of frames inside libraries keeps the ones where it was entered and where it ended."""
+    if page.lossless:
+        return False
+    lines = page.unclaimed()
+    found = False
+    for run in adjacent(line for line in lines if _LIBRARY_FRAME.match(line.text)):
+        if len(run) > 2:
+            cut(run[1:], "library frames")
+            found = True
+    for run in adjacent(_python_library_frames(lines)):
+        starts = [at for at, line in enumerate(run) if line.text.startswith("  File ")]
+        if len(starts) >= _DEEP:
+            cut(run[starts[1] : starts[-2]], "library frames")
+            found = True
+    return found
+
+
+def _python_library_frames(lines: list[Line]) -> list[Line]:
+    found, inside = [], False
+    for line in lines:
+        inside = bool(_PYTHON_LIBRARY_FRAME.match(line.text)) or (inside and line.text.startswith("    "))
+        if inside:
+            found.append(line)
+    return found

@@ -1,0 +1,50 @@
+"""Tables aligned with spaces (ps, docker, kubectl, gh): no padding, and a column that never varies stated once."""
+
+import re
+
+from ctxfold.filters.page import Line, Page, adjacent
+
+_HEADER = re.compile(r" *[A-Z%][A-Z0-9%_/()+.-]*+(?:\s++[A-Z%][A-Z0-9%_/()+.-]*+){2,}+ *")
+_MIN_ROWS = 5
+
+
+def compact(page: Page) -> bool:
+    found = False
+    for run in adjacent(line for line in page.unclaimed() if not line.blank):
+        start = next((at for at, line in enumerate(run) if _HEADER.fullmatch(line.text)), len(run))
+        table = run[start:]
+        if len(table) > _MIN_ROWS and (cells := _by_position(table) or _by_spaces(table)):
+            _lay_out(table, cells)
+            found = True
+    return found
+
+
+def _by_position(table: list[Line]) -> list[list[str]] | None:
+    """Cells of a table whose columns all start under their headings. Cells may be empty or hold spaces."""
+    starts = [0, *(gap.end() for gap in re.finditer(r"(?<=\S) {2,}(?=\S)", table[0].text))]
+    if len(starts) < 3 or any(line.text[start - 2 : start].strip() for line in table for start in starts[1:]):
+        return None
+    spans = list(zip(starts, [*starts[1:], None], strict=True))
+    return [[line.text[start:end].strip() for start, end in spans] for line in table]
+
+
+def _by_spaces(table: list[Line]) -> list[list[str]] | None:
+    """Cells of a table like that of ps: one word each, under its heading, until a last column of free text."""
+    headings = list(re.finditer(r"\S+", table[0].text))
+    rows = [line.text.split(None, len(headings) - 1) for line in table]
+    if any(len(row) != len(headings) for row in rows):
+        return None
+    last = headings[-1].start()
+    aligned = sum(len(line.text) - len(row[-1]) == last for line, row in zip(table, rows, strict=True))
+    return rows if aligned >= len(rows) * 0.7 else None
+
+
+def _lay_out(table: list[Line], cells: list[list[str]]) -> None:
+    columns = list(zip(*cells, strict=True))
+    constant = [column for column in columns[:-1] if len(set(column[1:])) == 1]
+    varying = [column for column in columns[:-1] if len(set(column[1:])) > 1] + columns[-1:]
+    separator = " " if all(cell and " " not in cell for column in varying[:-1] for cell in column) else " | "
+    for line, row in zip(table, zip(*varying, strict=True), strict=True):
+        line.text = separator.join(row)
+    if constant:
+        table[0].text = f"[every row: {', '.join(f'{name}={value}' for name, value, *_ in constant)}]\n{table[0].text}"

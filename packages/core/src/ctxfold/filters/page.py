@@ -1,0 +1,113 @@
+"""An output as numbered lines that filters cut or lay out anew, and the markers that show the gaps."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+from ctxfold.filters.intent import Intent
+
+LONG_LINE = 2000  # longer lines are payloads, which no pattern for a tool's own messages needs to see
+_MERGED = "merged"
+
+
+@dataclass(slots=True, eq=False)
+class Line:
+    number: int
+    text: str
+    cut: str | None = None
+    """What the line is, in the marker's words, if it is left out."""
+    exact: bool = False
+    """Code, or a filter's finished work: later filters leave it alone."""
+
+    @property
+    def indent(self) -> int:
+        return len(self.text) - len(self.text.lstrip())
+
+    @property
+    def blank(self) -> bool:
+        return not self.text.strip()
+
+
+class Page:
+    """The lines of one output. `first_line` is None where they are not lines of the original text."""
+
+    def __init__(self, text: str, intent: Intent, *, lossless: bool, first_line: int | None) -> None:
+        self.text = text
+        self.intent = intent
+        self.lossless = lossless
+        self.lossy = False
+        self.families: list[str] = []
+        self._numbered = first_line is not None
+        self.lines = [Line(*pair) for pair in enumerate(text.removesuffix("\n").split("\n"), first_line or 1)]
+
+    def shown(self) -> list[Line]:
+        return [line for line in self.lines if line.cut is None]
+
+    def unclaimed(self) -> list[Line]:
+        """The lines of ordinary length that no filter has dealt with yet."""
+        return [line for line in self.lines if line.cut is None and not line.exact and len(line.text) <= LONG_LINE]
+
+    def size(self) -> int:
+        return sum(len(line.text) + 1 for line in self.lines if line.cut is None)
+
+    def render(self) -> str:
+        """The text with a marker for each gap. A gap that is smaller than its marker is filled in again."""
+        parts: list[str] = []
+        gap: list[Line] = []
+        for line in self.lines:
+            if line.cut == _MERGED:
+                continue
+            if line.cut or (gap and line.blank and not line.exact):
+                gap.append(line)
+                continue
+            if gap:
+                parts += self._mark(gap)
+                gap = []
+            parts.append(line.text)
+        if gap:
+            parts += self._mark(gap)
+        return "\n".join(parts) + "\n" * self.text.endswith("\n")
+
+    def _mark(self, gap: list[Line]) -> list[str]:
+        what = ", ".join(list(dict.fromkeys(line.cut for line in gap if line.cut))[:3])
+        marker = gap_marker(gap[0].number, gap[-1].number, what, numbered=self._numbered)
+        if sum(len(line.text) + 1 for line in gap) <= len(marker) * 2:
+            return [line.text for line in gap]
+        self.lossy = True
+        return [marker]
+
+
+def gap_marker(first: int, last: int, what: str, *, numbered: bool) -> str:
+    if first == last:
+        return f"[line {first} cut: {what}]" if numbered else f"[1 line cut: {what}]"
+    return f"[lines {first}-{last} cut: {what}]" if numbered else f"[{last - first + 1} lines cut: {what}]"
+
+
+def cut(lines: Iterable[Line], what: str) -> None:
+    for line in lines:
+        line.cut = what
+
+
+def merge(lines: Iterable[Line]) -> None:
+    """Take out lines that say nothing, or whose content now stands in another line. They leave no marker."""
+    cut(lines, _MERGED)
+
+
+def replace(lines: Sequence[Line], text: str) -> bool:
+    """Put a new layout in the place of some lines, if it is shorter."""
+    if len(text) >= sum(len(line.text) + 1 for line in lines) - 1:
+        return False
+    lines[0].text, lines[0].exact = text, True
+    merge(lines[1:])
+    return True
+
+
+def adjacent(lines: Iterable[Line]) -> Iterator[list[Line]]:
+    """Split lines into runs that stood next to each other."""
+    run: list[Line] = []
+    for line in lines:
+        if run and line.number != run[-1].number + 1:
+            yield run
+            run = []
+        run.append(line)
+    if run:
+        yield run

@@ -1,0 +1,33 @@
+"""Signs that all filters read alike: trouble, and the shape of a line apart from its numbers."""
+
+import re
+
+TROUBLE_STEMS = (
+    *("err", "fail", "fatal", "panic", "exception", "traceback", "warn", "crit", "abort", "assert", "denied"),
+    *("refused", "timeout", "timed out", "cannot", "can't", "could not", "couldn't", "unable", "not found", "no such"),
+    *("invalid", "unexpected", "undefined", "killed", "segmentation", "out of memory", "deadlock", "corrupt", "severe"),
+)
+_TROUBLE = re.compile(
+    rf"(?<![a-z])(?:{'|'.join(TROUBLE_STEMS[1:])}|err\b)|error|exception|^e  |^\s*not ok|[✗✘✕×✖]|\" 5\d\d "
+)
+_NO_TROUBLE = re.compile(
+    r"""(?:err(?:ors?)?|fail(?:ed|ures?)|warnings?)["']?[:=] ?["']?(?:null|nil|none|false|0|\[\]|"")(?![\w.])"""
+)
+_TIMESTAMP = re.compile(r"\d{1,4}[-/](?:\d\d|[A-Z][a-z]{2})[-/]\d{1,4}[T :]?|\d\d:\d\d:\d\d(?:[.,]\d{1,9})?")
+_VARIABLE = re.compile(r"(?<![0-9a-fA-F])[a-fA-F]*+\d[0-9a-fA-F]*+(?:[.,:-][0-9a-fA-F]++)*+")
+_EXAMINED = 1000
+
+
+def is_trouble(text: str) -> bool:
+    """Whether a line speaks of an error or a warning. It errs towards yes, since yes only keeps a line."""
+    text = text[:_EXAMINED].lower()
+    return _TROUBLE.search(text) is not None and _TROUBLE.search(_NO_TROUBLE.sub("", text)) is not None
+
+
+def shape_of(text: str) -> str:
+    """A line without its numbers and ids, so that lines from one print statement compare equal."""
+    return _VARIABLE.sub("0", text[:_EXAMINED])
+
+
+def without_time(text: str) -> str:
+    return _TIMESTAMP.sub("", text[:_EXAMINED])
