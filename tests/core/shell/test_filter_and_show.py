@@ -1,0 +1,61 @@
+import re
+
+import pytest
+
+from ctxfold import Compressor
+from support.cli import ctxfold, invoke
+
+
+def test_any_bytes_come_back_exactly(suite_output):
+    data = suite_output.encode().replace(b"off by one", b"off by \xff\xfe one")
+    filtered = ctxfold("filter", stdin=data).stdout
+    assert b"off by \xff\xfe one" in filtered
+    assert len(filtered) < len(data) / 4
+    assert ctxfold("show", re.search(rb"ctxfold show (\w+)", filtered)[1]).stdout == data
+
+
+@pytest.mark.parametrize("options", [("--raw",), ("--command", "cat notes.txt")])
+def test_raw_input_and_file_text_pass(suite_output, options):
+    assert ctxfold("filter", *options, stdin=suite_output.encode()).stdout.decode() == suite_output
+
+
+@pytest.fixture
+def ref():
+    return Compressor().keep("one\ntwo\x0c\nthree\nfour")
+
+
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [
+        (("--lines", "2-3"), "two\x0c\nthree\n"),
+        (("--lines", "3:2"), "two\x0c\nthree\n"),
+        (("--lines", "3-"), "three\nfour"),
+        (("--lines", "1"), "one\n"),
+        (("--lines", "4-99"), "four"),
+        (("--pattern", "e$"), "1:one\n3:three\n"),
+        (("--lines", "2-", "--pattern", "e$"), "3:three\n"),
+    ],
+)
+def test_show_a_part(ref, options, expected):
+    assert invoke("show", ref.upper(), *options).stdout == expected
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        (("--lines", "last"), "not a range"),
+        (("--lines", "9-"), "has lines 1-4"),
+        (("--pattern", "("), "not a regular expression"),
+        (("--pattern", "five"), "None of the 4 lines"),
+    ],
+)
+def test_show_names_the_fault_in_one_line(ref, options, cause):
+    result = invoke("show", ref, *options)
+    assert (result.exit_code, result.stdout, result.stderr.count("\n")) == (1, "", 1)
+    assert cause in result.stderr
+
+
+def test_an_unknown_reference_says_what_to_do():
+    result = invoke("show", "o000000000000")
+    assert result.exit_code == 1
+    assert "ctxfold run --raw" in result.stderr

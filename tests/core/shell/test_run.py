@@ -1,0 +1,140 @@
+import os
+import pty
+import re
+import select
+import signal
+import subprocess
+import sys
+from subprocess import PIPE, STDOUT
+
+import pytest
+
+from support.cli import CTXFOLD, ctxfold
+
+PYTEST = (sys.executable, "-m", "pytest", "-v")
+
+
+def sh(script, **options):
+    return ctxfold("run", "--", "sh", "-c", script, **options)
+
+
+def read_until(descriptor, wanted):
+    seen = b""
+    while wanted not in seen:
+        assert select.select([descriptor], [], [], 20)[0], seen
+        chunk = os.read(descriptor, 4096)
+        assert chunk, seen
+        seen += chunk
+    return seen
+
+
+def started(script, tmp_path):
+    """A running `ctxfold run`, whose script has opened the named pipe $1 to say that it is ready."""
+    os.mkfifo(ready := tmp_path / "ready")
+    process = subprocess.Popen([CTXFOLD, "run", "--", "sh", "-c", script, "sh", ready], stdout=PIPE, stdin=PIPE)
+    ready.read_text()
+    return process
+
+
+def test_failures_stay_passes_go_and_the_original_comes_back(suite):
+    result = ctxfold("run", "--", *PYTEST, cwd=suite)
+    assert result.returncode == 1
+    assert b"the total is off by one" in result.stdout
+    assert b"1 failed, 199 passed" in result.stdout
+    assert result.stdout.count(b"PASSED") < 10
+    lines, ref = re.search(rb"All (\d+) lines: ctxfold show (\w+)\]\n\Z", result.stdout).groups()
+    original = ctxfold("show", ref).stdout
+    assert (original.count(b"PASSED"), original.count(b"\n")) == (199, int(lines))
+
+
+def test_raw_bypasses(suite):
+    result = ctxfold("run", "--raw", "--", *PYTEST, cwd=suite)
+    assert (result.returncode, result.stdout.count(b"PASSED")) == (1, 199)
+
+
+@pytest.mark.parametrize("store", ["memory", "sqlite:///{file}/store.db", "not a store"])
+def test_nothing_is_cut_unless_it_is_stored(suite_output, tmp_path, monkeypatch, store):
+    (file := tmp_path / "file").touch()
+    monkeypatch.setenv("CTXFOLD_STORE", store.format(file=file))
+    result = ctxfold("filter", "--command", "pytest -v", stdin=suite_output.encode())
+    assert (result.returncode, result.stdout.decode()) == (0, suite_output)
+    assert re.fullmatch(rb"ctxfold: output left unfiltered: .*store.*\n", result.stderr)
+
+
+def test_exit_code_stdin_and_both_streams():
+    result = sh("cat; echo warning > /dev/stderr; exit 42", stdin=b"caf\xe9\r\n\x00")
+    assert (result.returncode, result.stdout, result.stderr) == (42, b"caf\xe9\r\n\x00", b"warning\n")
+
+
+def test_streams_bound_for_one_place_keep_their_order():
+    command = [CTXFOLD, "run", "--", "sh", "-c", "echo 1; echo 2 >&2; echo 3"]
+    assert subprocess.run(command, stdout=PIPE, stderr=STDOUT).stdout == b"1\n2\n3\n"
+
+
+@pytest.mark.parametrize("prefix", [("run", "--"), ("run",), ("run", "--raw", "--")])
+def test_arguments_reach_the_program_untouched(prefix):
+    result = ctxfold(*prefix, "printf", "%s|", "--raw", "$HOME; *", "--", "")
+    assert result.stdout == b"--raw|$HOME; *|--||"
+
+
+def test_programs_that_cannot_start(tmp_path):
+    missing = ctxfold("run", "--", "pytest -q | tail")
+    assert missing.returncode == 127
+    assert b"command not found (for a shell line" in missing.stderr
+    assert ctxfold("run", "--", tmp_path).returncode == 126
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
+def test_a_signal_reaches_the_command_and_its_output_is_printed(tmp_path, number):
+    process = started('echo so far; : > "$1"; exec sleep 30', tmp_path)
+    process.send_signal(number)
+    assert process.communicate(timeout=20)[0] == b"so far\n"
+    assert process.returncode == -number
+
+
+def test_output_is_released_when_the_command_outlives_a_signal(tmp_path):
+    process = started("trap '' TERM; echo so far; : > \"$1\"; read line; echo $line", tmp_path)
+    process.terminate()
+    read_until(process.stdout.fileno(), b"so far\n")
+    assert (process.communicate(b"the rest\n", timeout=20)[0], process.returncode) == (b"the rest\n", 0)
+
+
+def test_death_by_sigkill_is_passed_on():
+    result = sh("echo so far; kill -KILL $$")
+    assert (result.returncode, result.stdout) == (-signal.SIGKILL, b"so far\n")
+
+
+def test_a_process_left_running_neither_blocks_nor_loses_its_output(tmp_path):
+    os.mkfifo(gate := tmp_path / "gate")
+    process = subprocess.Popen([CTXFOLD, "run", "--", "sh", "-c", 'cat "$0" & echo first', gate], stdout=PIPE)
+    assert process.wait(timeout=20) == 0
+    gate.write_text("later\n")
+    assert process.communicate(timeout=20)[0] == b"first\nlater\n"
+
+
+def test_a_prompt_on_a_terminal_is_shown():
+    terminal, device = pty.openpty()
+    command = [CTXFOLD, "run", "--", "sh", "-c", "printf 'Go on? [y/N] '; read answer; echo got $answer"]
+    process = subprocess.Popen(command, stdin=device, stdout=device, stderr=device)
+    read_until(terminal, b"Go on? [y/N] ")
+    os.write(terminal, b"y\n")
+    read_until(terminal, b"got y")
+    assert process.wait(timeout=20) == 0
+    os.close(terminal)
+    os.close(device)
+
+
+def test_endless_output_flows_and_ends_with_its_reader():
+    process = subprocess.Popen([CTXFOLD, "run", "--", "yes"], stdout=PIPE)
+    assert process.stdout.read(4) == b"y\ny\n"
+    process.stdout.close()
+    assert process.wait(timeout=20) == -signal.SIGPIPE
+
+
+def test_output_that_is_not_cut_loads_nothing_heavy(monkeypatch):
+    monkeypatch.setenv("PYTHONPROFILEIMPORTTIME", "1")
+    imported = {
+        line.rpartition("|")[2].strip() for line in ctxfold("run", "--", "cat", __file__).stderr.decode().split("\n")
+    }
+    assert "ctxfold.shell.process" in imported
+    assert not imported & {"typer", "rich", "pydantic", "sqlalchemy", "tiktoken"}
