@@ -1,0 +1,42 @@
+"""What a new conversation already knows: project files and saved notes. See docs/memory.md."""
+
+from ctxfold.memory.note import NoteError, id_of, new_note
+from ctxfold.memory.notebook import Notebook, distinct
+from ctxfold.memory.retrieval import find
+from ctxfold.settings import Settings
+from ctxfold.store import Database, Scope
+from ctxfold.store.notes import Note
+
+__all__ = ["Memory", "Note", "NoteError"]
+
+MOST_RESULTS = 1_000
+
+
+class Memory:
+    """The notes of one tenant, user and project: `compressor.memory`."""
+
+    def __init__(self, database: Database, scope: Scope, settings: Settings) -> None:
+        self._notebook = Notebook(database, scope, settings)
+
+    def add(self, text: str, *, pinned: bool = False, source: str = "api", replaces: Note | str | None = None) -> Note:
+        """Save a note, or return the one that already says this. With a user in scope, it is private to them."""
+        note = new_note(text, self._notebook.today(), source, pinned)
+        return self._notebook.add(note, None if replaces is None else id_of(replaces))
+
+    def search(self, query: str, limit: int = 10) -> list[Note]:
+        """The best matches first. The query is plain text: it has no operators."""
+        if not 0 <= limit <= MOST_RESULTS:
+            raise NoteError(f"The limit must be from 0 to {MOST_RESULTS:,}.")
+        return [match.note for match in find(self._notebook, query, limit)]
+
+    def notes(self) -> list[Note]:
+        """All of them, in the order they were saved."""
+        with self._notebook.opened() as store:
+            return distinct(store.all())
+
+    def pin(self, note: Note | str, pinned: bool = True) -> None:
+        """A pinned note opens every conversation, relevant or not."""
+        self._notebook.pin(id_of(note), pinned)
+
+    def forget(self, *notes: Note | str) -> None:
+        self._notebook.forget([id_of(note) for note in notes])

@@ -1,0 +1,66 @@
+"""Finding and reading the instruction files of a project."""
+
+import logging
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import NamedTuple
+
+NAMES = ("AGENTS.md", "CLAUDE.md")
+LARGEST_BYTES = 512 * 1024
+
+_log = logging.getLogger("ctxfold")
+
+
+class File(NamedTuple):
+    name: str
+    """Its path from the repository root."""
+    path: Path
+    text: str
+
+
+class Project:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.root = next((above for above in (folder, *folder.parents) if os.path.exists(above / ".git")), folder)
+
+    def own_folders(self) -> list[Path]:
+        """From the repository root down to the project."""
+        return _down(self.root, self.folder)
+
+    def subfolders(self, paths: Iterable[str]) -> list[Path]:
+        """Those that lead to the paths. A request names the paths, so any outside the project are ignored."""
+        folders: dict[Path, None] = {}
+        for path in paths:
+            try:
+                target = (self.folder / path).resolve()
+            except (OSError, ValueError, RuntimeError):
+                continue
+            if target.is_relative_to(self.folder):
+                folders.update(dict.fromkeys(filter(os.path.isdir, _down(self.folder, target)[1:])))
+        return list(folders)
+
+    def key(self, folder: Path) -> str:
+        return f"file:{folder.relative_to(self.root).as_posix()}"
+
+    def file_in(self, folder: Path) -> File | None:
+        try:
+            present = sorted(os.listdir(folder))
+            for path in (folder / found for name in NAMES for found in present if found.lower() == name.lower()):
+                # A link that leaves the repository could send any file on the machine to the provider.
+                if path.is_file() and path.resolve().is_relative_to(self.root) and (text := _read(path)):
+                    return File(path.relative_to(self.root).as_posix(), path, text)
+        except (OSError, ValueError) as error:
+            _log.warning("ctxfold left out the instructions in %s: %s", folder, error)
+        return None
+
+
+def _down(top: Path, bottom: Path) -> list[Path]:
+    parts = bottom.relative_to(top).parts[:64]
+    return [top.joinpath(*parts[:depth]) for depth in range(len(parts) + 1)]
+
+
+def _read(path: Path) -> str:
+    if path.stat().st_size > LARGEST_BYTES:
+        raise ValueError(f"{path.name} is larger than {LARGEST_BYTES // 1024} KiB")
+    return path.read_text(encoding="utf-8-sig").strip()

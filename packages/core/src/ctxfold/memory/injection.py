@@ -1,0 +1,88 @@
+"""What memory adds to a call: the opening block, or what the new messages have made relevant."""
+
+import logging
+import os
+import re
+from dataclasses import replace
+from typing import NamedTuple
+
+from ctxfold.errors import StoreError
+from ctxfold.history.exchange import Exchange
+from ctxfold.history.transcript import Transcript
+from ctxfold.memory import Memory
+from ctxfold.memory.block import without_injected
+from ctxfold.memory.files import File, Project
+from ctxfold.memory.selection import Choice, note_key, offers, select
+
+_QUERIES = 3
+_HOST_TAG = re.compile(r"<(system-reminder|environment_context|environment_details|user_instructions|INSTRUCTIONS)>")
+
+_log = logging.getLogger("ctxfold")
+
+
+class Recall(NamedTuple):
+    text: str = ""
+    keys: frozenset[str] = frozenset()
+    """What the conversation now has, and must not be given again."""
+    choices: tuple[Choice, ...] = ()
+
+
+_NOTHING = Recall()
+
+
+def recall(memory: Memory, transcript: Transcript, start: int, system: str, given: frozenset[str]) -> Recall:
+    """`transcript.messages[start:]` are new. With `start` 0 the text belongs in the system prompt."""
+    settings = memory._notebook.settings
+    new = range(start, len(transcript.messages))
+    speech = [index for index in new if transcript.is_speech(index)]
+    if not settings.memory_budget or not (speech or settings.project or start == 0):
+        return _NOTHING
+    files: dict[str, File] = {}
+    if settings.project:
+        exchanges = [exchange for index in new for exchange in transcript.exchanges_at(index)]
+        if exchanges or start == 0:
+            files = _files(Project(settings.project), exchanges, given, opening=start == 0)
+    requests = [text for index in speech[: -_QUERIES - 1 : -1] if (text := _request(transcript.messages[index].text))]
+    notes = []
+    if requests or start == 0:
+        try:
+            notes = offers(replace(memory._notebook, urgent=True), requests, opening=start == 0)
+        except StoreError as error:
+            if not files:
+                raise
+            _log.warning("ctxfold injected no notes. %s", error)
+    notes = [offer for offer in notes if note_key(offer.note) not in given]
+    if not (notes or files):
+        return _NOTHING
+    said = [message.text for index, message in enumerate(transcript.messages) if _is_prompt(transcript, index)]
+    query = "\n".join(requests) or _request(said[-1] if said else "")
+    selection = select(notes, files, query, "\n".join([system, *said]), settings.memory_budget)
+    keys = frozenset(choice.key for choice in selection.choices if choice.included)
+    return Recall(selection.text, keys, tuple(selection.choices))
+
+
+def _is_prompt(transcript: Transcript, index: int) -> bool:
+    return transcript.messages[index].role == "system" or transcript.is_speech(index)
+
+
+def _files(project: Project, exchanges: list[Exchange], given: frozenset[str], *, opening: bool) -> dict[str, File]:
+    folders = project.own_folders() if opening else []
+    folders += project.subfolders({path: None for exchange in exchanges for path in exchange.paths})
+    read = [project.folder / exchange.paths[0] for exchange in exchanges if exchange.reads_whole_file and not opening]
+    return {
+        key: file
+        for folder in folders
+        if (key := project.key(folder)) not in given
+        and (file := project.file_in(folder))
+        and not any(os.path.normpath(path) == str(file.path) for path in read)
+    }
+
+
+def _request(text: str) -> str:
+    """The user's own words, without what their client or ctxfold added."""
+    text = without_injected(text)
+    kept, at = [], 0
+    while (tag := _HOST_TAG.search(text, at)) and (end := text.find(f"</{tag[1]}>", tag.end())) >= 0:
+        kept.append(text[at : tag.start()])
+        at = end + len(tag[0]) + 1
+    return "".join([*kept, text[at:]]).strip()

@@ -1,0 +1,53 @@
+"""Making a note: its limits, and the identity by which duplicates collapse."""
+
+import datetime
+import hashlib
+import re
+import unicodedata
+from collections.abc import Iterable
+
+from ctxfold.errors import CtxfoldError
+from ctxfold.memory.block import without_injected
+from ctxfold.store.notes import Note
+
+LONGEST_TEXT = 4_000
+LONGEST_SOURCE = 200
+
+_CONTROL = re.compile("[\x00-\x08\x0e-\x1f\x7f\ufeff]")
+
+
+class NoteError(CtxfoldError, ValueError):
+    """A note cannot be saved, found or changed."""
+
+
+def new_note(text: str, date: datetime.date, source: str, pinned: bool = False, replaces: Iterable[str] = ()) -> Note:
+    if not isinstance(text, str):
+        raise NoteError(f"A note is text, not {type(text).__name__}.")
+    if not (cleaned := _clean(text)):
+        raise NoteError("The note is empty.")
+    if not (own := without_injected(cleaned).strip()):
+        raise NoteError("The note holds nothing but memory that ctxfold injected.")
+    if len(own) > LONGEST_TEXT:
+        raise NoteError(f"The note has {len(own):,} characters and the limit is {LONGEST_TEXT:,}: split it up.")
+    source = " ".join(_clean(source).split())
+    if not 0 < len(source) <= LONGEST_SOURCE:
+        raise NoteError(f"A note's source needs 1 to {LONGEST_SOURCE} characters.")
+    id = hashlib.sha256(wording(own).encode()).hexdigest()[:12]
+    return Note(id, own, date, source, pinned, tuple(sorted(set(replaces) - {id})))
+
+
+def id_of(note: Note | str) -> str:
+    id = note.id if isinstance(note, Note) else str(note).strip().lower()
+    if not re.fullmatch("[0-9a-f]{12}", id):
+        raise NoteError(f"{id[:40]!r} is not a note's id, which has 12 hexadecimal digits.")
+    return id
+
+
+def wording(text: str) -> str:
+    """What is left when letter case, spacing and a final full stop are set aside."""
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split()).rstrip(".。! ")
+
+
+def _clean(text: str) -> str:
+    lines = _CONTROL.sub("", text.encode(errors="replace").decode()).splitlines()
+    return "\n".join(line.rstrip() for line in lines).strip()

@@ -1,0 +1,115 @@
+"""The rules for changing notes: who may, what counts as a duplicate, and what replacing means."""
+
+import datetime
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from ctxfold.memory.note import NoteError
+from ctxfold.memory.terms import terms_of
+from ctxfold.settings import Settings
+from ctxfold.store import Database, Scope
+from ctxfold.store.notes import Entry, Note, Notes, Shelf
+
+Outcome = Literal["added", "known", "replaced"]
+
+_BATCH = 200  # keeps each write lock short, for the requests that are waiting
+
+
+@dataclass(frozen=True)
+class Notebook:
+    database: Database
+    scope: Scope
+    settings: Settings
+    urgent: bool = False
+    """Set while serving a request: nothing is downloaded, and slow work is capped."""
+
+    def opened(self) -> AbstractContextManager[Notes]:
+        return Notes.opened(self.database, self.scope, str(self.settings.project or ""), urgent=self.urgent)
+
+    def today(self) -> datetime.date:
+        return datetime.datetime.fromtimestamp(self.settings.clock(), datetime.UTC).date()
+
+    def add(self, note: Note, replaces: str | None) -> Note:
+        """Someone means this note, so it comes back even if it was once replaced."""
+        with self.opened() as store:
+            shelf = store.claim(private=bool(self.scope.user))
+            if replaces is not None:
+                old = self._changeable(store, replaces)
+                earlier = {id for entry in old for id in (entry.note.id, *entry.note.replaces)} - {note.id}
+                pinned = note.pinned or any(entry.note.pinned for entry in old)
+                note = replace(note, pinned=pinned, replaces=tuple(sorted(earlier)))
+                store.delete(old)
+            for entry in self._own(store, store.replacing()):
+                if note.id in entry.note.replaces:
+                    others = tuple(id for id in entry.note.replaces if id != note.id)
+                    store.amend(entry, replace(entry.note, replaces=others))
+            return _put(store, shelf, [note])[0][0]
+
+    def merge(self, notes: Sequence[Note], *, private: bool = False) -> Counter[Outcome]:
+        """Take in notes that may be out of date: one that has been replaced here stays out."""
+        outcomes: Counter[Outcome] = Counter()
+        retired = {id for note in notes for id in note.replaces}
+        for at in range(0, len(retired), _BATCH):
+            with self.opened() as store:
+                store.delete(self._own(store, store.with_ids(sorted(retired)[at : at + _BATCH])))
+        with self.opened() as store:
+            retired.update(id for entry in store.replacing() for id in entry.note.replaces)
+        current = [note for note in notes if note.id not in retired]
+        outcomes["replaced"] = len(notes) - len(current)
+        for at in range(0, len(current), _BATCH):
+            with self.opened() as store:
+                shelf = store.claim(private=private or bool(self.scope.user))
+                outcomes.update(outcome for _, outcome in _put(store, shelf, current[at : at + _BATCH]))
+        return outcomes
+
+    def pin(self, id: str, pinned: bool) -> None:
+        with self.opened() as store:
+            for entry in self._changeable(store, id):
+                store.amend(entry, replace(entry.note, pinned=pinned))
+
+    def forget(self, ids: Sequence[str]) -> None:
+        """All of them or, if one is unknown, none."""
+        with self.opened() as store:
+            store.delete([entry for id in ids for entry in self._changeable(store, id)])
+
+    def _changeable(self, store: Notes, id: str) -> list[Entry]:
+        if not (entries := store.with_ids([id])):
+            raise NoteError(f"There is no note {id} for this tenant, user and project.")
+        if not (own := self._own(store, entries)):
+            raise NoteError(f"Note {id} belongs to the whole tenant: change it without naming a user.")
+        return own
+
+    def _own(self, store: Notes, entries: list[Entry]) -> list[Entry]:
+        own = {shelf.number for shelf in store.shelves if shelf.private or not self.scope.user}
+        return [entry for entry in entries if entry.shelf in own]
+
+
+def distinct(entries: Sequence[Entry]) -> list[Note]:
+    """One text can stand on several shelves; it is pinned if any copy is."""
+    found: dict[str, Note] = {}
+    for entry in entries:
+        if entry.note.pinned or entry.note.id not in found:
+            found[entry.note.id] = entry.note
+    return list(found.values())
+
+
+def _put(store: Notes, shelf: Shelf, notes: Sequence[Note]) -> list[tuple[Note, Outcome]]:
+    stored = {
+        entry.note.id: entry for entry in store.with_ids({note.id for note in notes}) if entry.shelf == shelf.number
+    }
+    latest = {id: entry.note for id, entry in stored.items()}
+    outcomes: list[tuple[Note, Outcome]] = []
+    for note in notes:
+        if known := latest.get(note.id):
+            replaces = tuple(sorted({*known.replaces, *note.replaces}))
+            note = replace(known, pinned=known.pinned or note.pinned, replaces=replaces)
+        latest[note.id] = note
+        outcomes.append((note, "known" if known else "added"))
+    for id, entry in stored.items():
+        if latest[id] != entry.note:
+            store.amend(entry, latest[id])
+    store.insert(shelf, [(note, terms_of(note.text)) for id, note in latest.items() if id not in stored])
+    return outcomes

@@ -1,0 +1,69 @@
+"""How well a text answers a query (BM25), and whether it is relevant enough to offer unasked."""
+
+import math
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache
+
+from ctxfold.memory.terms import HINT, IDENTIFIER, terms_of
+from ctxfold.memory.vocabulary import EVERYDAY_WORDS
+
+_QUERY_ENDS = 2_000
+_SATURATION = 0.9
+_LENGTH_PENALTY = 0.4
+_HINT_WEIGHT = 0.4
+
+
+def clipped(query: str) -> str:
+    """A request stands before or after whatever is pasted with it."""
+    return query if len(query) <= 2 * _QUERY_ENDS else f"{query[:_QUERY_ENDS]}\n{query[-_QUERY_ENDS:]}"
+
+
+@dataclass(frozen=True)
+class Ranker:
+    terms: frozenset[str]
+    """The query's."""
+    frequencies: Mapping[str, int]
+    """For those that occur, in how many texts."""
+    size: int
+    length: int
+
+    @classmethod
+    def over(cls, texts: Sequence[list[str]], query: str) -> "Ranker":
+        terms = frozenset(terms_of(clipped(query)))
+        frequencies = Counter(term for text in texts for term in terms.intersection(text))
+        return cls(terms, frequencies, len(texts), sum(map(len, texts)))
+
+    def weight(self, term: str) -> float:
+        rarity = math.log((self.size + 1) / (min(self.frequencies.get(term, 0), self.size) + 0.5))
+        return rarity * (_HINT_WEIGHT if term.startswith(HINT) else 1)
+
+    def score(self, text: list[str]) -> float:
+        relative_length = len(text) * self.size / max(self.length, 1)
+        damping = _SATURATION * (1 - _LENGTH_PENALTY + _LENGTH_PENALTY * relative_length)
+        counts = Counter(term for term in text if term in self.terms)
+        return sum(self.weight(term) * count / (count + damping) for term, count in counts.items())
+
+    def evidence(self, text: list[str]) -> float:
+        """1 or more if the text shares enough telling words with the query. A longer query needs more of them."""
+        asked = sum(_tells(term) == 1 for term in self.terms)
+        needed = 1 if asked <= 3 else 1.4 if asked <= 12 else 2 if asked <= 40 else 3
+        return sum(_tells(term) * self._distinction(term) for term in self.terms.intersection(text)) / needed
+
+    def _distinction(self, term: str) -> float:
+        """A word that a good part of the notes hold does not single one out."""
+        return 0.5 if self.frequencies.get(term, 0) > max(self.size / 10, 5) else 1
+
+
+def _tells(term: str) -> float:
+    if term.startswith(HINT):
+        return 0
+    if term.startswith(IDENTIFIER):
+        return 0.9
+    return 0.4 if term in _everyday_terms() or term.isdigit() or len(term) == 1 else 1
+
+
+@cache
+def _everyday_terms() -> frozenset[str]:
+    return frozenset(terms_of(EVERYDAY_WORDS))

@@ -1,0 +1,76 @@
+"""Finding notes: the index names candidates, which are then scored by their words and, with an embedder, by meaning."""
+
+from typing import NamedTuple
+
+from ctxfold.memory.notebook import Notebook
+from ctxfold.memory.ranking import Ranker, clipped
+from ctxfold.memory.terms import terms_of
+from ctxfold.store import notes_index
+from ctxfold.store.notes import Note
+
+_CANDIDATES = 150
+_POSTINGS = 20_000
+_MEANING_SHARE = 0.5
+_CLOSE_ALONE = 0.42
+
+
+class Match(NamedTuple):
+    note: Note
+    score: float
+    terms: frozenset[str]
+    """Those that it shares with the query."""
+    evidence: float
+    closeness: float | None
+    """In meaning: 0 for an unrelated text, 1 for the same one."""
+
+    @property
+    def relevant(self) -> bool:
+        """Whether it is worth sending unasked."""
+        if self.closeness is None:
+            return self.evidence >= 1
+        return self.evidence >= 2 or self.closeness >= _CLOSE_ALONE * (1 - self.evidence / 2)
+
+
+def find(notebook: Notebook, query: str, limit: int) -> list[Match]:
+    query = clipped(query)
+    terms = frozenset(terms_of(query))
+    wanted = max(_CANDIDATES, limit)
+    with notebook.opened() as store:
+        shelves = [shelf for shelf in store.shelves if shelf.size]
+        if not (shelves and terms):
+            return []
+        size, length = sum(shelf.size for shelf in shelves), sum(shelf.length for shelf in shelves)
+        ranker = Ranker(terms, notes_index.frequencies(store, terms), size, length)
+        entries = store.with_numbers(notes_index.heaviest(store, _rarest(ranker), wanted))
+    closeness: dict[int, float] = {}
+    if notebook.settings.embedder is not None:
+        from ctxfold.memory.meaning import closest
+
+        known = {entry.number for entry in entries}
+        closeness = closest(notebook, shelves, query, wanted, known)
+        with notebook.opened() as store:
+            entries += store.with_numbers(closeness.keys() - known)
+    entries.sort(key=lambda entry: (entry.note.date, entry.number), reverse=True)
+    scores = [ranker.score(entry.terms) for entry in entries]
+    best = max(scores, default=0) or 1
+    nearest = max(max(closeness.values(), default=0), _CLOSE_ALONE)
+    matches: dict[str, Match] = {}
+    for entry, score in zip(entries, scores, strict=True):
+        near = closeness.get(entry.number)
+        total = (1 - _MEANING_SHARE) * score / best + _MEANING_SHARE * max(near or 0, 0) / nearest
+        if total > 0:
+            match = Match(entry.note, total, terms.intersection(entry.terms), ranker.evidence(entry.terms), near)
+            matches.setdefault(entry.note.id, match)
+    return sorted(matches.values(), key=lambda match: -match.score)[:limit]
+
+
+def _rarest(ranker: Ranker) -> dict[str, int]:
+    """The terms that pick the candidates. Common ones cost the most and tell the least; they still count in scoring."""
+    weights: dict[str, int] = {}
+    postings = 0
+    for term in sorted(ranker.frequencies, key=lambda term: (-ranker.weight(term), term)):
+        postings += ranker.frequencies[term]
+        if weights and postings > _POSTINGS:
+            break
+        weights[term] = round(ranker.weight(term) * 1000)
+    return weights

@@ -1,0 +1,120 @@
+"""Sharing the memory budget between notes and files, with a reason for every choice."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from ctxfold import tokens
+from ctxfold.memory import block
+from ctxfold.memory.excerpt import excerpt, squeezed
+from ctxfold.memory.files import File
+from ctxfold.memory.note import wording
+from ctxfold.memory.notebook import Notebook, distinct
+from ctxfold.memory.retrieval import Match, find
+from ctxfold.memory.terms import HINT, IDENTIFIER
+from ctxfold.store.notes import Note
+
+MOST_RELEVANT = 8
+_CONSIDERED = 30
+
+
+class Offer(NamedTuple):
+    note: Note
+    reason: str
+    wanted: bool = True
+
+
+class Choice(NamedTuple):
+    key: str
+    label: str
+    included: bool
+    reason: str
+
+
+@dataclass
+class Selection:
+    files: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    choices: list[Choice] = field(default_factory=list)
+
+    @property
+    def text(self) -> str:
+        return block.render(self.files, self.notes)
+
+
+def note_key(note: Note) -> str:
+    return f"note:{note.id}"
+
+
+def offers(notebook: Notebook, queries: Sequence[str], *, opening: bool) -> list[Offer]:
+    """Pinned notes if the conversation is opening, then the matches for each query."""
+    found: dict[str, Offer] = {}
+    if opening:
+        with notebook.opened() as store:
+            if not store.shelves:
+                return []
+            found = {note.id: Offer(note, "pinned") for note in distinct(store.pinned())}
+    for query in queries:
+        for match in find(notebook, query, _CONSIDERED):
+            if match.note.id not in found or not found[match.note.id].wanted:
+                found[match.note.id] = _offer(match)
+    return list(found.values())
+
+
+def select(notes: Sequence[Offer], files: dict[str, File], query: str, prompt: str, budget: int) -> Selection:
+    """Files leave the notes up to half of the budget, and each side can use what the other does not need."""
+    selection = Selection()
+    prompt = squeezed(prompt)
+    room = budget - tokens.count(block.render([], [" "]))
+    alone = {key: _size(file, excerpt(file.text, query, prompt, room).text) for key, file in files.items()}
+    known = "\n".join([prompt, *(file.text for key, file in files.items() if alone[key] <= room // 2 // len(files))])
+    room -= _add_notes(selection, notes, known, max(room - sum(alone.values()), room // 2))
+    _add_files(selection, files, alone, query, prompt, room)
+    return selection
+
+
+def _add_notes(selection: Selection, notes: Sequence[Offer], known: str, room: int) -> int:
+    known = wording(known) if notes else ""
+    used = unpinned = 0
+    for note, reason, wanted in notes:
+        line = block.note_line(note)
+        size = tokens.count(line) + 1
+        if wanted and len(note.text) >= 20 and wording(note.text) in known:
+            wanted, reason = False, "already in the prompt"
+        elif wanted and not note.pinned and unpinned == MOST_RELEVANT:
+            wanted, reason = False, f"not among the best {MOST_RELEVANT}"
+        elif wanted and used + size > room:
+            wanted, reason = False, "over the budget"
+        if wanted:
+            selection.notes.append(line)
+            used, unpinned = used + size, unpinned + (not note.pinned)
+        selection.choices.append(Choice(note_key(note), note.text, wanted, reason))
+    return used
+
+
+def _add_files(
+    selection: Selection, files: dict[str, File], sizes: dict[str, int], query: str, prompt: str, room: int
+) -> None:
+    """Each gets an equal share; the small ones go first and pass on what they leave."""
+    texts = {}
+    for done, key in enumerate(sorted(files, key=sizes.__getitem__)):
+        file = files[key]
+        share = room // (len(files) - done)
+        texts[key], reason = excerpt(file.text, query, prompt, share - _size(file, " "))
+        if (size := _size(file, texts[key])) > share:  # escaping made it longer
+            texts[key], reason = excerpt(file.text, query, prompt, (share - _size(file, " ")) * share // size // 2)
+        room -= _size(file, texts[key])
+        selection.choices.append(Choice(key, file.name, bool(texts[key]), reason))
+    selection.files = [block.file_part(file.name, texts[key]) for key, file in files.items() if texts[key]]
+
+
+def _size(file: File, text: str) -> int:
+    return tokens.count(block.file_part(file.name, text)) + 1 if text else 0
+
+
+def _offer(match: Match) -> Offer:
+    words = ", ".join(sorted(term for term in match.terms if not term.startswith((HINT, IDENTIFIER))))
+    reasons = [f"shares {words}" if words else "shares no whole word"]
+    if match.closeness is not None:
+        reasons.append(f"closeness {match.closeness:.2f}")
+    return Offer(match.note, ("" if match.relevant else "too weak: ") + "; ".join(reasons), match.relevant)

@@ -1,0 +1,49 @@
+"""Look-ups in the two indexes of notes.
+
+The term index is a plain table rather than FTS5 or tsvector: both databases then rank alike,
+and how rare a word is depends on the reader's own notes, never on another tenant's.
+"""
+
+from collections.abc import Collection, Mapping, Sequence
+
+from sqlalchemy import case, func, select
+
+from ctxfold.store.notes import Notes, Shelf
+from ctxfold.store.notes_tables import notes, postings, vectors
+
+
+def frequencies(store: Notes, terms: Collection[str]) -> dict[str, int]:
+    """How many notes hold each term; a term that none holds is left out."""
+    c = postings.c
+    query = select(c.term, func.count()).where(c.shelf.in_(_numbers(store)), c.term.in_(terms)).group_by(c.term)
+    return {term: count for term, count in store.connection.execute(query)}
+
+
+def heaviest(store: Notes, weights: Mapping[str, int], limit: int) -> list[int]:
+    """The notes whose terms weigh the most; among equals, the newest."""
+    if not weights:
+        return []
+    c = postings.c
+    query = select(c.note).where(c.shelf.in_(_numbers(store)), c.term.in_(weights)).group_by(c.note)
+    total = func.sum(case(dict(weights), value=c.term))
+    return list(store.connection.scalars(query.order_by(total.desc(), c.note.desc()).limit(limit)))
+
+
+def note_numbers(store: Notes, shelf: Shelf) -> set[int]:
+    return set(store.connection.scalars(select(notes.c.number).where(notes.c.shelf == shelf.number)))
+
+
+def read_vectors(store: Notes, model: str, numbers: Sequence[int]) -> dict[int, bytes]:
+    query = select(vectors.c.note, vectors.c.vector).where(vectors.c.model == model, vectors.c.note.in_(numbers))
+    return {number: vector for number, vector in store.connection.execute(query)}
+
+
+def write_vectors(store: Notes, model: str, made: Mapping[int, bytes]) -> None:
+    """A note that was forgotten while its vector was being made gets none."""
+    entries = store.with_numbers(made.keys())
+    if rows := [{"note": entry.number, "model": model, "vector": made[entry.number]} for entry in entries]:
+        store.connection.execute(store.database.insert_new(vectors), rows)
+
+
+def _numbers(store: Notes) -> list[int]:
+    return [shelf.number for shelf in store.shelves]
