@@ -1,11 +1,12 @@
 """Choose the filters for an output, and hold them to the rules that all of them share."""
 
 import logging
+import math
 import re
 from collections.abc import Callable, Sequence
 
-from ctxfold.filters import filetext, overflow, terminal
-from ctxfold.filters.data import csv_data, html_page, json_data, xml_data
+from ctxfold.filters import binary, filetext, overflow, terminal
+from ctxfold.filters.data import csv_data, go_events, html_page, json_data, xml_data
 from ctxfold.filters.envelope import SURROGATE, unwrap
 from ctxfold.filters.intent import Intent, intent_of
 from ctxfold.filters.lines import diagnostics, diffs, git, installs, listings, logs, repeats, search, tables, testruns
@@ -19,10 +20,10 @@ PARSE_LIMIT = 2_000_000
 """Past this many characters an output is not taken apart: it gets its head, tail and error lines."""
 
 _WINDOW = 200  # lines; `tail -n 5000` is no longer a choice of what to see
-_NARROW_WINDOW = 40
-_WORTH_A_REFERENCE = 200  # characters; the caller adds a line to whatever is lossy
+_SHORT_TAIL = 40
+_WORTH_A_REFERENCE = 150  # characters; the caller adds a line to whatever is lossy
 _WORTH_A_CHANGE = 40
-_UNPRINTABLE = re.compile(r"[\x00-\x06\x0e-\x1a\x1c-\x1f\ufffd\udc80-\udcff]")
+_HTTP_HEADERS = re.compile(r"(?:HTTP/[\d.]+ \d{3}.*\n(?:[\w-]+:.*\n)*+\r?\n)+")
 
 Family = tuple[str, Callable[[Page], bool]]
 
@@ -67,23 +68,29 @@ def dispatch(text: str, command: str | None, *, lossless: bool, filters: Sequenc
 
 def _built_in(body: str, intent: Intent, *, lossless: bool, first_line: int | None) -> Filtered:
     unchanged = Filtered(body, VERBATIM)
-    lines = body.count("\n")
-    narrowed = (intent.windowed or intent.selected) and lines <= _WINDOW and len(body) <= overflow.CAP
+    if not lossless and binary.is_binary(body):
+        return Filtered(binary.without_bytes(body, PARSE_LIMIT), "binary", lossy=True)
+    lines = body.count("\n") if len(body) <= overflow.CAP else math.inf
+    narrowed = (intent.windowed or intent.tailed) and lines <= _WINDOW
+    narrowed |= intent.selected and len(body) <= overflow.CAP
     if intent.file_text and (narrowed or not intent.file_kind):
         return unchanged
-    if not lossless and len(_UNPRINTABLE.findall(body, 0, 2000)) > min(len(body), 2000) // 5:
-        return Filtered(f"[binary output cut: {len(body)} characters]", "binary", lossy=True)
     if len(body) > PARSE_LIMIT:
         if lossless or filetext.has_gutter(body):
             return Filtered(body)
         return Filtered(overflow.skim(body, first_line), "overflow", lossy=True)
 
-    page = Page(terminal.strip_escapes(body), intent, lossless=lossless or narrowed, first_line=first_line)
-    if document := _document(page):
-        return document
+    plain = terminal.strip_escapes(body)
+    if (printed := go_events.printed(plain)) and not (lossless or narrowed):
+        result = _built_in(printed, Intent(shell=True), lossless=False, first_line=None)
+        return Filtered(f"[the output in Go's test events]\n{result.text}", "tests", lossy=True)
+    headers = found[0] if (found := _HTTP_HEADERS.match(plain)) else ""
+    page = Page(plain, intent, lossless=lossless or narrowed, first_line=first_line)
+    if document := _document(page.without(headers)):
+        return Filtered(headers + document.text, document.filter, document.lossy)
     if (intent.file_kind == "data" and not logs.is_log(page.shown())) or _is_file_text(page):
         return unchanged
-    only_layout = narrowed and (intent.selected or lines <= _NARROW_WINDOW)
+    only_layout = narrowed and (intent.selected or intent.windowed or lines <= _SHORT_TAIL)
     for name, family in _LAYOUTS if only_layout else _LAYOUTS + _CUTS:
         if family(page):
             page.families.append(name)
@@ -99,10 +106,10 @@ def _built_in(body: str, intent: Intent, *, lossless: bool, first_line: int | No
 def _document(page: Page) -> Filtered | None:
     for compact in (json_data.compact, html_page.to_text, xml_data.compact, csv_data.compact):
         if result := compact(page):
-            if page.intent.file_kind == "data" and not result.lossy:  # small enough to be edited by hand
+            if page.intent.file_kind == "data" and not result.lossy:  # a file is exact unless it must be sampled
                 return Filtered(page.text, VERBATIM)
-            if len(result.text) <= overflow.CAP or page.lossless:
-                return result
+            if len(result.text) <= overflow.CAP or page.lossless or result.filter in {VERBATIM, "json"}:
+                return result  # JSON with a gap would no longer parse
             rest = Page(result.text, page.intent, lossless=False, first_line=None)
             overflow.trim(rest, overflow.CAP)
             return Filtered(rest.render(), result.filter, lossy=True)

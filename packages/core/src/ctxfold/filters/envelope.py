@@ -16,7 +16,7 @@ _CODEX_HEADER = re.compile(
     r"Output:\n(?:Total output lines: \d+\n\n)?"
 )
 _RETURNCODE_HEADER = re.compile(r"<returncode>-?\d+</returncode>\s*<output>\n?")
-_EXIT_HEADER = re.compile(r"(?:Error: )?Exit code:? -?\d+\n")
+_EXIT_HEADER = re.compile(r"(?:Error: )?Exit code:? -?\d+\n|OBSERVATION:\n")
 _TRAILER = re.compile(
     r"\n(?:\[(?:The command completed with exit code|Command finished with exit code|Current working directory:) "
     r"|Command exited with code -?\d+\s*\Z|<(?:bash_metadata|shell_metadata|system-reminder)>\n|\(Open file: )"
@@ -25,6 +25,9 @@ _EXIT_CODE = re.compile(r"(?:^(?:Error: )?Exit code:? |(?:exited with|with exit)
 _MCP_REPR = re.compile(r"meta=None content=\[TextContent\(type='text', text=")
 _MCP_REPR_END = re.compile(r", annotations=None(?:, meta=None)?\)\](?: structuredContent=None)? isError=(True|False)\Z")
 _JSON_OPENING = re.compile(r'\s*(?:\[\s*)?\{\s*"(?:output|metadata|_meta|content|isError|type|text)"')
+_CUT_BLOCK = re.compile(r'\{\s*(?:"_meta": null,\s*)?"content": \[\s*\{\s*"type": "text",\s*"text": "')
+_HALF_AN_ESCAPE = re.compile(r"(?<!\\)((?:\\\\)*+)\\(?:[xuU][0-9a-f]{0,7})?\Z")
+_CUT_OFF = "\n[the tool's result breaks off here]"
 _ERROR_FLAG = "isError: true\n"
 _MAX_NESTING = 3
 
@@ -51,12 +54,12 @@ def unwrap(text: str) -> Envelope:
     if envelope is None:
         return _split_plain(text)
     for _ in range(_MAX_NESTING):  # MCP gateways wrap the result of the server behind them
-        inner = _unescape(envelope.body)
+        inner = _unescape(_closed(envelope.body) if envelope.after else envelope.body)
         if inner is None:
             break
         before = envelope.before if inner.before == envelope.before else envelope.before + inner.before
         exit_code = envelope.exit_code if inner.exit_code is None else inner.exit_code
-        envelope = Envelope(inner.body, exit_code, before, escaped=True)
+        envelope = Envelope(inner.body, exit_code, before, envelope.after, escaped=True)
     return Envelope(text) if SURROGATE.search(envelope.body) else envelope
 
 
@@ -110,15 +113,24 @@ def _from_blocks(blocks: list[Any], *, failed: bool) -> Envelope | None:
 
 
 def _from_mcp_repr(text: str, start: int) -> Envelope | None:
-    """Read `str()` of the MCP SDK's result with one text block."""
+    """Read `str()` of the MCP SDK's result with one text block, which a harness may have cut short."""
     ending = _MCP_REPR_END.search(text, max(start, len(text) - _EDGE))
-    if ending is None:
-        return None
-    literal = text[start : ending.start()]
+    literal = text[start : ending.start()] if ending else _whole_escapes(text[start:]) + text[start : start + 1]
     if not re.fullmatch(r"""(['"])(?:(?!\1)[^\\]|\\[\\'"nrtxuU])*+\1""", literal):
         return None
     try:
         body = literal[1:-1].encode("latin-1", "backslashreplace").decode("unicode_escape")
     except UnicodeDecodeError:
         return None
+    if ending is None:
+        return Envelope(body, after=_CUT_OFF, escaped=True)
     return Envelope(body, before=_ERROR_FLAG * (ending[1] == "True"), escaped=True)
+
+
+def _closed(text: str) -> str:
+    """An MCP result that breaks off inside its last text block, with the brackets that it lacks."""
+    return _whole_escapes(text) + '"}]}' if _CUT_BLOCK.match(text) else text
+
+
+def _whole_escapes(text: str) -> str:
+    return text[:-_EDGE] + _HALF_AN_ESCAPE.sub(r"\1", text[-_EDGE:])

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from ctxfold.filters.command import Pipeline, Step, files_read, pipelines, prints_file_text
 
 SEARCHERS = frozenset({"grep", "egrep", "fgrep", "rg", "ag", "ack", "git grep"})
-_WINDOWS = frozenset({"head", "tail", "sed"})
+_WINDOWS = frozenset({"head", "sed"})
+_ONE_TEST = re.compile(r"\S+\.py::|-run\b|--testNamePattern")
 _CONTEXT_OPTION = re.compile(r"-[a-zA-Z]*[ABC]\d*$|-\d+$|--(?:after-|before-)?context|--passthru")
 _LOG_FILE = re.compile(r"\.(?:log|out|err)(?:\.\d+)?(?:\.gz)?$|(?:^|/)logs?/[^.]+$", re.I)
 _DATA_FILE = re.compile(r"\.(?:jsonl|ndjson|csv|tsv|json|xml)$", re.I)
@@ -24,9 +25,11 @@ class Intent:
     file_kind: str | None = None
     """Either "log" or "data", if the output is nothing but a file that programs write and nobody edits."""
     windowed: bool = False
-    """The caller chose how many lines to see, as with `head`."""
+    """The caller chose a range of lines, as with `head`, or named one test."""
+    tailed: bool = False
+    """The caller asked for the end, which is often only a guard against length."""
     selected: bool = False
-    """The caller chose which lines to see, as with `| grep`."""
+    """The caller chose the lines of every pipeline by a pattern."""
 
     def runs(self, *programs: str) -> bool:
         return not self.programs.isdisjoint(programs)
@@ -46,14 +49,17 @@ def intent_of(command: str | None) -> Intent:
     for pipeline in found:
         if any(step.program in {"xargs", "find"} and SEARCHERS & set(step.arguments) for step in pipeline.steps):
             programs.add("grep")
+    steps = [step for pipeline in found for step in pipeline.steps]
+    printing = [pipeline for pipeline in found if pipeline.steps[0].program not in {"echo", "printf"}]
     return Intent(
         shell=True,
         programs=frozenset(programs),
         arguments=frozenset(word.rpartition("/")[2] for pipeline in found for word in pipeline.steps[0].arguments),
         file_text=any(prints_file_text(pipeline) or _shows_code(pipeline) for pipeline in found),
         file_kind=_file_kind(command, found),
-        windowed=any(step.program in _WINDOWS for pipeline in found for step in pipeline.steps),
-        selected=any(step.program in SEARCHERS for pipeline in found for step in pipeline.steps[1:]),
+        windowed=any(step.program in _WINDOWS or any(map(_ONE_TEST.match, step.arguments)) for step in steps),
+        tailed=any(step.program == "tail" for step in steps),
+        selected=bool(printing) and all(any(map(_selects, pipeline.steps)) for pipeline in printing),
     )
 
 
@@ -61,6 +67,12 @@ def _names(step: Step) -> set[str]:
     words = step.arguments[2:] if step.arguments[:1] in {("-C",), ("-c",)} else step.arguments
     verb = next((word for word in words if not word.startswith("-")), "")
     return {step.program, f"{step.program} {verb}"}
+
+
+def _selects(step: Step) -> bool:
+    """`grep -v` only takes noise out."""
+    inverted = any(re.fullmatch(r"-[a-zA-Z]*v[a-zA-Z]*|--invert-match", word) for word in step.arguments)
+    return bool(_names(step) & SEARCHERS) and not inverted
 
 
 def _shows_code(pipeline: Pipeline) -> bool:

@@ -17,6 +17,8 @@ class Line:
     """What the line is, in the marker's words, if it is left out."""
     exact: bool = False
     """Code, or a filter's finished work: later filters leave it alone."""
+    quoted: bool = False
+    """What a test printed or failed with, however much it looks like a tool's routine."""
 
     @property
     def indent(self) -> int:
@@ -38,6 +40,11 @@ class Page:
         self.families: list[str] = []
         self._numbered = first_line is not None
         self.lines = [Line(*pair) for pair in enumerate(text.removesuffix("\n").split("\n"), first_line or 1)]
+
+    def without(self, opening: str) -> "Page":
+        if not opening:
+            return self
+        return Page(self.text.removeprefix(opening), self.intent, lossless=self.lossless, first_line=None)
 
     def shown(self) -> list[Line]:
         return [line for line in self.lines if line.cut is None]

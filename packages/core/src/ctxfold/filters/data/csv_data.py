@@ -18,13 +18,15 @@ def compact(page: Page) -> Filtered | None:
     (header, heading), *rows = table
     if any(cell[:1].isdigit() or len(cell) > _LONGEST_HEADING for cell in header) or len(set(header)) < len(header):
         return None
-    if is_log(page.lines) and not all(cell.replace(" ", "_").isidentifier() for cell in header):
+    if page.lines[0].indent or (
+        is_log(page.lines) and not all(cell.replace(" ", "_").isidentifier() for cell in header)
+    ):
         return None
     if not needs_sampling(page, len(rows), len(page.text)):
         return Filtered(page.text, "csv")
     chosen = sample([{name: cell for name, cell in zip(header, cells, strict=True) if cell} for cells, _ in rows])
     counts = [
-        f"[{name} in all: {', '.join(f'{value} {count}' for value, count in values.items())}]"
+        f"[{name}, counted over all records: {', '.join(f'{value} ({count})' for value, count in values.items())}]"
         for name, values in chosen.counts.items()
     ]
     shown = [f"[{chosen.note}]", heading, *(rows[index][1] for index in chosen.indexes), *counts]

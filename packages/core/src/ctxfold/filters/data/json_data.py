@@ -2,6 +2,8 @@
 
 import json
 from collections.abc import Iterator
+from contextlib import suppress
+from itertools import islice
 from typing import Any
 
 from ctxfold.filters.data.records import needs_sampling, sample
@@ -11,8 +13,11 @@ from ctxfold.filters.page import LONG_LINE, Page
 from ctxfold.filters.result import VERBATIM, Filtered
 
 _CONFIG_KEYS = frozenset({"$schema", "compilerOptions", "devDependencies", "scripts"})
-_MIN_ROWS = 4
+_PLACE_KEYS = frozenset({"file", "filename", "filePath", "path", "line", "location", "range"})
+_MIN_ROWS = 3
 _EMBEDDED = 200  # characters
+_TABLE_OVERHEAD = 40  # characters
+_MANY_KEYS = 200
 
 
 class _Number(str):
@@ -27,16 +32,14 @@ def compact(page: Page) -> Filtered | None:
         if len(documents) > 1 and is_log(page.lines):
             return None
         value = documents[0] if len(documents) == 1 else documents
-        if isinstance(value, dict) and _CONFIG_KEYS & value.keys() and not page.intent.shell:
+        is_file = page.intent.file_kind and len(page.text) <= CAP  # an object in a file is there to be edited
+        if isinstance(value, dict) and (is_file or (_CONFIG_KEYS & value.keys() and not page.intent.shell)):
             return Filtered(page.text, VERBATIM)
         writer = _Writer(page)
-        if len(documents) > 1 and len(documents) < _MIN_ROWS:
-            text = "\n".join(map(writer.write, documents))
-        else:
-            text = writer.write(value)
+        text = writer.write_all(documents)
         if len(text) > CAP and not page.lossless:
             writer = _Writer(page, longest_string=LONG_LINE)
-            text = writer.write(value)
+            text = writer.write_all(documents)
     except (ValueError, RecursionError):
         return None
     return Filtered(text + "\n" * page.text.endswith("\n"), "json", writer.lossy)
@@ -70,6 +73,12 @@ class _Writer:
         self._longest_string = longest_string
         self.lossy = False
 
+    def write_all(self, documents: list[Any]) -> str:
+        """JSON Lines stay one value to a line, unless they make a table or a sample."""
+        if len(documents) > 1 and (table := self._list(documents)).startswith("{"):
+            return table
+        return "\n".join(map(self.write, documents))
+
     def write(self, value: Any) -> str:
         if isinstance(value, _Number):
             return value
@@ -79,26 +88,31 @@ class _Writer:
             return self._list(value)
         if not isinstance(value, dict):
             return _quote(value)
-        if len(value) >= _MIN_ROWS and _share_keys(list(value.values())) and "(key)" not in next(iter(value.values())):
+        if len(value) >= _MIN_ROWS and _are_records(list(value.values()), "(key)"):
             return self._list([{"(key)": key, **record} for key, record in value.items()])
+        if self._longest_string and len(value) > _MANY_KEYS:
+            self.lossy = True
+            value = {**dict(islice(value.items(), _MANY_KEYS)), "(more keys cut)": _Number(len(value) - _MANY_KEYS)}
         return "{" + ",".join(f"{_quote(key)}:{self.write(member)}" for key, member in value.items()) + "}"
 
     def _string(self, text: str) -> str:
         """A document that was put in a string is written as itself, without the escapes."""
         if len(text) > _EMBEDDED and text.startswith(('{"', '[{"')):
-            try:
-                return self.write(_DECODER.decode(text))
-            except ValueError:
-                pass
+            with suppress(ValueError):
+                return f'{{"(JSON in a string)":{self.write(_DECODER.decode(text))}}}'
         shown = clip(text, self._longest_string) if self._longest_string else text
         self.lossy |= shown != text
         return _quote(shown)
 
     def _list(self, items: list[Any]) -> str:
+        if len(items) >= _MIN_ROWS and all(isinstance(item, list) and item for item in items):
+            numbered = [(number, record) for number, inner in enumerate(items) for record in inner]
+            if _are_records([record for _, record in numbered], "(list)") and len(numbered) <= _MANY_KEYS:
+                return self._whole([{"(list)": _Number(at), **record} for at, record in numbered], sampled=False)
         if needs_sampling(self._page, len(items), CAP + 1):  # only then is the size worth measuring
             records = [dict(_leaves(item)) for item in items]
             size = sum(len(value) + 3 for record in records for value in record.values())
-            if needs_sampling(self._page, len(items), size):
+            if needs_sampling(self._page, len(items), size) and (size > CAP or not _are_findings(items)):
                 chosen = sample(records)
                 self.lossy = True
                 shown = self._whole([items[index] for index in chosen.indexes], sampled=True)
@@ -111,7 +125,8 @@ class _Writer:
             columns = _columns(items)
             shared = {path[0] for path in columns}
             extras = [{key: value for key, value in item.items() if key not in shared} for item in items]
-            if columns and len(columns) * len(items) >= sum(map(len, extras)):
+            saved = sum(len(path[-1]) + 3 for path in columns) * (len(items) - 1)
+            if saved > _TABLE_OVERHEAD and len(columns) * len(items) >= sum(map(len, extras)):
                 return self._table(columns, extras, sampled=sampled)
         return "[" + ",".join(map(self.write, items)) + "]"
 
@@ -129,6 +144,17 @@ class _Writer:
         shared = ",".join(f"{_quote(name)}:{value}" for name, value in same.items())
         opening = f'"in_every_row":{{{shared}}},' if same else ""
         return f'{{{opening}"columns":[{heading}],"rows":[\n' + ",\n".join(rows) + "]}"
+
+
+def _are_findings(items: list[Any]) -> bool:
+    """A linter's report, of which every record is an error."""
+    first = items[0]
+    return isinstance(first, dict) and bool(first.keys() & {"message", "messages"} and first.keys() & _PLACE_KEYS)
+
+
+def _are_records(values: list[Any], new_key: str) -> bool:
+    """Whether objects have enough in common to pay for a table with one more column."""
+    return _share_keys(values) and new_key not in values[0] and sum(len(key) + 3 for key in values[0]) > _TABLE_OVERHEAD
 
 
 def _share_keys(values: list[Any]) -> bool:

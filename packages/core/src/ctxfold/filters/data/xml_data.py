@@ -7,6 +7,7 @@ from itertools import groupby
 from xml.parsers import expat
 
 from ctxfold.filters.data.records import needs_sampling, sample
+from ctxfold.filters.overflow import CAP
 from ctxfold.filters.page import Page
 from ctxfold.filters.result import VERBATIM, Filtered
 
@@ -32,11 +33,13 @@ def compact(page: Page) -> Filtered | None:
     text = page.text.lstrip()
     if not text.startswith("<") or "<!ENTITY" in text:
         return None
-    data = text.encode("utf-8", "replace")
+    data = text.encode("utf-8", "surrogatepass")  # the parser rejects what was not UTF-8
     root = _parse(data)
     if root is None:
         return None
     is_report = root.name in {"testsuites", "testsuite"}
+    if not is_report and page.intent.file_kind and len(text) <= CAP:  # a pom.xml or strings.xml is there to be edited
+        return Filtered(page.text, VERBATIM)
     edits = sorted(_without_passes(root) if is_report else _sampled(root, page))
     if not edits and not page.intent.shell:  # without a command, it may well be a file
         return Filtered(page.text, VERBATIM)

@@ -2,10 +2,10 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
-from itertools import pairwise
+from dataclasses import dataclass, field
 
-from ctxfold.filters.page import Line, Page, merge, replace
+from ctxfold.filters.lines.listings import shared_folder
+from ctxfold.filters.page import Line, Page, replace
 
 _PATH = r"(?:[A-Za-z]:)?[^\s:(]{1,400}\.\w{1,10}"
 _ONE_LINE = (
@@ -19,17 +19,27 @@ _ONE_LINE = (
 _ARROW = re.compile(rf" *--> (?P<path>{_PATH}):(?P<place>\d+:\d+)")  # rustc, ruff
 _UNDER_HEADING = re.compile(r" +(?P<place>\d+:\d+) +(?P<message>(?:error|warning|[✖⚠])  .*)")  # eslint, stylelint
 _SHELLCHECK = re.compile(r"In (?P<path>\S+) line (?P<place>\d+):")
-_EXCERPT = re.compile(r" *\d* *(?:\||[+~-] |[+~-]$)|\.\.\.| += |(?:help|note): | *(?:-->|:::) ")
-_CARETS = re.compile(r"[ \t]*[~^][~^ ]*")
-_LABEL = re.compile(r" *\|[ |_/]*[-^~]+ +(\w.*)| *(?:= )?((?:help|note): .*)")
+_EXCERPT = re.compile(r" *+\d*+ *+(?:\||[+~-] |[+~-]$)|\.\.\.| ++= |(?:help|note): | *+(?:-->|:::) | {6,}+[a-z]")
+_CARETS = re.compile(r"[ \t]*+[~^][~^ ]*+")
+_LABEL = re.compile(
+    r" *+\|[ |_/^~-]*+([\w`].*)| *+(?:= )?((?:help|note): .*)| ++((?:symbol|location|required|found|expected)\b.*)"
+)
 _BOILERPLATE = re.compile(r"help: for further information|help: to override|note: `(?:#\[|-[DW] )")
-_CONTEXT = re.compile(r"\S+: (?:In (?:member )?function .*|At top level):$|\*{13} Module ")
+_LEAD = re.compile(  # says where the next entry is: gcc, pylint, pyright, pytest's warnings
+    r"\S+: (?:In (?:member )?function .*|At top level):$|(?:In file included| +) from \S+:\d+[:,]$"
+    r"|\*{13} Module |\S+\.py(?:::\S.*|:\d+|: \d+ warnings?)?$"
+)
+_ASIDE = re.compile(r"g?make(?:\[\d+\])?: \*\*\* |\d+ (?:warning|error)s?(?: and \d+ errors?)? generated\.$")
+_CLOSING = re.compile(
+    r"Found \d|✖ |\d+ (?:error|warning|problem|issue|file)|-{10}|-- Docs|# \S+$|g?make\b|For more |Some errors "
+    r"|error: (?:could not compile|aborting)|warning: .* generated \d"
+)
 _IS_ERROR = re.compile(r"(?:fatal )?error\b|invalid-syntax")
 _WHOLE_ERRORS = 8
 _MIN_ENTRIES = 4
 
 
-@dataclass
+@dataclass(eq=False)
 class _Entry:
     path: str
     place: str
@@ -37,62 +47,98 @@ class _Entry:
     lines: list[Line]
     excerpt: list[Line]
     """The quoted source under the message, with its carets and hints."""
+    lead: list[Line] = field(default_factory=list)
+    """The lines above that name its function or test. Later entries in the same function share them."""
+    complete: bool = True
+    """False if the line after it is not understood, and so may be part of it."""
 
 
 def group(page: Page) -> bool:
-    lines = page.unclaimed()
-    entries, headings = _parse(lines)
-    if not entries:
-        return False
+    blocks = _parse(page.unclaimed())
+    entries = [entry for block in blocks for entry in block]
     whole = [entry for entry in entries if entry.excerpt and _IS_ERROR.match(entry.message)][:_WHOLE_ERRORS]
-    kept = {id(entry) for entry in whole}
-    grouped = [entry for entry in entries if id(entry) not in kept and not (entry.excerpt and page.lossless)]
-    if "tests" in page.families:  # there, a place and a message belong to the failure above them
-        grouped = [entry for entry in grouped if re.match(r"\w*[Ww]arning", entry.message)]
-    if len(grouped) < _MIN_ENTRIES:
-        return len(entries) >= _MIN_ENTRIES or bool(whole)
 
-    _add_labels(grouped)
-    text = min(_by_message(grouped), _by_file(grouped), key=len)
-    excerpts = any(entry.excerpt for entry in grouped)
-    if excerpts:
-        text += f"\n[source excerpts cut for these {len(grouped)}]"
-    if replace([line for entry in grouped for line in entry.lines + entry.excerpt], text):
-        page.lossy |= excerpts
-        merge(headings if "tests" not in page.families else ())
-        _squeeze(lines)
-    return True
+    def movable(entry: _Entry) -> bool:
+        # In a test run, a place and a message belong to the failure above them.
+        if "tests" in page.families and (entry.lines[0].quoted or not re.match(r"\w*[Ww]arning", entry.message)):
+            return False
+        in_place = entry in whole or entry.message.startswith("note") or (page.lossless and _has_context(entry))
+        return entry.complete and not in_place
+
+    needed = {line for entry in entries if not movable(entry) for line in entry.lead}
+    for block in blocks:
+        moving = [entry for entry in block if movable(entry)]
+        if len(moving) >= _MIN_ENTRIES:
+            _regroup(page, moving, needed)
+    return len(entries) >= _MIN_ENTRIES or bool(whole)
 
 
-def _parse(lines: list[Line]) -> tuple[list[_Entry], list[Line]]:
-    """The entries, and the lines that only name the file of those below."""
-    entries: list[_Entry] = []
-    headings: list[Line] = []
+def _has_context(entry: _Entry) -> bool:
+    return bool(entry.excerpt) or any(not line.text.startswith("*") and line.text != entry.path for line in entry.lead)
+
+
+def _regroup(page: Page, entries: list[_Entry], needed: set[Line]) -> None:
+    _add_labels(entries)
+    folder = shared_folder([entry.path for entry in entries], keep_last=True)
+    lossy = any(map(_has_context, entries))
+    parts = [f"[these {len(entries)} are under {folder}]"] if folder else []
+    parts.append(min(_by_message(entries, folder), _by_file(entries, folder), key=len))
+    parts += [f"[excerpts and context cut for these {len(entries)}]"] * lossy
+    lines = dict.fromkeys(line for entry in entries for line in entry.lead + entry.lines + entry.excerpt)
+    ordered = sorted((line for line in lines if line not in needed), key=lambda line: line.number)
+    if replace(ordered, "\n".join(parts)):
+        page.lossy |= lossy
+
+
+def _parse(lines: list[Line]) -> list[list[_Entry]]:
+    """The entries, in blocks. None moves past a line that is not understood, such as a change of folder."""
+    blocks: list[list[_Entry]] = [[]]
+    lead: list[Line] = []
     at = 0
     while at < len(lines):
-        line = lines[at]
+        line, previous = lines[at], blocks[-1][-1] if blocks[-1] else None
         entry = _with_arrow(lines, at) or _on_one_line(lines, at) or _from_shellcheck(lines, at)
-        if not entry and (row := _UNDER_HEADING.fullmatch(line.text)) and at:
-            above = lines[at - 1]
-            continues = bool(entries) and entries[-1].lines[-1] is above
-            if continues or re.fullmatch(r"\S.*\.\w+", above.text):
-                headings += [] if continues else [above]
-                message = re.sub(r" {2,}", " ", row["message"])
-                entry = _Entry(entries[-1].path if continues else above.text, row["place"], message, [line], [])
+        entry = entry or _under_heading(lines, at, previous)
         if entry is None:
             at += 1
+            if _LEAD.match(line.text) or (at < len(lines) and _under_heading(lines, at, None)):
+                lead.append(line)
+            elif line.blank:
+                if previous and not lead and lines[at - 2] is (previous.excerpt or previous.lines)[-1]:
+                    (previous.excerpt or previous.lines).append(line)
+            elif not _ASIDE.match(line.text):
+                if previous:
+                    previous.complete = bool(_CLOSING.match(line.text) or _UNDER_HEADING.match(previous.lines[0].text))
+                    blocks.append([])
+                lead = []
             continue
         at += len(entry.lines) + len(entry.excerpt)
-        if entry.message.startswith("note") and entries and entries[-1].lines[0].number < line.number:
-            previous = entries[-1]
-            if (previous.excerpt or previous.lines)[-1].number == line.number - 1:
-                _attach_note(previous, entry)
-                continue
-        above_at = at - len(entry.lines) - len(entry.excerpt) - 1
-        if above_at >= 0 and _CONTEXT.match(lines[above_at].text):
-            entry.lines.insert(0, lines[above_at])
-        entries.append(entry)
-    return entries, headings
+        if entry.message.startswith("note") and previous and _continues(previous, (lead or entry.lines)[0]):
+            entry.lines[:0] = lead
+            _attach_note(previous, entry)
+        else:
+            entry.lead = lead or (previous.lead if previous and previous.path == entry.path else [])
+            blocks[-1].append(entry)
+        lead = []
+    return blocks
+
+
+def _continues(entry: _Entry, line: Line) -> bool:
+    return (entry.excerpt or entry.lines)[-1].number == line.number - 1
+
+
+def _under_heading(lines: list[Line], at: int, previous: _Entry | None) -> _Entry | None:
+    row = _UNDER_HEADING.fullmatch(lines[at].text)
+    if not row or not at:
+        return None
+    above = lines[at - 1]
+    if previous and previous.lines[-1] is above:
+        path = previous.path
+    elif re.fullmatch(r"\S.*\.\w+", above.text):
+        path = above.text
+    else:
+        return None
+    return _Entry(path, row["place"], re.sub(r" {2,}", " ", row["message"]), [lines[at]], [])
 
 
 def _attach_note(entry: _Entry, note: _Entry) -> None:
@@ -128,7 +174,9 @@ def _on_one_line(lines: list[Line], at: int) -> _Entry | None:
     below = lines[at + 1 : at + 3]
     if len(below) == 2 and _CARETS.fullmatch(below[1].text):  # javac, flake8, rubocop
         entry.excerpt = below + _following(lines, at + 2, re.compile(r" +\w[\w ]*: ").match)
-    elif below and re.match(r" *\d* +\|", below[0].text):
+    elif len(below) == 2 and below[0].blank and _is_underlined(lines[at + 2 : at + 4]):  # tsc --pretty
+        entry.excerpt = lines[at + 1 : at + 4]
+    elif below and re.match(r" *+\d*+ *+\|", below[0].text):
         entry.excerpt = _following(lines, at, _EXCERPT.match)
     else:
         deeper = " " * (line.indent + 1), "\t"
@@ -136,6 +184,10 @@ def _on_one_line(lines: list[Line], at: int) -> _Entry | None:
         entry.lines += more
         entry.message += "".join(f"\n  {other.text}" for other in more)
     return entry
+
+
+def _is_underlined(pair: list[Line]) -> bool:
+    return len(pair) == 2 and pair[0].text[:1].isdigit() and _CARETS.fullmatch(pair[1].text) is not None
 
 
 def _starts_entry(text: str) -> bool:
@@ -155,43 +207,41 @@ def _from_shellcheck(lines: list[Line], at: int) -> _Entry | None:
 
 
 def _add_labels(entries: list[_Entry]) -> None:
-    """An excerpt's words stay: for an error all of them, for a warning those of the first with its message."""
-    explained: dict[str, str] = {}
+    """An excerpt's words stay: for an error all of them, for a warning one hint for each message."""
+    warnings: dict[str, list[tuple[_Entry, str, str]]] = {}
     for entry in entries:
-        labels = [label[1] or label[2] for line in entry.excerpt if (label := _LABEL.fullmatch(line.text))]
-        labels += [
-            line.text.strip() for line in entry.excerpt if re.match(r" +(?:symbol|location|required|found):", line.text)
-        ]
+        found = (_LABEL.fullmatch(line.text) for line in entry.excerpt)
+        labels = [label[1] or label[2] or label[3] for label in found if label]
         words = [label for label in dict.fromkeys(labels) if not _BOILERPLATE.match(label)]
         rules = [name[1] for label in labels if (name := re.search(r"(?:\.html#|`#\[\w+\((?:clippy::)?)(\w+)", label))]
         rule = f" [{rules[0]}]" if rules else ""
         if _IS_ERROR.match(entry.message):
-            entry.message += rule + "".join(f"\n    {label}" for label in words)
+            entry.message += rule + "".join(f"\n    {label}" for label in words if label not in entry.message)
         else:
-            hint = f" ({words[0]})" if words else ""
-            entry.message = explained.setdefault(entry.message, entry.message + rule + hint)
+            warnings.setdefault(entry.message, []).append((entry, rule, words[0] if words else ""))
+    for message, alike in warnings.items():
+        first, rule, hint = alike[0]
+        if hint and any(other != hint for *_, other in alike):
+            hint = f"for {first.path}:{first.place}, {hint}"
+        for entry, *_ in alike:
+            entry.message = message + rule + (f" ({hint})" if hint else "")
 
 
-def _by_message(entries: list[_Entry]) -> str:
+def _by_message(entries: list[_Entry], folder: str) -> str:
     places: dict[str, dict[str, list[str]]] = {}
     for entry in entries:
-        places.setdefault(entry.message, {}).setdefault(entry.path, []).append(entry.place)
+        places.setdefault(entry.message, {}).setdefault(entry.path.removeprefix(folder), []).append(entry.place)
     return "\n".join(
         f"{message}\n  at " + " ".join(f"{path}:{','.join(found)}" for path, found in files.items())
         for message, files in places.items()
     )
 
 
-def _by_file(entries: list[_Entry]) -> str:
+def _by_file(entries: list[_Entry], folder: str) -> str:
     places: dict[str, dict[str, list[str]]] = {}
     for entry in entries:
-        places.setdefault(entry.path, {}).setdefault(entry.message, []).append(entry.place)
+        places.setdefault(entry.path.removeprefix(folder), {}).setdefault(entry.message, []).append(entry.place)
     return "\n".join(
-        path + "".join(f"\n  {','.join(found)} {message}" for message, found in messages.items())
+        path + "".join(f"\n  {','.join(found)} " + text.replace("\n", "\n  ") for text, found in messages.items())
         for path, messages in places.items()
     )
-
-
-def _squeeze(lines: list[Line]) -> None:
-    """Drop the blank lines that stood between the entries."""
-    merge([line for above, line in pairwise(lines) if line.blank and (above.cut or above.exact)])

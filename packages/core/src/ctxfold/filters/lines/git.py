@@ -53,7 +53,7 @@ def _seal_message(lines: list[Line], at: int) -> None:
     while at < len(lines) and (lines[at].blank or lines[at].text.startswith("    ")):
         if lines[at].blank:
             merge([lines[at]])
-        lines[at].text, lines[at].exact = lines[at].text[3:], True
+        lines[at].text, lines[at].exact = lines[at].text[2:], True
         at += 1
 
 

@@ -3,7 +3,7 @@
 import re
 
 from ctxfold.filters.page import Line, Page, cut
-from ctxfold.filters.signals import shape_of
+from ctxfold.filters.signals import TROUBLE_STEMS, shape_of
 
 _STEP = re.compile(
     r"""\ *+(?:Collecting|Downloading|Using\ cached|Requirement\ already\ satisfied:|Obtaining|Attempting\ uninstall:
@@ -11,6 +11,7 @@ _STEP = re.compile(
           |Installing\ collected\ packages:|Downloaded|Fetching)\ \S                      # pip, cargo, bundler
       | \ ++(?:Preparing\ (?:editable\ )?metadata|Installing\ (?:build|backend)\ dependencies|Building\ (?:wheel|editable)
           |Getting\ requirements\ to\ build|Checking\ if\ build\ backend).*(?:done'?|started)$
+      | Processing\ \S+\.(?:whl|tar\.gz)\b
       | \ *+[━╸╺█]{5,}.*\d
       | npm\ (?:http\ (?:fetch\ \w+\ [23]\d\d|cache)|timing|sill|verb(?:ose)?\ (?!stack))
       | (?:Get|Hit):\d+\  | \(Reading\ database | Selecting\ previously\ unselected | Preparing\ to\ unpack
@@ -18,7 +19,7 @@ _STEP = re.compile(
       | \ ++(?:Compiling|Checking|Fresh|Adding)\ \S+\ v\d | go:\ (?:downloading|finding|extracting)\ 
       | (?:\[INFO\]\ )?Download(?:ing|ed)\ from\ \S+:\  | Progress\ \(\d+\):\  | Progress:\ resolved\ \d
       | >\ Task\ :\S+(?:\ (?:UP-TO-DATE|NO-SOURCE|FROM-CACHE|SKIPPED))$                   # gradle
-      | \[\ *\d+(?:%|/\d+)\]\ (?:Building|Compiling|Generating)\                          # cmake, ninja
+      | \[\ *\d+(?:%|/\d+)\]\ (?:Building|Compiling|Generating|Built\ target)\           # cmake, ninja
       | --\ (?:Detecting|Check\ for\ working|Looking\ for|Performing\ Test|Installing:|Up-to-date:)\ 
       | checking\ .*\.\.\.\ (?!no$) | make\[\d+\]:\ Nothing\ to\ be\ done
       | \ ++(?:CC|CXX|AR)\ +\S+$
@@ -33,7 +34,10 @@ _STEP = re.compile(
 )
 _LOGGER_PREFIX = re.compile(r"#\d+ \d+\.\d+ ")  # BuildKit
 _COMPILE = re.compile(r"(?:\S*[/-])?(?:cc|gcc|g\+\+|c\+\+|clang(?:\+\+)?)(?:-\d+)? (?:.* )?-c ")
-_COMPLAINT = re.compile(r"(?<![\w./=-])(?:error|failed|fatal|warning)(?![\w./-])", re.I)
+_COMPLAINT = re.compile(  # whole words only: packages have names like thiserror and http-errors
+    rf"(?<![\w./=-])(?:{'|'.join(TROUBLE_STEMS)})(?:or|ed|ure|ing)?(?![\w/-]|\.\w|[<>=!~]=| v\d)|: [45]\d\d\b(?! ?[kM]?B)",
+    re.I,
+)
 _FAILURE = re.compile(r"\s*(?:error|ERROR|fatal|E:|dpkg:|×|Killed|Traceback)")
 _NOTICE = re.compile(r"(?:WARNING:|npm (?:warn|WARN)|W:) ")
 _QUOTED = re.compile(r"'[^']*'")
@@ -43,7 +47,7 @@ _STEPS = "routine steps"
 
 
 def drop_chatter(page: Page) -> bool:
-    lines = page.unclaimed()
+    lines = [line for line in page.unclaimed() if not line.quoted]
     steps = [line for line in lines if _is_step(line.text)]
     compiles = [line for line in lines if _COMPILE.match(line.text)]
     if len(steps) + len(compiles) < _MIN_STEPS:

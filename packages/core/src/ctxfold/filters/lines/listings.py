@@ -1,5 +1,6 @@
 """find, ls and tree: shared folders and columns stated once, every path still derivable."""
 
+import posixpath
 import re
 from collections import Counter
 from itertools import groupby
@@ -7,7 +8,7 @@ from itertools import groupby
 from ctxfold.filters import overflow
 from ctxfold.filters.page import Line, Page, adjacent, replace
 
-_PATH = re.compile(r"[\w.@~/\[(+-][\w.@~/\[\]()+=%$-]*")
+_PATH = re.compile(r"(?=.*[^\W\d])[\w.@~/\[(+-][\w.@~/\[\]()+=%$-]*")
 _BRANCH = re.compile(r"((?:[│|][ \xa0]{1,3}|[ \xa0]{2})*+)(?:[├└]─[─┬]|[|`+\\]--) (.*)")
 _LONG_ROW = re.compile(r"([-dlcbps][-rwxsStT]{9}[.+@]? +\d+ +\S+ +\S+) +([\d.,]+[BKMGT]?) +(\S+ +\d+ +[\d:]{4,5}) (.*)")
 _LISTERS = ("find", "fd", "ls", "rg", "grep", "git ls-files", "git ls-tree", "git diff", "locate")
@@ -17,11 +18,23 @@ _SHARED_FOLDER = 16  # characters
 
 def compact(page: Page) -> bool:
     lines = page.unclaimed()
-    found = [_compact_paths(page, lines), _compact_tree(page.unclaimed()), _compact_long_format(page.unclaimed())]
+    found = [
+        _compact_paths(page, lines),
+        _compact_tree(page.unclaimed()),
+        _compact_long_format(page.unclaimed()),
+    ]
     if any(found) and page.size() > overflow.CAP:
         for line in lines:
             line.exact = False  # a listing, unlike code, may lose its middle
     return any(found)
+
+
+def shared_folder(paths: list[str], *, keep_last: bool = False) -> str:
+    """The folder that all paths are in, if it is long enough to be worth stating once."""
+    folder = posixpath.commonprefix([path.rstrip("/") for path in paths]).rpartition("/")[0]
+    if keep_last:
+        folder = folder.rpartition("/")[0]
+    return f"{folder}/" if len(folder) >= _SHARED_FOLDER and len(set(paths)) >= 3 else ""
 
 
 def _compact_paths(page: Page, lines: list[Line]) -> bool:
@@ -33,7 +46,7 @@ def _compact_paths(page: Page, lines: list[Line]) -> bool:
         if len(run) < _MIN_RUN or not nested or (nested < len(run) * 0.8 and not page.intent.runs(*_LISTERS)):
             continue
         found = True
-        root = _shared_folder([line.text for line in run])
+        root = shared_folder([line.text for line in run])
         for line in run:
             line.text, line.exact = line.text.removeprefix(root), True
         for folder, members in groupby(list(run), key=lambda line: line.text.rstrip("/").rpartition("/")[0]):
@@ -41,15 +54,8 @@ def _compact_paths(page: Page, lines: list[Line]) -> bool:
             if folder and len(group) > 1:
                 replace(group, f"{folder}/: " + " ".join(line.text[len(folder) + 1 :] for line in group))
         if root:
-            run[0].text = f"[under {root}]\n{run[0].text}"
+            run[0].text = f"[these {len(run)} are under {root}]\n{run[0].text}"
     return found
-
-
-def _shared_folder(paths: list[str]) -> str:
-    first, last = min(paths), max(paths)
-    size = next((at for at, pair in enumerate(zip(first, last, strict=False)) if pair[0] != pair[1]), len(first) - 1)
-    folder = first[: first.rfind("/", 0, size) + 1]
-    return folder if len(folder) >= _SHARED_FOLDER else ""
 
 
 def _compact_tree(lines: list[Line]) -> bool:
@@ -64,12 +70,12 @@ def _compact_tree(lines: list[Line]) -> bool:
         levels = {width: level for level, width in enumerate(widths, 1)}
         depths = [levels[len(branches[line][1])] for line in run]
         rows = [
-            (line, depth, depth >= following and "," not in branches[line][2])
+            (line, depth, depth >= following and not re.search(r",|  |#", branches[line][2]))
             for line, depth, following in zip(run, depths, [*depths[1:], 0], strict=True)
         ]
         for (depth, _), members in groupby(rows, key=lambda row: (row[1], row[2] or row[0])):
             group = [line for line, _, _ in members]
-            replace(group, " " * depth + ", ".join(branches[line][2] for line in group))
+            replace(group, "  " * depth + ", ".join(branches[line][2] for line in group))
     return found
 
 

@@ -1,7 +1,8 @@
 """Logs: entries of one shape become the first of them and a count. Every distinct error stays where it is."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
+from statistics import median
 
 from ctxfold.filters import overflow
 from ctxfold.filters.page import Line, Page, cut
@@ -16,12 +17,18 @@ _ENTRY = re.compile(
 _JSON_LEVEL = re.compile(r'"(?:level|severity|lvl|levelname|msg|message)":')
 _HIGH_LEVEL = re.compile(r'"level": ?[456]0\b|^[EWF]\d{4} ')
 _STATUS = re.compile(r'(?:" |status\w{0,5}"?[=:] ?"?|code"?[=: ] ?|-> |HTTP/[\d.]+ )([1-5]\d\d)\b|\s([45]\d\d)\s')
-_VALUE = re.compile(r'(?<==)(?:"[^" ]*"|[^\s"]+)|(?<=")/[^" ]*|(?<= )/\S+|(?<![\w.+-])[\w.+-]++@\S+')
+_FIELD = re.compile(r'(\b\w++=|"\w++": ?)("[^" ]*+"|[^\s",]++)|(?<=[" ])(/)([^" ]*+)|(?<![\w.+-])[\w.+-]++(@)(\S+)')
+_SERIAL = re.compile(r"\b(?:[\da-f-]{6,}+|\d++(?:\.\d++)++|\d++ ?m?s|\d{4,}+)\b")
+_DURATION = re.compile(
+    r'(?<![\d.])(\d++(?:\.\d++)?) ?ms\b|(?:ms|duration|latency|elapsed|took)"?[=:] ?(\d++(?:\.\d++)?)'
+)
 _MIN_SIZE = 4000
 _MIN_SIZE_UNLABELLED = 8000
 _MANY_SHAPES = 40
 _COMMON = 4
-_ERROR_VARIANTS = 10
+_ERROR_VARIANTS = 20
+_FEW_VALUES = 10
+_SLOW = 50  # times the median
 _HEAD, _TAIL = 2, 3
 
 Entry = list[Line]
@@ -45,23 +52,21 @@ def collapse(page: Page) -> bool:
     if not labelled and (size < _MIN_SIZE_UNLABELLED or not page.intent.shell or not _is_monotonous(lines)):
         return False
     entries = _entries(lines) if labelled else [[line] for line in lines]
-    troubled = [entry for entry in entries if _has_trouble(entry)]
-    routine = [entry for entry in entries if not _has_trouble(entry)]
+    troubled: list[Entry] = []
+    routine: list[Entry] = []
+    for entry in entries:
+        (troubled if _has_trouble(entry) else routine).append(entry)
     ends = {entry[0] for entry in entries[:_HEAD] + entries[-_TAIL:]}
 
-    groups = _grouped(routine, coarse=False)
+    groups = _grouped(routine, set())
     if labelled and len(groups) > _MANY_SHAPES:
-        groups = _grouped(routine, coarse=True)
+        groups = _grouped(routine, _ever_changing_fields(routine))
     for group in groups:
         if len(group) >= (_COMMON if labelled else _MANY_SHAPES):
-            _keep([group[0]], group, ends)
-    for group in _grouped(troubled, coarse=False):
-        variants: dict[tuple[str, ...], Entry] = {}
-        for entry in group:
-            variants.setdefault(tuple(without_time(line.text) for line in entry), entry)
-        if labelled or "tests" not in page.families:
-            shown = list(variants.values())
-            _keep(shown if len(shown) <= _ERROR_VARIANTS else shown[:2] + shown[-1:], group, ends)
+            _keep([group[0], *_slowest(group)], group, ends)
+    if labelled or "tests" not in page.families:
+        for group in _grouped(troubled, set()):
+            _keep(_variants(group), group, ends)
     if not page.families and page.size() > overflow.SHELL_CAP:
         overflow.trim(page, overflow.SHELL_CAP)
     return True
@@ -69,7 +74,8 @@ def collapse(page: Page) -> bool:
 
 def _is_listing(page: Page) -> bool:
     """Rows that merely carry a date are data."""
-    return page.intent.runs("git", "ls", "find", "stat", "gh pr", "gh issue", "psql", "sqlite3", "mysql", "aws s3")
+    listers = ("git", "ls", "find", "stat", "tar", "unzip", "jq", "psql", "sqlite3", "mysql", "aws s3", "kubectl get")
+    return page.intent.runs(*listers, "gh pr", "gh issue") or page.intent.names("list")
 
 
 def _is_monotonous(lines: list[Line]) -> bool:
@@ -96,14 +102,46 @@ def _has_trouble(entry: Entry) -> bool:
     return _HIGH_LEVEL.search(entry[0].text) is not None or any(is_trouble(line.text) for line in entry)
 
 
-def _grouped(entries: list[Entry], *, coarse: bool) -> list[list[Entry]]:
-    """Entries by shape. A status code is part of the shape; coarse shapes also ignore paths and values."""
+def _grouped(entries: list[Entry], ignored: set[str]) -> list[list[Entry]]:
+    """Entries by shape, without the values of the ignored fields. A status code is part of the shape."""
+
+    def blanked(field: re.Match[str]) -> str:
+        name = field[1] or field[3] or field[5]
+        return name if name in ignored else field[0]
+
     groups: dict[tuple[object, ...], list[Entry]] = {}
     for entry in entries:
-        texts = (_VALUE.sub("", line.text[:1000]) if coarse else line.text for line in entry)
+        texts = (_FIELD.sub(blanked, line.text) if ignored else line.text for line in entry)
         status = _STATUS.search(entry[0].text, 0, 1000)
         groups.setdefault((status and status.groups(), *map(shape_of, texts)), []).append(entry)
     return list(groups.values())
+
+
+def _ever_changing_fields(entries: list[Entry]) -> set[str]:
+    """Paths, addresses and `key=value` fields that take many values. One with few, such as a state, tells entries apart."""
+    values: defaultdict[str, set[str]] = defaultdict(set)
+    for entry in entries:
+        for field in _FIELD.finditer(entry[0].text):
+            values[field[1] or field[3] or field[5]].add(field[2] or field[4] or field[6])
+    return {name for name, seen in values.items() if len(seen) > _FEW_VALUES}
+
+
+def _variants(errors: list[Entry]) -> list[Entry]:
+    """Errors of one shape: all that differ, or if those are many, all that differ in more than ids and durations."""
+    for serial in (re.compile("(?!)"), _SERIAL):
+        firsts: dict[tuple[str, ...], Entry] = {}
+        for entry in errors:
+            firsts.setdefault(tuple(serial.sub("", without_time(line.text)) for line in entry), entry)
+        if len(firsts) <= _ERROR_VARIANTS:
+            return [*firsts.values(), *errors[-1:] * (serial is _SERIAL)]
+    return errors[:2] + errors[-1:]
+
+
+def _slowest(group: list[Entry]) -> list[Entry]:
+    """The entries that took far longer than their like."""
+    timed = [(float(found[1] or found[2]), entry) for entry in group if (found := _DURATION.search(entry[0].text))]
+    usual = max(median(duration for duration, _ in timed), 1) if timed else 0
+    return [entry for duration, entry in timed if duration > usual * _SLOW][:_FEW_VALUES]
 
 
 def _keep(shown: list[Entry], group: list[Entry], ends: set[Line]) -> None:

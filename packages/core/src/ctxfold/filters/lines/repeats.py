@@ -6,11 +6,14 @@ from ctxfold.filters.page import Line, Page, adjacent, cut, replace
 
 _LONGEST_CYCLE = 40  # lines
 _WORTH_COUNTING = 200  # characters
-_REPRINT = 8  # lines
+_REPRINT = 12  # lines
+_FAILURE_LINE = re.compile(r"E |>|___|\s*+(?:[●✖✕×]|FAIL|not ok|\w*(?:Error|Exception)\b)")
 _LIBRARY_FRAME = re.compile(
     r"\s+at .*(?:node_modules/|node:|\(<anonymous>\)|\(internal/)"
     r"|\s+at (?:java\.base/|(?:java|javax|jdk|sun|kotlin|scala|junit|System|Microsoft|Xunit|NUnit)\."
     r"|org\.(?:junit|apache|springframework|gradle|eclipse|hibernate)\.)"
+    r"|\s+(?:❯ (?:\S+ )?\S*node_modules/|\S[^(]*\(node:[\w/]+:\d+:\d+\)$)"
+    r"|\s+(?:at /rustc/|\d+: <?(?:std|core|alloc|test|__rustc)::)"
     r"|\s+(?:from |# )?/\S*/(?:gems|lib/ruby)/\S+:\d+:in "
 )
 _PYTHON_LIBRARY_FRAME = re.compile(
@@ -52,24 +55,25 @@ def drop_reprints(page: Page) -> bool:
     """In a test run, a long block printed before (one traceback for twenty cases) keeps only its ends and errors."""
     if page.lossless or "tests" not in page.families:
         return False
+    lines = page.unclaimed()
+    texts = [line.text for line in lines]
     seen: dict[tuple[str, ...], int] = {}
-    reprinted: dict[Line, None] = {}
-    for run in adjacent(page.unclaimed()):
-        texts = [line.text for line in run]
-        for at in range(len(run) - _REPRINT + 1):
-            if seen.setdefault(tuple(texts[at : at + _REPRINT]), run[at].number) + _REPRINT <= run[at].number:
-                reprinted.update(dict.fromkeys(run[at : at + _REPRINT]))
-    for block in adjacent(reprinted):
-        inner = [line for line in block if not line.blank][1:-1]
-        cut(
-            (line for line in inner if not re.match(r"E |___|\s*●|\s*\w*(?:Error|Exception)\b", line.text)),
-            "as printed above",
-        )
-    return bool(reprinted)
+    at, found = 0, False
+    while at + _REPRINT <= len(lines):
+        earlier = seen.setdefault(tuple(texts[at : at + _REPRINT]), at)
+        size = 0
+        while earlier + size < at and at + size < len(texts) and texts[earlier + size] == texts[at + size]:
+            size += 1
+        if size >= _REPRINT:
+            inner = [line for line in lines[at : at + size] if not line.blank][1:-1]
+            cut((line for line in inner if not _FAILURE_LINE.match(line.text)), "as printed above")
+            found = True
+        at += size if size >= _REPRINT else 1
+    return found
 
 
 def drop_library_frames(page: Page) -> bool:
-    """A run of frames inside libraries keeps the ones where it was entered and where it ended."""
+    """A run of frames inside libraries keeps the one that raised, and in Python also the one that was called."""
     if page.lossless:
         return False
     lines = page.unclaimed()

@@ -1,20 +1,21 @@
 """grep and its like: each file named once, above its hits, whose text stays exact."""
 
-import posixpath
 import re
 from itertools import groupby
 
 from ctxfold.filters import overflow
 from ctxfold.filters.intent import SEARCHERS
+from ctxfold.filters.lines.listings import shared_folder
 from ctxfold.filters.page import Line, Page, adjacent, cut
 
 PROGRAMS = SEARCHERS
 
 _NUMBERED_HIT = re.compile(r"([^\s:][^:\t]{0,500}):(\d+:)")
+_CONTEXT_LINE = re.compile(r"([^\s:]{1,500}?\.\w+)-\d+-")
+_NUMBERED_LINE = re.compile(r"\d+[:-]")
 _BARE_HIT = re.compile(r"([^\s:]{1,500})(?=:)")
 _PATH = re.compile(r"[^\"'=,]*/[^\"'=]*|[\w.@+-]*\.[A-Za-z]\w{0,9}|[A-Z][a-z]+file")
 _DIAGNOSTIC = re.compile(r"(?:\d+:)? (?:fatal|error|warning|note|[A-Z]{1,4}\d{3,4})\b|\d+: \S")
-_SHARED_FOLDER = 24  # characters
 _HITS_PER_FILE = 3
 _HIT_WIDTH = 400
 
@@ -25,13 +26,20 @@ def group_hits(page: Page) -> bool:
         return False
     lines = [line for line in page.shown() if not line.exact]
     paths = _paths(lines, bare=searched)
-    if not searched and (len(paths) < len(lines) * 0.8 or _are_diagnostics(paths)):
-        return False
+    if not searched:
+        if not paths or _are_diagnostics(paths):
+            return False
+        paths = _with_context(lines, paths)
+        if len(paths) < sum(line.text != "--" for line in lines) * 0.8:
+            return False
     alone = page.intent.only_runs(*PROGRAMS) or not searched
     if alone and not page.lossless and page.size() > overflow.CAP:
         _thin_out(page, paths)
+    # A search of one file prints no name, and its hits must not seem to continue those of the search before.
+    nameless = {line.number for line in lines if line not in paths and _NUMBERED_LINE.match(line.text)}
     for run in adjacent(paths):
-        _lay_out(run, paths)
+        if run[-1].number + 1 not in nameless:
+            _lay_out(run, paths)
     for line in lines if alone and paths else paths:
         line.exact = True
     return bool(paths)
@@ -45,6 +53,19 @@ def _paths(lines: list[Line], *, bare: bool) -> dict[Line, str]:
         if paths and (pattern is _NUMBERED_HIT or len(paths) >= len(lines) * 0.9):
             return paths
     return {}
+
+
+def _with_context(lines: list[Line], hits: dict[Line, str]) -> dict[Line, str]:
+    """Add the `path-12-text` lines around the hits."""
+    names = {path.rpartition("/")[2] for path in hits.values()}
+    paths = {}
+    for line in lines:
+        context = _CONTEXT_LINE.match(line.text)
+        if context and context[1].rpartition("/")[2] in names:
+            paths[line] = context[1]
+        elif line in hits:
+            paths[line] = hits[line]
+    return paths
 
 
 def _are_diagnostics(paths: dict[Line, str]) -> bool:
@@ -66,18 +87,37 @@ def _thin_out(page: Page, paths: dict[Line, str]) -> None:
 
 
 def _lay_out(run: list[Line], paths: dict[Line, str]) -> None:
-    files = [(path, list(hits)) for path, hits in groupby(run, key=paths.__getitem__)]
-    folder = posixpath.commonprefix([path for path, _ in files]).rpartition("/")[0]
-    if len(folder) < _SHARED_FOLDER or len(files) < 3:
-        folder = ""
+    files = _by_file(run, paths)
+    folder = shared_folder([path for path, _ in files], keep_last=True)
     for path, hits in files:
-        name = path.removeprefix(f"{folder}/") if folder else path
+        name = path.removeprefix(folder)
         if len(hits) == 1:
             hits[0].text = name + hits[0].text[len(path) :]
             continue
         for hit in hits:
             if not hit.cut:
-                hit.text = hit.text[len(path) + bool(_NUMBERED_HIT.match(hit.text)) :]
+                rest = hit.text[len(paths[hit]) :]
+                hit.text = rest[1:] if _NUMBERED_LINE.match(rest, 1) else rest
         hits[0].text = f"{name}\n{hits[0].text}"
     if folder:
-        run[0].text = f"[under {folder}/]\n{run[0].text}"
+        run[0].text = f"[these {len(files)} files are under {folder}]\n{run[0].text}"
+
+
+def _by_file(run: list[Line], paths: dict[Line, str]) -> list[tuple[str, list[Line]]]:
+    """Some search tools give a hit's path from the project, and that of the line next to it from the root."""
+    files: list[tuple[str, list[Line]]] = []
+    for line in run:
+        short, long = sorted((paths[line], files[-1][0] if files else ""), key=len)
+        if short == long or (
+            short and long.startswith("/") and long.endswith(f"/{short}") and _follows(files[-1][1][-1], line, paths)
+        ):
+            files[-1][1].append(line)
+            files[-1] = long, files[-1][1]
+        else:
+            files.append((paths[line], [line]))
+    return files
+
+
+def _follows(above: Line, line: Line, paths: dict[Line, str]) -> bool:
+    first, second = (_NUMBERED_LINE.match(one.text, len(paths[one]) + 1) for one in (above, line))
+    return bool(first and second and int(first[0][:-1]) + 1 == int(second[0][:-1]))

@@ -1,35 +1,20 @@
 """Test runs. Only lines known to report a pass are cut: failures, what tests printed and the verdict all stay."""
 
 import re
+from itertools import pairwise
 
 from ctxfold.filters.intent import Intent
-from ctxfold.filters.page import Line, Page, cut
+from ctxfold.filters.lines import runners
+from ctxfold.filters.page import Line, Page, cut, merge
 from ctxfold.filters.signals import is_trouble
 
 _RUNNER = re.compile(
     r"\b(?:py\.?test|(?:unit|c|vi|nex)?test|jest|mocha|ava|rspec|phpunit|prove|bats|tox|nox)(?::\S+)?$"
 )
 _VERDICT = re.compile(
-    r"\b\d+ (?:tests? |specs? )?(?:passed|passing|failed|failing|pass\b|examples?,|runs,|tests?,|specs?,|Tests )"
-    r"|^Ran \d+ tests?|^(?:ok  |FAIL)\t|^(?:PASS|FAIL)$|^[#ℹ] (?:pass|tests) \d|^1\.\.\d|Tests run: \d|^Tests: +\d|% tests passed"
-    r"|test session starts|^=== RUN |^TAP version|^OK \(\d+ test|^Files=\d+, Tests=|Passed: +\d|\[  PASSED  \]"
-    r"|^Total tests: \d|\d tests completed|^BUILD (?:SUCCESSFUL|FAILED)|^running \d+ tests|Executed \d+ tests?",
-    re.M,
-)
-_PASS = re.compile(
-    r"""\S+::\S.*\ PASSED(?:\ +\[\ *\d+%\])?$ | (?:\[gw\d+\]\ \[\ *\d+%\]\ )?PASSED\ \S+::       # pytest
-      | \S.*\ \.\.\.\ ?(?:ok|OK|passed|PASS(?:ED)?)(?:\ \([\d.]+\ ?[µm]?s\))?$            # unittest, cargo, deno
-      | \s*+(?:[✓✔√]|\(pass\)|\[PASS(?:ED)?\]|\[\+\])\                                    # jest, vitest, mocha, bun
-      | \s*+PASS(?:ED)?:?\ +\S | \s*+Passed\ \S.*\[[^\[]*s\]$                             # jest, nextest, dotnet
-      | \s*+ok\ \d+\b(?!.*\#\ *(?i:skip|todo)) | \S+\ \.{2,}\ ok$                         # TAP, prove
-      | \s*+---\ PASS:\  | ok\ \ \t | \?\ +\t\S+\t\[no\ test\ files\]                     # go
-      | \S+\#.*\ =\ [\d.]+\ s\ =\ \.$                                                     # minitest
-      | \[\ +OK\ \]\  | \ *+\d+/\d+\ +Test\ +\#\d+:.*\ Passed\ +[\d.]+\ sec$              # googletest, ctest
-      | \[INFO\]\ Tests\ run:\ \d+,\ Failures:\ 0,\ Errors:\ 0,.*\ in\ \S+$               # maven
-      | \S+\ >\ .*\ PASSED$ | Test\ [Cc]ase\ '.*'\ passed | [^:]+:\d+:\w+:PASS$           # gradle, XCTest, Unity
-      | [│|\ ]*+(?:[├└]─|[+']--)\ .*\ (?:✔|\[OK\])$                                       # JUnit console
-    """,
-    re.X,
+    r"\d (?:tests? |specs? )?(?:passed|passing|failed|failing|pass\b|examples?,|runs,|tests?\b|specs?,|Tests )"
+    r"|\n(?:ok  \t|FAIL\t|PASS\n|[#ℹ] (?:pass|tests) +\d|1\.\.\d|Tests: +\d|=== RUN |TAP version|Files=\d|Total tests: )"
+    r"|Tests run: \d|% tests passed|test session starts|Passed: +\d|\nBUILD (?:SUCCESSFUL|FAILED)"
 )
 _PASS_BY_SHAPE = re.compile(
     r"(?:^\W{0,3}(?:ok|pass(?:ed)?)\b\W+\w|[\s.:\[](?:ok|pass(?:ed)?)\]?(?: +\(?[\d.]+ ?m?s\)?)?$)", re.I
@@ -37,20 +22,21 @@ _PASS_BY_SHAPE = re.compile(
 _TOTAL = re.compile(
     r"\d+ (?:\w+ )?(?:passed|passing|ok|tests?|completed)\b(?!\))|(?i:\ball\b.*\bpassed|result|total|summary)"
 )
-_NOT_A_PASS = re.compile(r"\b(?:FAIL(?:ED)?|ERROR)\b|coverage: |\bnot (?:ok|pass)|(?i:\bfailed\b.*\bpassed\b)")
+_NOT_A_PASS = re.compile(r"\b(?:FAIL(?:ED)?|ERROR|WARN(?:ING)?)\b|(?i:\b(?:not|failed|expected|got|actual|want)\b)")
 _SKIP = re.compile(
-    r"\s*+(?:[○↓] |--- SKIP: |ok \d+\b.*# *(?i:skip))|\S+::\S.* SKIPPED\b|\S.* \.\.\. (?:skipped|ignored)\b|\S+#.* s = S$"
+    r"\s*+(?:[○↓] |--- SKIP: |ok \d+\b.*# *(?i:skip))|(?=\S*?::).* SKIPPED\b"
+    r"|\S.* \.\.\. (?:skipped|ignored)\b|.* s = S$"
 )
 _START = re.compile(
     r"=== (?:RUN|PAUSE|CONT|NAME) |\s*+# Subtest: |\[ RUN +\] | +Start +\d+: |\[INFO\] Running \S+$"
-    r"|Test [Cc]ase '.*' started|\S+::\S+ ?$|\s++1\.\.\d+$|\[-{10}\] \d+ tests? from |\s*+▶ "
+    r"|Test [Cc]ase '.*' started|(?=\S*?::)\S++ ?$|\s++1\.\.\d+$|\[-{10}\] \d+ tests? from |\s*+▶ "
 )
 _DOTS = re.compile(r"(?:\S+\.\w+ )?[.sxSFE*]+ *(?:\[ *\d+%\]|\d+ / \d+ \( *\d+%\))|[.sxSFE*]{20,}")
 _FAILURE_SECTION = re.compile(r"^(?:=+ (?:FAILURES|ERRORS) =+|(?:FAIL|ERROR): .*|Failures:|\s+1\) .*)$", re.M)
 _FRAME_RULE = re.compile(r"(?:_ ){10,}_? ?")
-_RULE = re.compile(r"([=_⎯─-])\1{9,}")
-_BANNER = re.compile(r"([=_⎯─-])\1{9}")
-_RSPEC_VERDICT = re.compile(r"^\d+ examples?, \d+ failures?", re.M)
+_BANNER = re.compile(r"([=_⎯!-])\1{5,}+( \S.* |\[\d+/\d+\])\1++")
+_UNITTEST_RULES = ("=" * 70, "-" * 70)
+_RSPEC_VERDICT = re.compile(r"^(\d+) examples?, (\d+) failures?(?:, (\d+) pending)?", re.M)
 _FEW_PASSES = 8
 _FEW_SKIPS = 10
 _PASSES = "passing tests"
@@ -61,36 +47,37 @@ def is_test_command(intent: Intent) -> bool:
 
 
 def drop_passes(page: Page) -> bool:
-    lines = page.unclaimed()
-    text = "\n".join(line.text for line in lines)
-    if not (is_test_command(page.intent) or _VERDICT.search(text)):
+    everything = page.unclaimed()
+    text = "".join(f"\n{line.text}" for line in everything)
+    has_verdict = _VERDICT.search(text) is not None
+    if not (has_verdict or is_test_command(page.intent)):
         return False
-    passes = [line for line in lines if _is_pass(line.text)] + _rspec_passes(lines, text)
-    if len(passes) < _FEW_PASSES:
+    for line in runners.quoted(everything):
+        line.quoted = True
+    lines = [line for line in everything if not line.quoted]
+    known = runners.recognise(text)
+    is_pass = runners.pass_pattern(known).match
+    passes = [line for line in lines if is_pass(line.text)] + _rspec_passes(lines, text)
+    if not known and len(passes) < _FEW_PASSES:
         passes += _passes_by_shape(lines)
     failures_follow = _FAILURE_SECTION.search(text)
     dots = [line for line in lines if _DOTS.fullmatch(line.text) and (failures_follow or _all_passed(line.text))]
-    if not (passes or dots or _VERDICT.search(text)):
+    if not (passes or dots or known):
         return False
     if len(dots) >= 3:
         cut(dots, "test progress")
     if len(passes) >= _FEW_PASSES:
         cut(passes, _PASSES)
-        skips = [line for line in lines if not line.cut and _SKIP.match(line.text)]
-        cut(skips[_FEW_SKIPS:], "skipped tests")
         _drop_tap_details(lines)
         _drop_announcements(lines)
         _drop_empty_suites(lines)
-    _shorten_rules(lines)
+        if "\nTAP version" in text and "\n# tests " in text and "# Subtest: " not in text:
+            _drop_tape_titles(lines)
+        cut([line for line in lines if not line.cut and _SKIP.match(line.text)][_FEW_SKIPS:], "skipped tests")
+    if last := next((line for line in reversed(everything) if not line.blank), None):
+        last.cut = None  # a run without a verdict shows how far it got
+    _shorten_rules(everything)
     return True
-
-
-def _is_pass(text: str) -> bool:
-    return (
-        _PASS.match(text) is not None
-        and "coverage: " not in text
-        and not re.match(r"\s*[✓✔√] \d+ (?:tests?|pass)", text)
-    )
 
 
 def _all_passed(dots: str) -> bool:
@@ -109,18 +96,32 @@ def _passes_by_shape(lines: list[Line]) -> list[Line]:
 
 def _rspec_passes(lines: list[Line], text: str) -> list[Line]:
     """RSpec's outline has no sign for a pass: it is an indented leaf without a remark, above the failures."""
-    if not _RSPEC_VERDICT.search(text):
+    verdict = _RSPEC_VERDICT.search(text)
+    if not verdict:
         return []
     end = next(
         (at for at, line in enumerate(lines) if line.text.startswith(("Failures:", "Pending:", "Finished in"))), 0
     )
-    return [
+    leaves = [
         line
         for line, following in zip(lines[:end], lines[1:], strict=False)
-        if re.match(r"(?:  )+[a-z]", line.text)
+        if re.match(r"(?:  )+\S", line.text)
         and following.indent <= line.indent
         and not re.search(r"\((?:FAILED|PENDING)|\.rb:\d", line.text)
     ]
+    examples, failures, pending = (int(count or 0) for count in verdict.groups())
+    return leaves if len(leaves) <= examples - failures - pending else []  # or else a test printed some of them
+
+
+def _drop_tape_titles(lines: list[Line]) -> None:
+    """tape reports assertions, under a comment with their test's name."""
+    all_passed = False
+    for line, following in reversed(list(pairwise(lines))):
+        if following.text.startswith("# ") or following.blank:
+            all_passed = True
+        if line.text.startswith("# ") and all_passed and following.text.startswith("ok "):
+            line.cut = _PASSES
+        all_passed &= bool(line.cut)
 
 
 def _drop_tap_details(lines: list[Line]) -> None:
@@ -142,6 +143,9 @@ def _drop_announcements(lines: list[Line]) -> None:
         line, following = lines[at], lines[at + 1]
         if line.cut or not _START.match(line.text):
             continue
+        if line.text.lstrip().startswith("# Subtest: ") and _SKIP.match(following.text):
+            merge([line])  # the next line has the name too
+            continue
         if line.text.startswith("=== ") or "::" in line.text:
             quiet = following.cut or following.blank or following.text.startswith(("--- ", "=== "))
             done = quiet and line.text.split()[-1] in reported
@@ -160,7 +164,7 @@ def _drop_empty_suites(lines: list[Line]) -> None:
             below = None
             continue
         heads_passes = below is not None and below.cut == _PASSES and below.indent > line.indent
-        plain = not (re.search(r"[:={(]|\d\)|^\s*(?:at|[●○↓❯>-]) ", line.text) or is_trouble(line.text))
+        plain = not (re.search(r"[:={(]|\d\)|^\s*(?:at|ok|[●○↓❯>✕×✖✗✘-]) ", line.text) or is_trouble(line.text))
         if not line.cut and heads_passes and plain and shallowest_kept <= line.indent and _is_outline(line, below):
             line.cut = _PASSES
         if not line.cut:
@@ -179,5 +183,7 @@ def _shorten_rules(lines: list[Line]) -> None:
     for line in lines:
         if _FRAME_RULE.fullmatch(line.text):
             line.text = "_ _ _"
-        elif _BANNER.match(line.text):
-            line.text = _RULE.sub(r"\1\1\1", line.text)
+        elif line.text in _UNITTEST_RULES:
+            line.text = line.text[:3]
+        elif banner := _BANNER.fullmatch(line.text):
+            line.text = banner[1] * 3 + banner[2] + banner[1] * 3
