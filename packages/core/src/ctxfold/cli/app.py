@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
-from ctxfold.cli import filter, hook, run, show
+from ctxfold.cli import filter, hook, memory, run, show
 from ctxfold.errors import CtxfoldError
 
 
@@ -25,6 +25,7 @@ app.command("run", context_settings={"allow_interspersed_args": False})(run.run)
 app.command("filter")(filter.filter_stdin)
 app.command("show")(show.show)
 app.add_typer(hook.app, name="hook")
+app.add_typer(memory.app, name="memory")
 
 
 def _print_version(asked: bool) -> None:

@@ -12,7 +12,7 @@ from ctxfold.history.transcript import Transcript
 from ctxfold.memory import Memory
 from ctxfold.memory.block import without_injected
 from ctxfold.memory.files import File, Project
-from ctxfold.memory.selection import Choice, note_key, offers, select
+from ctxfold.memory.selection import Choice, Selection, note_key, offers, select
 
 _QUERIES = 3
 _HOST_TAG = re.compile(r"<(system-reminder|environment_context|environment_details|user_instructions|INSTRUCTIONS)>")
@@ -38,10 +38,14 @@ def recall(memory: Memory, transcript: Transcript, start: int, system: str, give
     if not settings.memory_budget or not (speech or settings.project or start == 0):
         return _NOTHING
     files: dict[str, File] = {}
+    read: frozenset[str] = frozenset()
     if settings.project:
-        exchanges = [exchange for index in new for exchange in transcript.exchanges_at(index)]
+        exchanges = [exchange for index in new for exchange in transcript.exchanges_at(index) if exchange.paths]
         if exchanges or start == 0:
-            files = _files(Project(settings.project), exchanges, given, opening=start == 0)
+            project = Project(settings.project)
+            files = _files(project, exchanges, given, opening=start == 0)
+            read = _read_by_agent(project, files, exchanges) if start else read
+            files = {key: file for key, file in files.items() if key not in read}
     requests = [text for index in speech[: -_QUERIES - 1 : -1] if (text := _request(transcript.messages[index].text))]
     notes = []
     if requests or start == 0:
@@ -53,11 +57,23 @@ def recall(memory: Memory, transcript: Transcript, start: int, system: str, give
             _log.warning("ctxfold injected no notes. %s", error)
     notes = [offer for offer in notes if note_key(offer.note) not in given]
     if not (notes or files):
-        return _NOTHING
+        return Recall(keys=read)
     said = [message.text for index, message in enumerate(transcript.messages) if _is_prompt(transcript, index)]
     query = "\n".join(requests) or _request(said[-1] if said else "")
-    selection = select(notes, files, query, "\n".join([system, *said]), settings.memory_budget)
-    keys = frozenset(choice.key for choice in selection.choices if choice.included)
+    return _recalled(select(notes, files, query, "\n".join([system, *said]), settings.memory_budget), read)
+
+
+def opening(memory: Memory, prompt: str) -> Recall:
+    """What a conversation that starts with this prompt would get. No request waits, so a model may be downloaded."""
+    settings = memory._notebook.settings
+    files = _files(Project(settings.project), [], frozenset(), opening=True) if settings.project else {}
+    request = _request(prompt)
+    notes = offers(memory._notebook, [request], opening=True)
+    return _recalled(select(notes, files, request, prompt, settings.memory_budget), frozenset())
+
+
+def _recalled(selection: Selection, read: frozenset[str]) -> Recall:
+    keys = read.union(choice.key for choice in selection.choices if choice.included)
     return Recall(selection.text, keys, tuple(selection.choices))
 
 
@@ -68,14 +84,17 @@ def _is_prompt(transcript: Transcript, index: int) -> bool:
 def _files(project: Project, exchanges: list[Exchange], given: frozenset[str], *, opening: bool) -> dict[str, File]:
     folders = project.own_folders() if opening else []
     folders += project.subfolders({path: None for exchange in exchanges for path in exchange.paths})
-    read = [project.folder / exchange.paths[0] for exchange in exchanges if exchange.reads_whole_file and not opening]
     return {
         key: file
         for folder in folders
-        if (key := project.key(folder)) not in given
-        and (file := project.file_in(folder))
-        and not any(os.path.normpath(path) == str(file.path) for path in read)
+        if (key := project.key(folder)) not in given and (file := project.file_in(folder))
     }
+
+
+def _read_by_agent(project: Project, files: dict[str, File], exchanges: list[Exchange]) -> frozenset[str]:
+    whole = [exchange for exchange in exchanges if files and exchange.reads_whole_file and not exchange.failed]
+    paths = {os.path.normpath(project.folder / exchange.paths[0]) for exchange in whole}
+    return frozenset(key for key, file in files.items() if str(file.path) in paths)
 
 
 def _request(text: str) -> str:

@@ -18,7 +18,7 @@ class LocalModel:
     def __init__(self, model: str | None, *, download: bool) -> None:
         self.name = model or DEFAULT_MODEL
         try:
-            import onnxruntime
+            import onnxruntime  # type: ignore[import-untyped]
             from tokenizers import Tokenizer
 
             onnxruntime.disable_telemetry_events()
@@ -44,9 +44,8 @@ class LocalModel:
         """The mean of the token vectors. On a CPU, batching would only add padding."""
         found = self._tokenizer.encode(text)
         values = {"input_ids": found.ids, "attention_mask": found.attention_mask, "token_type_ids": found.type_ids}
-        output = self._session.run(None, {name: np.array([values[name]], dtype=np.int64) for name in self._inputs})[0][
-            0
-        ]
+        inputs = {name: np.array([values[name]], dtype=np.int64) for name in self._inputs}
+        output = self._session.run(None, inputs)[0][0]
         return output.mean(axis=0) if output.ndim == 2 else output
 
 

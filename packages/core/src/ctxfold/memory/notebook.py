@@ -37,32 +37,34 @@ class Notebook:
         with self.opened() as store:
             shelf = store.claim(private=bool(self.scope.user))
             if replaces is not None:
-                old = self._changeable(store, replaces)
+                old = _existing(store, replaces)
                 earlier = {id for entry in old for id in (entry.note.id, *entry.note.replaces)} - {note.id}
                 pinned = note.pinned or any(entry.note.pinned for entry in old)
                 note = replace(note, pinned=pinned, replaces=tuple(sorted(earlier)))
-                store.delete(old)
-            for entry in self._own(store, store.replacing()):
-                if note.id in entry.note.replaces:
-                    others = tuple(id for id in entry.note.replaces if id != note.id)
-                    store.amend(entry, replace(entry.note, replaces=others))
+                store.delete([entry for entry in old if entry.shelf == shelf.number])
+            for entry in store.replacing():
+                if note.id not in entry.note.replaces:
+                    continue
+                if not self._own(store, [entry]):
+                    raise NoteError(f"The tenant's note {entry.note.id} has replaced this one.")
+                others = tuple(id for id in entry.note.replaces if id != note.id)
+                store.amend(entry, replace(entry.note, replaces=others))
             return _put(store, shelf, [note])[0][0]
 
     def merge(self, notes: Sequence[Note], *, private: bool = False) -> Counter[Outcome]:
         """Take in notes that may be out of date: one that has been replaced here stays out."""
         outcomes: Counter[Outcome] = Counter()
-        retired = {id for note in notes for id in note.replaces}
-        for at in range(0, len(retired), _BATCH):
-            with self.opened() as store:
-                store.delete(self._own(store, store.with_ids(sorted(retired)[at : at + _BATCH])))
         with self.opened() as store:
-            retired.update(id for entry in store.replacing() for id in entry.note.replaces)
+            retired = _retired(notes, [entry.note for entry in store.replacing()])
         current = [note for note in notes if note.id not in retired]
         outcomes["replaced"] = len(notes) - len(current)
         for at in range(0, len(current), _BATCH):
             with self.opened() as store:
                 shelf = store.claim(private=private or bool(self.scope.user))
-                outcomes.update(outcome for _, outcome in _put(store, shelf, current[at : at + _BATCH]))
+                batch = current[at : at + _BATCH]
+                old = store.with_ids({id for note in batch for id in note.replaces})
+                store.delete([entry for entry in old if entry.shelf == shelf.number])
+                outcomes.update(outcome for _, outcome in _put(store, shelf, batch))
         return outcomes
 
     def pin(self, id: str, pinned: bool) -> None:
@@ -76,9 +78,7 @@ class Notebook:
             store.delete([entry for id in ids for entry in self._changeable(store, id)])
 
     def _changeable(self, store: Notes, id: str) -> list[Entry]:
-        if not (entries := store.with_ids([id])):
-            raise NoteError(f"There is no note {id} for this tenant, user and project.")
-        if not (own := self._own(store, entries)):
+        if not (own := self._own(store, _existing(store, id))):
             raise NoteError(f"Note {id} belongs to the whole tenant: change it without naming a user.")
         return own
 
@@ -94,6 +94,23 @@ def distinct(entries: Sequence[Entry]) -> list[Note]:
         if entry.note.pinned or entry.note.id not in found:
             found[entry.note.id] = entry.note
     return list(found.values())
+
+
+def _retired(incoming: Sequence[Note], stored: Sequence[Note]) -> set[str]:
+    """Where a change was undone, two notes replace each other: the later one stands, or else the incoming one."""
+    successors = {id: note for note in incoming for id in note.replaces}
+    retired = set(successors)
+    for note in stored:
+        rival = successors.get(note.id)
+        if rival is None or (rival.id in note.replaces and note.date > rival.date):
+            retired.update(note.replaces)
+    return retired
+
+
+def _existing(store: Notes, id: str) -> list[Entry]:
+    if not (entries := store.with_ids([id])):
+        raise NoteError(f"There is no note {id} for this tenant, user and project.")
+    return entries
 
 
 def _put(store: Notes, shelf: Shelf, notes: Sequence[Note]) -> list[tuple[Note, Outcome]]:

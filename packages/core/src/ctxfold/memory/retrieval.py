@@ -41,7 +41,7 @@ def find(notebook: Notebook, query: str, limit: int) -> list[Match]:
             return []
         size, length = sum(shelf.size for shelf in shelves), sum(shelf.length for shelf in shelves)
         ranker = Ranker(terms, notes_index.frequencies(store, terms), size, length)
-        entries = store.with_numbers(notes_index.heaviest(store, _rarest(ranker), wanted))
+        entries = store.current(store.with_numbers(notes_index.heaviest(store, _rarest(ranker), wanted)))
     closeness: dict[int, float] = {}
     if notebook.settings.embedder is not None:
         from ctxfold.memory.meaning import closest
@@ -49,7 +49,7 @@ def find(notebook: Notebook, query: str, limit: int) -> list[Match]:
         known = {entry.number for entry in entries}
         closeness = closest(notebook, shelves, query, wanted, known)
         with notebook.opened() as store:
-            entries += store.with_numbers(closeness.keys() - known)
+            entries += store.current(store.with_numbers(closeness.keys() - known))
     entries.sort(key=lambda entry: (entry.note.date, entry.number), reverse=True)
     scores = [ranker.score(entry.terms) for entry in entries]
     best = max(scores, default=0) or 1

@@ -21,6 +21,7 @@ _VISIBLE = (
     )
     .order_by(shelves.c.number)
 )
+_REPLACING = notes.c.replaces > literal_column("''")  # a literal, so that the partial index applies
 _UNINDEX = postings.delete().where(*(column == bindparam(f"of_{column.name}") for column in postings.c))
 
 
@@ -72,14 +73,21 @@ class Notes:
             yield cls(database, connection, scope, project)
 
     def all(self) -> list[Entry]:
-        return self._where()
+        return self.current(self._where())
 
     def pinned(self) -> list[Entry]:
-        return self._where(notes.c.pinned)
+        return self.current(self._where(notes.c.pinned))
 
     def replacing(self) -> list[Entry]:
-        # A literal, so that the partial index applies.
-        return self._where(notes.c.replaces > literal_column("''"))
+        return self._where(_REPLACING)
+
+    def current(self, entries: list[Entry]) -> list[Entry]:
+        """Without those that a note on another shelf has replaced: they live on for readers who cannot see that one."""
+        if len(self.shelves) < 2 or not entries:
+            return entries
+        query = select(notes.c.replaces).where(notes.c.shelf.in_([shelf.number for shelf in self.shelves]), _REPLACING)
+        replaced = {id for ids in self.connection.scalars(query) for id in ids.split()}
+        return [entry for entry in entries if entry.note.id not in replaced]
 
     def with_ids(self, ids: Collection[str]) -> list[Entry]:
         return self._where(notes.c.id.in_(ids)) if ids else []

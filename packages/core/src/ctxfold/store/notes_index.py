@@ -16,7 +16,7 @@ def frequencies(store: Notes, terms: Collection[str]) -> dict[str, int]:
     """How many notes hold each term; a term that none holds is left out."""
     c = postings.c
     query = select(c.term, func.count()).where(c.shelf.in_(_numbers(store)), c.term.in_(terms)).group_by(c.term)
-    return {term: count for term, count in store.connection.execute(query)}
+    return dict(store.connection.execute(query).all())
 
 
 def heaviest(store: Notes, weights: Mapping[str, int], limit: int) -> list[int]:
@@ -35,7 +35,7 @@ def note_numbers(store: Notes, shelf: Shelf) -> set[int]:
 
 def read_vectors(store: Notes, model: str, numbers: Sequence[int]) -> dict[int, bytes]:
     query = select(vectors.c.note, vectors.c.vector).where(vectors.c.model == model, vectors.c.note.in_(numbers))
-    return {number: vector for number, vector in store.connection.execute(query)}
+    return dict(store.connection.execute(query).all())
 
 
 def write_vectors(store: Notes, model: str, made: Mapping[int, bytes]) -> None:

@@ -1,0 +1,213 @@
+"""`ctxfold memory`."""
+
+import sys
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from ctxfold.errors import CtxfoldError
+
+if TYPE_CHECKING:
+    from ctxfold.memory import Memory, Note
+
+LARGEST_IMPORT_BYTES = 64 * 2**20
+
+app = typer.Typer(no_args_is_help=True, help="Keep the notes that new conversations start out with.")
+
+
+class Format(StrEnum):
+    markdown = "markdown"
+    jsonl = "jsonl"
+
+
+_SUFFIXES = {
+    **dict.fromkeys(("", ".md", ".markdown", ".txt"), Format.markdown),
+    **dict.fromkeys((".jsonl", ".ndjson"), Format.jsonl),
+}
+_STANDARD_STREAM = Path("-")
+
+Tenant = Annotated[str, typer.Option(help="Whose notes.")]
+User = Annotated[str, typer.Option(help="Also this user's private notes; new ones are private.", show_default=False)]
+Project = Annotated[Path | None, typer.Option(help="The project's folder. Default: the `project` setting.")]
+Store = Annotated[str | None, typer.Option(help="A database URL. Default: the `store` setting.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON Lines.")]
+Ids = Annotated[list[str], typer.Argument(help="As `list` and `search` print them.")]
+FormatOption = Annotated[
+    Format | None, typer.Option("--format", case_sensitive=False, help="Default: by the file's ending, or markdown.")
+]
+
+
+@app.command()
+def add(
+    text: Annotated[str, typer.Argument(help="One decision, convention or fact.")],
+    pin: Annotated[bool, typer.Option("--pin", help="Put it in every conversation.")] = False,
+    replaces: Annotated[str | None, typer.Option(help="The id of the note that it takes over from.")] = None,
+    source: Annotated[str, typer.Option(help="Where it comes from; the model sees this.")] = "cli",
+    tenant: Tenant = "default",
+    user: User = "",
+    project: Project = None,
+    store: Store = None,
+) -> None:
+    """Save a note and print its id."""
+    typer.echo(_memory(tenant, user, project, store).add(text, pinned=pin, source=source, replaces=replaces).id)
+
+
+@app.command("list")
+def list_notes(
+    as_json: AsJson = False, tenant: Tenant = "default", user: User = "", project: Project = None, store: Store = None
+) -> None:
+    """Print every note, oldest first."""
+    _print(_memory(tenant, user, project, store).notes(), as_json, "There are no notes.")
+
+
+@app.command()
+def search(
+    query: Annotated[str, typer.Argument(help="Plain text, with no operators.")],
+    limit: Annotated[int, typer.Option("--limit", "-n", help="At most this many notes.")] = 10,
+    as_json: AsJson = False,
+    tenant: Tenant = "default",
+    user: User = "",
+    project: Project = None,
+    store: Store = None,
+) -> None:
+    """Print the notes that match, best first."""
+    _print(_memory(tenant, user, project, store).search(query, limit), as_json, "No note matches.")
+
+
+@app.command()
+def pin(
+    id: Annotated[str, typer.Argument(help="As `list` and `search` print it.")],
+    off: Annotated[bool, typer.Option("--off", help="Unpin it.")] = False,
+    tenant: Tenant = "default",
+    user: User = "",
+    project: Project = None,
+    store: Store = None,
+) -> None:
+    """Put a note in every conversation, relevant or not."""
+    _memory(tenant, user, project, store).pin(id, not off)
+
+
+@app.command()
+def forget(ids: Ids, tenant: Tenant = "default", user: User = "", project: Project = None, store: Store = None) -> None:
+    """Delete notes: all of those named or, if one is unknown, none."""
+    _memory(tenant, user, project, store).forget(*ids)
+
+
+@app.command("import")
+def import_notes(
+    file: Annotated[Path, typer.Argument(help="Markdown or JSON Lines; - for standard input.")],
+    format: FormatOption = None,
+    tenant: Tenant = "default",
+    user: User = "",
+    project: Project = None,
+    store: Store = None,
+) -> None:
+    """Add the notes of a file. Importing it again changes nothing."""
+    from ctxfold.memory import NoteError, transfer
+
+    notebook = _memory(tenant, user, project, store)._notebook
+    markdown = _format(file, format) is Format.markdown
+    try:
+        notes = transfer.read(_read(file), markdown=markdown, today=notebook.today(), source="import")
+    except NoteError as error:
+        raise CtxfoldError(f"Nothing was imported. {file}, {error}") from None
+    outcomes = notebook.merge(notes)
+    typer.echo(f"{outcomes['added']} added, {outcomes['known']} already known, {outcomes['replaced']} out of date.")
+
+
+@app.command()
+def export(
+    file: Annotated[Path, typer.Argument(help="Overwritten if it exists; - for standard output.")] = _STANDARD_STREAM,
+    format: FormatOption = None,
+    tenant: Tenant = "default",
+    user: User = "",
+    project: Project = None,
+    store: Store = None,
+) -> None:
+    """Write every note as Markdown or JSON Lines."""
+    from ctxfold.memory import transfer
+
+    write = transfer.to_markdown if _format(file, format) is Format.markdown else transfer.to_jsonl
+    notes = _memory(tenant, user, project, store).notes()
+    # The same notes give the same file, in whichever order a store met them.
+    data = write(sorted(notes, key=lambda note: (note.date, note.text))).encode()
+    if file == _STANDARD_STREAM:
+        typer.echo(data, nl=False)
+        return
+    try:
+        file.write_bytes(data)
+    except OSError as error:
+        raise CtxfoldError(f"Cannot write {file}: {error.strerror}.") from None
+    typer.echo(f"{len(notes)} written to {file}.")
+
+
+@app.command()
+def preview(
+    prompt: Annotated[str, typer.Argument(help="The first message of a conversation.")],
+    tenant: Tenant = "default",
+    user: User = "",
+    project: Project = None,
+    store: Store = None,
+) -> None:
+    """Show what a new conversation would be given, and why."""
+    from ctxfold import tokens
+    from ctxfold.memory.injection import opening
+
+    memory = _memory(tenant, user, project, store)
+    found = opening(memory, prompt)
+    typer.echo(f"{found.text or 'Nothing would be injected.'}\n")
+    for choice in sorted(found.choices, key=lambda choice: not choice.included):
+        label = " ".join(choice.label.split())
+        label = label if len(label) <= 60 else f"{label[:59]}…"
+        typer.echo(f"{'in ' if choice.included else 'out'}  {label}  ({choice.reason})")
+    typer.echo(f"{tokens.count(found.text):,} of {memory._notebook.settings.memory_budget:,} tokens.")
+
+
+def _memory(tenant: str, user: str, project: Path | None, store: str | None) -> "Memory":
+    from ctxfold.memory import Memory
+    from ctxfold.settings import Settings
+    from ctxfold.store import Database, Scope
+
+    if not tenant.strip():
+        raise CtxfoldError("--tenant is empty.")
+    settings = Settings.load(project=project, store=store)
+    if settings.store == "memory":
+        raise CtxfoldError('The store "memory" ends with each process: name a database with --store.')
+    return Memory(Database(settings.store), Scope(tenant, user), settings)
+
+
+def _print(notes: "list[Note]", as_json: bool, if_none: str) -> None:
+    from ctxfold.memory.transfer import to_jsonl
+
+    if as_json:
+        typer.echo(to_jsonl(notes).encode(), nl=False)
+        return
+    for note in notes:
+        text = note.text.replace("\n", "\n    ")
+        typer.echo(f"{note.id}  {note.date}  [{note.source}{', pinned' if note.pinned else ''}]  {text}")
+    if not notes:
+        typer.echo(if_none, err=True)
+
+
+def _format(file: Path, given: Format | None) -> Format:
+    if found := given or _SUFFIXES.get(file.suffix.lower()):
+        return found
+    raise CtxfoldError(f"Cannot tell the format of {file}: add --format markdown or --format jsonl.")
+
+
+def _read(file: Path) -> str:
+    try:
+        with sys.stdin.buffer if file == _STANDARD_STREAM else file.open("rb") as stream:
+            data = stream.read(LARGEST_IMPORT_BYTES + 1)
+        if len(data) > LARGEST_IMPORT_BYTES:
+            raise CtxfoldError(f"{file} is larger than {LARGEST_IMPORT_BYTES // 2**20} MiB: split it up.")
+        text = data.decode("utf-8-sig")
+    except OSError as error:
+        raise CtxfoldError(f"Cannot read {file}: {error.strerror}.") from None
+    except UnicodeDecodeError as error:
+        raise CtxfoldError(f"{file} is not UTF-8 (byte {error.start:,}): save it as UTF-8.") from None
+    if "\0" in text:
+        raise CtxfoldError(f"{file} holds NUL bytes: save it as UTF-8.")
+    return text.replace("\r\n", "\n").replace("\r", "\n")
