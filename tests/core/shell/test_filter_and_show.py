@@ -21,7 +21,7 @@ def test_raw_input_and_file_text_pass(suite_output, options):
 
 @pytest.fixture
 def ref():
-    return Compressor().keep("one\ntwo\x0c\nthree\nfour")
+    return Compressor()._keep("one\ntwo\x0c\nthree\nfour")
 
 
 @pytest.mark.parametrize(

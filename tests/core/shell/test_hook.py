@@ -111,7 +111,7 @@ def test_output_is_filtered_whole_with_the_exit_code_first(event, suite_output, 
     assert shown.keys() == {"stdout", "stderr"}
     assert shown["stdout"].startswith("Exit code 1\n")
     assert "1 failed, 199 passed" in shown["stdout"]
-    assert Compressor().original(re.search(r"ctxfold show (\w+)", shown["stdout"])[1]) == suite_output
+    assert Compressor()._original(re.search(r"ctxfold show (\w+)", shown["stdout"])[1]) == suite_output
 
 
 @pytest.mark.parametrize("command", ["ctxfold show o0123456789ab", "ctxfold run --raw -- pytest -v", "cat out.txt"])

@@ -92,7 +92,11 @@ class Admission:
         if size > page_tokens:
             text = paged(text, page_tokens, reference)
             filtered = exchange.result.tokens - tokens.count(text)
-        return Arrived(exchange, name, text, filtered, saved) if filtered + saved > 0 else Arrived(exchange, name, original, 0, 0)
+        return (
+            Arrived(exchange, name, text, filtered, saved)
+            if filtered + saved > 0
+            else Arrived(exchange, name, original, 0, 0)
+        )
 
     def _filtered(self, exchange: Exchange, reference: str) -> tuple[str | None, str]:
         envelope = exchange.envelope

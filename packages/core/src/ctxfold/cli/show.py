@@ -19,7 +19,7 @@ def show(
     ] = None,
 ) -> None:
     """Print the original of a filtered output."""
-    text = ctxfold.Compressor().original(ref.strip().lower())
+    text = ctxfold.Compressor()._original(ref.strip().lower())
     if text is None:
         raise CtxfoldError(f"{ref} is not in the store. Do not retry: run the command with `ctxfold run --raw --`.")
     numbered = list(enumerate(re.findall(r"[^\n]*\n|[^\n]+", text), 1))

@@ -41,7 +41,9 @@ def changes_in(values: Mapping[str, Any], command: str | None) -> list[Change]:
     path = path_in(values)
     if path is None:
         return []
-    nested = [plain_keys(edit) for many in values.values() if isinstance(many, list) for edit in many if type(edit) is dict]
+    nested = [
+        plain_keys(edit) for many in values.values() if isinstance(many, list) for edit in many if type(edit) is dict
+    ]
     if edits := [change for holder in (values, *nested) for change in _replacements(path, holder)]:
         return edits
     return [Change(path, None, values[key]) for key in _CONTENT_KEYS if isinstance(values.get(key), str)][:1]

@@ -63,6 +63,19 @@ class Notes(Written):
     end: int
     weights: tuple[int, ...]
 
+    def quoted_tokens(self, least_weight: int) -> int:
+        """The size of the lines of at least that weight."""
+        if least_weight not in self._sizes:
+            lines = zip(self.text.split("\n")[1:], self.weights, strict=True)
+            self._sizes[least_weight] = tokens.count(
+                "".join(f"{text}\n" for text, weight in lines if weight >= least_weight)
+            )
+        return self._sizes[least_weight]
+
+    @cached_property
+    def _sizes(self) -> dict[int, int]:
+        return {}
+
 
 @dataclass(frozen=True, eq=False)
 class WorkingSet(Written):
@@ -88,6 +101,7 @@ class Layout:
     """The opening memory, which belongs in the system prompt."""
     recalled: frozenset[str] = field(default_factory=frozenset)
     folds: int = 0
+    """How often entries that had been sent were changed."""
     folded_at: int = 0
     """The number of steps when the last fold was made."""
     reminded: bool = False

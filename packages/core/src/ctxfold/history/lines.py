@@ -28,7 +28,9 @@ def split(text: str) -> Lines:
     for gutter in _GUTTERS:
         matches = [gutter.match(line) for line in plain]
         found = [-2, *(int(match[1]) if match else -2 for match in matches), -2]
-        numbers = [n if n - 1 == a or n + 1 == b else None for a, n, b in zip(found, found[1:], found[2:], strict=False)]
+        numbers = [
+            n if n - 1 == a or n + 1 == b else None for a, n, b in zip(found, found[1:], found[2:], strict=False)
+        ]
         if (numbered := len(numbers) - numbers.count(None)) > most:
             pairs = zip(plain, matches, numbers, strict=True)
             bare = [line[match.end() :] if match and number is not None else line for line, match, number in pairs]

@@ -118,7 +118,9 @@ def _step(messages: list[Message], start: int, number: int) -> Step:
         elif message.results:
             for slot, result in enumerate(message.results):
                 at = next((at for at, call in enumerate(waiting) if call.id == result.call_id), None)
-                answers.append((Call(result.call_id, "tool", "") if at is None else waiting.pop(at), result, index, slot))
+                answers.append(
+                    (Call(result.call_id, "tool", "") if at is None else waiting.pop(at), result, index, slot)
+                )
         elif index == end and message.role == "user" and not (waiting or answers):
             if not (written := call_answered_by("\n".join(said), message.text)):
                 break

@@ -39,7 +39,7 @@ def _keep(text: str) -> str:
     compressor = ctxfold.Compressor()
     if compressor.settings.store == "memory":
         raise ctxfold.StoreError('with store="memory" the original would end with this process')
-    return str(compressor.keep(text))
+    return str(compressor._keep(text))
 
 
 class Stream:

@@ -1,0 +1,46 @@
+"""Providers' usage figures, brought to one convention."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+
+class Usage(NamedTuple):
+    """`input` includes the tokens read from the cache and written to it."""
+
+    input: int = 0
+    cache_read: int = 0
+    cache_write: int = 0
+    output: int = 0
+
+
+_INPUT = ("prompt_tokens", "input_tokens", "promptTokenCount", "prompt_token_count")
+_OUTPUT = ("completion_tokens", "output_tokens", "candidatesTokenCount", "candidates_token_count")
+_DETAILS = ("prompt_tokens_details", "input_tokens_details", "input_token_details")
+_READ = (
+    *("cache_read_input_tokens", "cached_tokens", "cache_read", "prompt_cache_hit_tokens"),
+    *("cachedContentTokenCount", "cached_content_token_count"),
+)
+_WRITE = ("cache_creation_input_tokens", "cache_write_tokens", "cache_creation_tokens", "cache_creation")
+
+
+def usage_of(reported: Any) -> Usage:
+    """From a mapping or an SDK's object, of Anthropic, OpenAI, Gemini, DeepSeek, LiteLLM or LangChain."""
+    if isinstance(reported, Usage):
+        return reported
+    holders = [reported, *(_field(reported, name) for name in _DETAILS)]
+    total, read, write = _first([reported], _INPUT), _first(holders, _READ), _first(holders, _WRITE)
+    write = write or sum(_first(holders, (f"ephemeral_{life}_input_tokens",)) for life in ("5m", "1h"))
+    # Only Anthropic's own format leaves the cached tokens out of the input count.
+    if _field(reported, "prompt_tokens") is None and _first([reported], (_READ[0], _WRITE[0])):
+        total += read + write
+    thoughts = _first([reported], ("thoughtsTokenCount", "thoughts_token_count"))
+    return Usage(total, read, write, _first([reported], _OUTPUT) + thoughts)
+
+
+def _first(holders: list[Any], names: tuple[str, ...]) -> int:
+    values = (_field(holder, name) for holder in holders for name in names)
+    return next((value for value in values if isinstance(value, int) and value > 0), 0)
+
+
+def _field(holder: Any, name: str) -> Any:
+    return holder.get(name) if isinstance(holder, Mapping) else getattr(holder, name, None)

@@ -1,0 +1,164 @@
+"""The one object that programs and adapters use."""
+
+import asyncio
+import copy
+import logging
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any, Self
+
+from ctxfold import dialects
+from ctxfold.accounting.usage import usage_of
+from ctxfold.dialects import Dialect
+from ctxfold.engine.call import Call
+from ctxfold.engine.request import request_view
+from ctxfold.engine.runtime import Runtime
+from ctxfold.errors import SettingsError
+from ctxfold.memory import Memory
+from ctxfold.settings import Settings
+from ctxfold.store import Database, Scope
+from ctxfold.tools.answer import answer
+from ctxfold.tools.schemas import schemas
+from ctxfold.view import Host, Report, View
+
+_log = logging.getLogger("ctxfold")
+
+
+class Compressor:
+    """Makes a smaller view of a history before each model call. Safe to share between threads.
+
+    Keyword arguments are the settings in docs/settings.md.
+    """
+
+    def __init__(self, *, budget: int | None = None, store: Any = None, **settings: Any) -> None:
+        loaded = Settings.load(budget=budget, store=store, **settings)
+        self._runtime = Runtime(loaded, Database(loaded.store))
+        _ = self.memory  # an embedder that cannot work fails here, not in a request
+
+    @property
+    def settings(self) -> Settings:
+        return self._runtime.settings
+
+    @property
+    def memory(self) -> Memory:
+        return self._runtime.memory
+
+    def for_tenant(self, tenant: str, user: str | None = None) -> Self:
+        """The same compressor, with everything that it stores and reads scoped to a tenant and user."""
+        if not str(tenant or "").strip() or "\0" in f"{tenant}{user}":
+            raise SettingsError("tenant: needs a name, and neither it nor the user may hold a NUL character")
+        return self._with(scope=Scope(str(tenant), "" if user is None else str(user)))
+
+    def with_settings(self, **changes: Any) -> Self:
+        """The same compressor with some settings changed. It keeps the store's connection and the caches."""
+        settings = self.settings.replace(**changes)
+        database = self._runtime.database if settings.store == self.settings.store else Database(settings.store)
+        return self._with(settings=settings, database=database)
+
+    def compress(
+        self,
+        messages: Sequence[Any],
+        *,
+        tools: bool = False,
+        conversation_id: str | None = None,
+        dialect: str | Dialect[Any] = "chat",
+        host: Host | None = None,
+    ) -> View:
+        """The view of a whole history. `tools` says that the caller offers and runs the context tools."""
+        return self._reported(self._call(messages, tools, dialect, host).view(), conversation_id)
+
+    async def acompress(
+        self,
+        messages: Sequence[Any],
+        *,
+        tools: bool = False,
+        conversation_id: str | None = None,
+        dialect: str | Dialect[Any] = "chat",
+        host: Host | None = None,
+    ) -> View:
+        call = self._call(messages, tools, dialect, host)
+        call.loop = asyncio.get_running_loop()
+        return await asyncio.to_thread(lambda: self._reported(call.view(), conversation_id))
+
+    def compress_request(
+        self, body: Mapping[str, Any], dialect: str = "chat", *, tools: bool = False, conversation_id: str | None = None
+    ) -> View:
+        """The view of a request body, in `View.request`. `tools` adds the context tools, which the caller runs."""
+        return self._request(body, dialect, tools, conversation_id, None)
+
+    async def acompress_request(
+        self, body: Mapping[str, Any], dialect: str = "chat", *, tools: bool = False, conversation_id: str | None = None
+    ) -> View:
+        return await asyncio.to_thread(self._request, body, dialect, tools, conversation_id, asyncio.get_running_loop())
+
+    def record_usage(self, view: View, usage: Any, *, reply: Sequence[Any] = ()) -> None:
+        """Take the provider's own figures for a view.
+
+        `reply` is the model's answer, as the messages that the next history will hold. It tells this conversation
+        from others that open with the same words, so that each keeps the memory that it started with.
+        """
+        try:
+            report = view.report
+            if not report.observed:
+                self._runtime.calibrate(report.model, report.tokens_after, usage_of(usage).input)
+            if reply and view._opening:
+                call, state = view._opening
+                call.bind(state, reply)
+        except Exception:
+            _log.warning("ctxfold could not record a call's usage", exc_info=True)
+
+    def tool_schemas(self, dialect: str = "chat") -> list[dict[str, Any]]:
+        return schemas(dialects.named(dialect), self.settings.remember)
+
+    def call_tool(
+        self, name: str, arguments: Any, messages: Sequence[Any], *, dialect: str | Dialect[Any] = "chat"
+    ) -> str:
+        """The answer to a context tool's call. `messages` is the history, not the view."""
+        return answer(self._runtime, name, arguments, list(messages), _dialect(dialect))
+
+    def _keep(self, text: str) -> str:
+        """Store an original that no history holds, and return its reference."""
+        return self._runtime.originals.keep(text, self.settings.clock())
+
+    def _original(self, ref: str) -> str | None:
+        return self._runtime.originals.get(ref)
+
+    def _with(self, **changes: Any) -> Self:
+        other = copy.copy(self)
+        other._runtime = replace(self._runtime, **changes)
+        return other
+
+    def _call(self, messages: Sequence[Any], tools: bool, dialect: str | Dialect[Any], host: Host | None) -> Call:
+        if isinstance(messages, str | bytes | Mapping):
+            raise TypeError("messages must be a list of messages; for a request body, use compress_request")
+        host = host or Host(memory_in="user" if dialect == "anthropic" else "system")
+        return Call(self._runtime, list(messages), _dialect(dialect), bool(tools), host)
+
+    def _request(
+        self,
+        body: Mapping[str, Any],
+        dialect: str,
+        tools: bool,
+        conversation_id: str | None,
+        loop: asyncio.AbstractEventLoop | None,
+    ) -> View:
+        wire, request = dialects.named(dialect), dict(body)
+        try:
+            view = request_view(self._runtime, request, wire, tools, loop)
+        except Exception as error:
+            _log.warning("ctxfold left a request unchanged after a fault", exc_info=True)
+            view = View([], Report(failed=type(error).__name__), request)
+        return self._reported(view, conversation_id)
+
+    def _reported(self, view: View, conversation_id: str | None) -> View:
+        view = replace(view, report=replace(view.report, conversation_id=conversation_id))
+        try:
+            if self.settings.on_report:
+                self.settings.on_report(view.report)
+        except Exception:
+            _log.warning("ctxfold's on_report callback failed", exc_info=True)
+        return view
+
+
+def _dialect(dialect: str | Dialect[Any]) -> Dialect[Any]:
+    return dialects.named(dialect) if isinstance(dialect, str) else dialect

@@ -1,0 +1,53 @@
+"""What a compressor's calls share: settings, a scope, the store, and caches."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from ctxfold.dialects import Dialect
+from ctxfold.history.cache import Session, Sessions
+from ctxfold.memory import Memory
+from ctxfold.settings import Settings
+from ctxfold.store import Database, Scope
+from ctxfold.store.decisions import Decisions
+from ctxfold.store.originals import Originals
+
+_MOST_MODELS = 1_000
+_HIGHEST_RATIO = 2.0
+
+
+@dataclass(frozen=True)
+class Runtime:
+    settings: Settings
+    database: Database
+    scope: Scope = field(default_factory=Scope)
+    sessions: Sessions = field(default_factory=Sessions)
+    ratios: dict[tuple[str, str], float] = field(default_factory=dict)
+
+    @cached_property
+    def decisions(self) -> Decisions:
+        return Decisions(self.database, self.scope)
+
+    @cached_property
+    def originals(self) -> Originals:
+        return Originals(self.database, self.scope)
+
+    @cached_property
+    def memory(self) -> Memory:
+        return Memory(self.database, self.scope, self.settings)
+
+    def session(self, natives: Sequence[Any], dialect: Dialect[Any]) -> Session:
+        return self.sessions.open(self.scope, natives, dialect)
+
+    def ratio(self, model: str) -> float:
+        """How many tokens the provider counts for each of ours."""
+        return self.ratios.get((self.scope.tenant, model), 1.0)
+
+    def calibrate(self, model: str, ours: int, theirs: int) -> None:
+        # In a small request, the provider's fixed overhead would pass for a ratio.
+        if ours >= self.settings.budget / 5 and theirs:
+            if len(self.ratios) > _MOST_MODELS:
+                self.ratios.clear()
+            seen = min(max(theirs / ours, 1.0), _HIGHEST_RATIO)
+            self.ratios[self.scope.tenant, model] = max(seen, (seen + self.ratio(model)) / 2)

@@ -1,0 +1,95 @@
+"""What the agent has seen of each file, brought up to date with its own edits."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from itertools import groupby
+
+from ctxfold.history.changes import Change
+from ctxfold.history.exchange import Exchange, same_file
+
+_LARGEST = 400_000  # characters
+
+
+@dataclass(eq=False)
+class Piece:
+    """Adjacent lines of one file."""
+
+    lines: list[str]
+    first: int | None
+    step: int
+    ref: str
+    edited: dict[str, int] = field(default_factory=dict)
+    """The step at which the agent wrote a line."""
+
+
+@dataclass(eq=False)
+class Copy:
+    name: str
+    pieces: list[Piece] = field(default_factory=list)
+    reads: list[Exchange] = field(default_factory=list)
+    edits: list[Exchange] = field(default_factory=list)
+    doubtful_before: int = 0
+    """Pieces from before this step miss a change that could not be followed."""
+
+    def read(self, exchange: Exchange) -> None:
+        self.pieces += [Piece(lines, first, exchange.step, exchange.ref) for lines, first in _runs(exchange)]
+
+    def change(self, change: Change, step: int) -> None:
+        new = change.new.split("\n")
+        if change.old is None:
+            self.pieces = [Piece(new, 1, step, f"s{step}")]
+            return
+        edited = dict.fromkeys(set(new) - set(change.old.split("\n")), step)
+        line, found = None, False
+        for piece in self.pieces if change.old else ():
+            before, old, after = "\n".join(piece.lines).partition(change.old)
+            if old:
+                found = True
+                piece.lines = (before + change.new + after).split("\n")
+                piece.edited |= edited
+                line = line if piece.first is None else piece.first + before.count("\n")
+        for piece in self.pieces:
+            if line is not None and piece.first is not None and piece.first > line:
+                piece.first += change.new.count("\n") - change.old.count("\n")
+        if not found:
+            self.doubtful_before = step
+            if change.new:
+                self.pieces.append(Piece(new, None, step, f"s{step}", edited))
+
+
+def copies_from(exchanges: Sequence[Exchange], until: int) -> list[Copy]:
+    """The files as they stood after step `until`. Later exchanges only count as interest in them."""
+    by_name: dict[str, list[Copy]] = {}
+
+    def copy_of(path: str) -> Copy:
+        namesakes = by_name.setdefault(path.rpartition("/")[2], [])
+        found = [copy for copy in namesakes if copy.name == path]
+        found = found or [copy for copy in namesakes if same_file(copy.name, path)]
+        if len(found) != 1:
+            namesakes.append(Copy(path))
+        return found[0] if len(found) == 1 else namesakes[-1]
+
+    for exchange in exchanges:
+        if exchange.failed or exchange.kind not in ("read", "edit"):
+            continue
+        for path in exchange.paths:
+            (copy_of(path).reads if exchange.kind == "read" else copy_of(path).edits).append(exchange)
+        if exchange.step > until:
+            continue
+        for change in exchange.changes:
+            copy_of(change.path).change(change, exchange.step)
+        if exchange.kind == "read" and len(exchange.paths) == 1:
+            copy_of(exchange.paths[0]).read(exchange)
+    return [copy for namesakes in by_name.values() for copy in namesakes]
+
+
+def _runs(exchange: Exchange) -> list[tuple[list[str], int | None]]:
+    """The stretches of a read with consecutive numbers, without what the harness says around them."""
+    if len(exchange.envelope.body) > _LARGEST:
+        return []
+    lines = exchange.body_lines()
+    if lines.numbers.count(None) > len(lines.numbers) / 2:
+        return [(lines.raw, None)]
+    numbered = [(at, number) for at, number in enumerate(lines.numbers) if number is not None]
+    runs = (list(run) for _, run in groupby(numbered, key=lambda pair: pair[1] - pair[0]))
+    return [(lines.bare[run[0][0] : run[-1][0] + 1], run[0][1]) for run in runs]

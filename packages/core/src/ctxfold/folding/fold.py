@@ -1,0 +1,164 @@
+"""Makes a fold: notes for old steps, then the working set, then the recent steps as they were."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+
+from ctxfold.arrival.admission import Admission
+from ctxfold.folding.notes import notes_on
+from ctxfold.folding.policy import Policy
+from ctxfold.folding.sections import is_step_part, lines_of, new_notes, speech_size
+from ctxfold.folding.speech import evicted
+from ctxfold.folding.tiers import merged, thinned
+from ctxfold.folding.working_set import working_set
+from ctxfold.history.layout import Background, Entry, Layout, Notes, Shown, WorkingSet
+from ctxfold.history.transcript import Step, Transcript
+
+# Shares of the limit.
+_SPEECH_FITS = 0.85
+_SPEECH_AFTER_EVICTION = 0.5
+_QUOTES = 0.3
+_FULL = 0.9
+
+_SMALLEST_PAGE = 120
+
+
+def page_size(transcript: Transcript, index: int, room: int) -> int:
+    """The most that a result may take. The results of one step share half of the room."""
+    number = transcript.step_number(index)
+    sizes = sorted(exchange.result.tokens for exchange in transcript.steps[number - 1].exchanges) if number else []
+    left = room // 2
+    for place, size in enumerate(sizes):
+        if size > (share := left // (len(sizes) - place)):
+            return max(share, _SMALLEST_PAGE)
+        left -= size
+    return max(room // 2, _SMALLEST_PAGE)
+
+
+@dataclass
+class Folder:
+    admission: Admission
+    policy: Policy
+    limit: int
+
+    def __post_init__(self) -> None:
+        self._transcript = self.admission.transcript
+
+    def fold(self, layout: Layout, requested: Collection[int] = ()) -> Layout:
+        """Fold the `requested` steps, or all but the recent ones; and more, if the limit needs it."""
+        entries = [entry for entry in layout.entries if not isinstance(entry, WorkingSet)]
+        last = len(self._transcript.steps)
+        entries = self._fitted(self._noted(entries, requested or self._old_steps(entries)))
+        if self._size(entries) > self.limit:
+            entries = self._squeezed(self._noted(entries, range(last)))
+        if self._size(entries) > self.limit and self._is_finished(self._transcript.steps[-1:]):
+            entries = self._squeezed(self._noted(entries, [last]))
+        entries = self._with_working_set(entries)
+        return replace(layout, entries=tuple(entries), folds=layout.folds + 1, folded_at=last)
+
+    def _size(self, entries: Sequence[Entry]) -> int:
+        return sum(entry.size(self._transcript) for entry in entries)
+
+    def _room(self, entries: Sequence[Entry]) -> int:
+        return self.limit - speech_size(self._transcript, entries)
+
+    def _is_finished(self, steps: Sequence[Step]) -> bool:
+        return all(not step.unanswered for step in steps) and self._transcript.messages[-1].role != "assistant"
+
+    def _old_steps(self, entries: Sequence[Entry]) -> range:
+        transcript = self._transcript
+        room = self.policy.within(max(self._room(entries), int(self.limit * (1 - _SPEECH_FITS)))).recent
+        for entry in reversed(entries):
+            if is_step_part(transcript, entry):
+                room -= entry.size(transcript) + entry.deduplicated
+                if room < 0:
+                    return range(min(transcript.step_number(entry.index) + 1, len(transcript.steps)))
+        return range(0)
+
+    def _noted(self, entries: Sequence[Entry], numbers: Collection[int]) -> list[Entry]:
+        """With notes in place of those steps. What people said between them stays where it was."""
+        transcript = self._transcript
+        quoted = {line.text for entry in entries if isinstance(entry, Notes) for line in lines_of(entry)}
+        result: list[Entry] = []
+        run: list[Step] = []
+        done = 0
+
+        def close_run() -> None:
+            if run:
+                lines = notes_on(transcript, run, quoted)
+                result.append(new_notes(transcript, run[0].start, run[-1].end, lines, self.admission.tools))
+                run.clear()
+
+        for entry in entries:
+            kept: Entry | None = entry
+            if is_step_part(transcript, entry) and (number := transcript.step_number(entry.index)) in numbers:
+                if number > done:
+                    run.append(transcript.steps[number - 1])
+                done = number
+                message = transcript.messages[entry.index]
+                if message.role == "tool" and message.text.strip():
+                    kept = Shown(entry.index, memory=entry.memory, words_only=True)
+                else:
+                    kept = Background(entry.memory) if entry.memory else None
+            if kept:
+                close_run()
+                result.append(kept)
+        close_run()
+        return result
+
+    def _fitted(self, entries: list[Entry]) -> list[Entry]:
+        speech = speech_size(self._transcript, entries)
+        if speech > self.limit * _SPEECH_FITS:
+            entries = self._evicted(entries, speech - int(self.limit * _SPEECH_AFTER_EVICTION))
+            entries = thinned(entries, int(self.limit * _QUOTES), quotes=True)
+        room = self._room(entries)
+        shorter = thinned(entries, self.policy.within(room).notes, quotes=False)
+        if shorter != entries:
+            # The start of the prompt is being rewritten anyway.
+            shorter = merged(self._transcript, shorter, self.admission.tools)
+        return self._readmitted(shorter, room)
+
+    def _squeezed(self, entries: list[Entry]) -> list[Entry]:
+        """Give up, in turn and only while over the limit: notes, long results, people's words, memory, quotes."""
+        entries = self._readmitted(thinned(entries, self.limit // 20, quotes=False), self._room(entries))
+        if (surplus := self._size(entries) - self.limit) > 0:
+            steps = [entry for entry in entries if is_step_part(self._transcript, entry)]
+            calls = [entry for entry in steps if self._transcript.messages[entry.index].role == "assistant"]
+            if self._size(calls) > self._room(entries) // 2 and self._is_finished(self._transcript.steps[-1:]):
+                return entries  # a huge call goes before anybody's words do
+            entries = self._evicted(entries, surplus + self.limit // 4)
+        for quotes in (False, True):
+            if self._size(entries) > self.limit:
+                entries = [entry for entry in entries if not isinstance(entry, Background)]
+                entries = merged(self._transcript, entries, self.admission.tools)
+                bare = thinned(entries, 0, quotes=quotes)
+                entries = thinned(entries, max(self.limit - self._size(bare), 0), quotes=quotes)
+        return entries
+
+    def _evicted(self, entries: list[Entry], surplus: int) -> list[Entry]:
+        tools = self.admission.tools
+        return merged(self._transcript, evicted(self._transcript, entries, surplus, tools), tools)
+
+    def _readmitted(self, entries: Sequence[Entry], room: int) -> list[Entry]:
+        """Steps that stay are decided afresh: their markers may point at folded text, and their thinking is void."""
+        result: list[Entry] = []
+        for entry in entries:
+            if is_step_part(self._transcript, entry):
+                fresh = self.admission.admit(entry.index, result, page_size(self._transcript, entry.index, room))
+                thinks = self._transcript.messages[entry.index].thinking is not None
+                entry = replace(fresh, memory=entry.memory, without_thinking=thinks)
+            result.append(entry)
+        return result
+
+    def _with_working_set(self, entries: list[Entry]) -> list[Entry]:
+        transcript = self._transcript
+        place = max((at for at, entry in enumerate(entries) if isinstance(entry, Notes)), default=None)
+        allowance = min(self.policy.within(self._room(entries)).working, int(self.limit * _FULL) - self._size(entries))
+        if place is None or allowance < 200:
+            return entries
+        shown = {transcript.step_number(entry.index) for entry in entries if is_step_part(transcript, entry)}
+        until = max(transcript.step_number(entry.end - 1) for entry in entries if isinstance(entry, Notes))
+        in_view = {line for entry in entries for source in self.admission.sources(entry) for line in source.lines.bare}
+        kept = working_set(
+            transcript, lambda number: number not in shown, until, in_view, allowance, self.admission.is_protected
+        )
+        return entries if kept is None else [*entries[: place + 1], kept, *entries[place + 1 :]]

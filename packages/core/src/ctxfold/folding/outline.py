@@ -1,0 +1,31 @@
+"""The definitions in a piece of source text, found by shape in any common language."""
+
+import re
+from collections.abc import Sequence
+
+_MODIFIERS = (
+    r"(?:(?:export|default|declare|pub(?:\([a-z]+\))?|public|private|protected|internal|static|final|abstract|async"
+    r"|unsafe|override|open|sealed|data|inline|extern|virtual) +)*"
+)
+_DEFINITION = re.compile(
+    rf"[ \t]*{_MODIFIERS}(?:"
+    r"(?P<kind>class|struct|enum|trait|interface|module|object|protocol|type) +(?P<type>[A-Z_]\w*)"
+    r"|(?:def|fn|fun|function\*?|sub|func(?: \([^)]{1,80}\))?) +(?P<function>[\w$.]+) *[(<\[]"
+    r"|(?:const|let) +(?P<arrow>[\w$]+)[^=\n]{0,80}= *(?:async *)?(?:\([^)]*\)[^=\n]{0,40}=>|function\b|\($)"
+    r"|(?:[\w<>\[\],:*&]+ +){0,2}\*?(?P<method>(?!(?:if|for|while|switch|catch|return|else|function)\b)[A-Za-z_]\w*)"
+    r"\([^;()'\"]*\)[\w :<>\[\],|]{0,60}\{$)"
+    r"|(?:export +|pub +)?(?:const +|#define +|static +)?(?P<constant>[A-Z][A-Z0-9_]{3,})(?: *[=:]| +\S)"
+)
+_HEADING = re.compile(r"#{1,3} +(\S.{0,50})")
+_PROSE = (".md", ".mdx", ".markdown", ".rst", ".txt")
+
+
+def definitions(lines: Sequence[str], path: str = "") -> list[tuple[int, str]]:
+    """Each name, with its place among the lines."""
+    if path.lower().endswith(_PROSE):
+        return [(at, f'"{match[1].strip()}"') for at, line in enumerate(lines) if (match := _HEADING.match(line))]
+    found = []
+    for at, line in enumerate(lines):
+        if len(line) < 240 and (match := _DEFINITION.match(line)):
+            found.append((at, f"{match['kind']} {match['type']}" if match["kind"] else match[match.lastgroup or 0]))
+    return found

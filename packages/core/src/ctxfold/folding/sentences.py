@@ -1,0 +1,80 @@
+"""Picks the sentences worth quoting. Nothing is paraphrased."""
+
+import re
+
+_CODE = re.compile(r"```.*?(?:```|\Z)", re.S)
+_BREAK = re.compile(r"\n+|(?<=[^\d\s][.!?])\s+(?=[^a-z])|(?<=[。！？])")
+_BULLET = re.compile(r"^(?:[-*•>#]+\s+|THOUGHT:\s*)+", re.I)
+_DECISION = re.compile(
+    r"\b(?:decid\w+|decision|instead|rather than|chos[e]n?|go(?:ing)? with|settled on|we(?:'ll| will) (?:use|keep)"
+    r"|I(?:['’]ll| will) (?:use|keep|leave)|(?:the|my) (?:fix|solution|approach|plan) (?:is|will|should))\b",
+    re.I,
+)
+_FINDING = re.compile(
+    r"\b(?:root cause|the (?:\w+ )?(?:issue|problem|bug|cause|reason|culprit) (?:is|was)|because|turns out|caused by"
+    r"|I found|confirm(?:s|ed)|does(?: not|n['’]t) (?:work|exist|support)|ruled out)\b",
+    re.I,
+)
+_RULE = re.compile(
+    r"\b(?:must|never|always|do not|don['’]t|shall|should(?: not|n['’]t)|may not|forbidden|required?|mandatory"
+    r"|from now on|remember|make sure|ensure|constraint|rule|important|at (?:most|least)|no (?:more|later) than"
+    r"|not allowed|avoid|nunca|sempre|siempre|jamais|toujours|niemals|immer|deve|debe|doit|muss)\b"
+    r"|^(?:please )?(?:keep|use|only|no|stop|leave)\b|必须|不要|禁止|必ず",
+    re.I,
+)
+_CHOICE = re.compile(
+    r"\b(?:go with|option|choose|chose|pick|prefer|decided?|let['’]s|instead|should|need(?:s)? to|ha(?:s|ve) to|only"
+    r"|cannot|can['’]t|want|use|stay|keep|limit|deadline|budget|allergic|my \w+ is|I am|I['’]m an?)\b",
+    re.I,
+)
+_PICK = re.compile(
+    r"\b(?:option|choice|approach|alternative|plan|number|variant|opção|opción)\s*#?(?:\d+|[A-F]|one|two|three|four)\b"
+    r"|\bthe (?:first|second|third|fourth|fifth|last|former|latter)\b|#\d\b"
+    r"|(?:^|\b(?:with|do|pick|take|choose|prefer|use) )\(?(?:\d|[B-F])\)?(?:[.,!]| please| and|\s*$)",
+    re.I,
+)
+_OPTION = re.compile(r"\s*[#*\s-]*(?:(?:option|approach|plan|opção|opción) ?\w+\b|\(?(?:\d{1,2}|[A-Fa-f])[.):])", re.I)
+_LONGEST_TEXT = 200_000
+_LONGEST_SENTENCE = 600
+
+
+def sentences(text: str) -> list[str]:
+    parts = (_BULLET.sub("", part.strip()) for part in _BREAK.split(_CODE.sub("\n", text[:_LONGEST_TEXT])))
+    return [part for part in parts if part]
+
+
+def conclusions(said: str) -> list[tuple[str, str]]:
+    """The assistant's sentences that make a decision or state a finding, each with its label."""
+    found = []
+    for sentence in sentences(said):
+        if len(sentence) > 25 and not sentence.endswith((":", "?")):
+            if _DECISION.search(sentence):
+                found.append(("Decided", sentence))
+            elif _FINDING.search(sentence):
+                found.append(("Found", sentence))
+    return found
+
+
+def commitments(words: str) -> list[tuple[str, bool]]:
+    """The user's sentences that make a choice or set a rule; True for a rule."""
+    return [
+        (sentence, rule)
+        for sentence in sentences(words)
+        if len(sentence) <= _LONGEST_SENTENCE
+        and not sentence.endswith("?")
+        and ((rule := bool(_RULE.search(sentence))) or _CHOICE.search(sentence) or _PICK.search(sentence))
+    ]
+
+
+def options_picked_from(said: str, answer: str) -> list[str]:
+    """The options that a reply lists, if the user's answer refers to one by its place."""
+    if not _PICK.search(answer[:2_000].strip()):
+        return []
+    lines = [line.strip() for line in said[:_LONGEST_TEXT].split("\n") if line.strip()]
+    starts = [at for at, line in enumerate(lines) if _OPTION.match(line)]
+    if len(starts) < 2:
+        starts = [at for at, line in enumerate(lines) if line.startswith(("- ", "* ", "• "))]
+    if len(starts) < 2:
+        return [sentence for sentence in sentences(said) if re.search(r"\boption|\bor\b|\(\w\)", sentence, re.I)]
+    ends = [*starts[1:], starts[-1] + 2]
+    return [" ".join(lines[start:end]) for start, end in zip(starts, ends, strict=True)]

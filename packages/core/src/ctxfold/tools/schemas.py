@@ -1,0 +1,23 @@
+"""The tools as a provider sees them. They are sent on every call, so every token counts."""
+
+from ctxfold.dialects import Json, WireDialect
+from ctxfold.tools.arguments import TOOLS, Arguments, Remember
+
+
+def schemas(dialect: WireDialect, remember: bool) -> list[Json]:
+    offered = [tool for tool in TOOLS.values() if remember or tool is not Remember]
+    return [dialect.tool(tool.name, tool.purpose, _parameters(tool)) for tool in offered]
+
+
+def name_of(schema: Json) -> str | None:
+    """The name of a tool, in any dialect."""
+    inner = schema.get("function") or schema.get("custom") or schema
+    return str(inner["name"]) if inner.get("name") else None
+
+
+def _parameters(tool: type[Arguments]) -> Json:
+    fields = tool.model_fields
+    types = {name: "integer" if field.annotation in (int, int | None) else "string" for name, field in fields.items()}
+    schema: Json = {"type": "object", "properties": {name: {"type": kind} for name, kind in types.items()}}
+    required = [name for name, field in fields.items() if field.is_required()]
+    return {**schema, "required": required} if required else schema
