@@ -64,6 +64,21 @@ HISTORY = (
 )
 TREE = {f"src/{noun}/{case}.py": "" for noun in NOUNS for case in CASES[:8]} | {"src/label/two words.py": ""}
 
+JAVASCRIPT = per_noun("src/NAME.js", "debugger;\nfunction NAME(x) {\n  let spare = 2;\n  return x == 1;\n}\n")
+SERVER = """
+import logging
+logging.basicConfig(level="INFO", format="%(asctime)s %(levelname)s %(message)s")
+for n in range(150):
+    logging.info("GET /orders/%d 200 in %dms", n, 9000 if n == 40 else 5)
+    if n == 70:
+        logging.warning("disk is nearly full")
+    if n in (90, 91):
+        try:
+            {}["tariff" if n == 90 else "depot"]
+        except KeyError:
+            logging.exception("order was not saved")
+"""
+
 # name: (command, files, preparation)
 RECIPES = {
     "pytest": ("pytest -v", PYTEST),
@@ -71,39 +86,118 @@ RECIPES = {
     "pytest-captured": ("pytest -v -rP --color=yes", PYTEST),
     "pytest-conftest": ("pytest -v", PYTEST | {"conftest.py": "import missing_scale\n"}),
     "pytest-collection": ("pytest -v", PYTEST | {"test_b.py": "import missing_scale\n"}),
-    "pytest-killed": ("pytest -v", {"test_a.py": each("def test_NAME(): pass") + "def test_dies(): __import__('os')._exit(9)"}),
+    "pytest-killed": (
+        "pytest -v",
+        {"test_a.py": each("def test_NAME(): pass") + "def test_dies(): __import__('os')._exit(9)"},
+    ),
     "unittest": ("python -m unittest -v", UNITTEST),
-    "jest": ("jest --verbose", {"package.json": "{}", "a.test.js": script_tests("", "test", "expect({}).toBe({});").replace("(t)", "()")}),
-    "vitest": ("vitest run --reporter=verbose", {"a.test.js": script_tests("import {test} from 'vitest';", "test", "t.expect({}).toBe({});")}),
-    "mocha": ("mocha a.js", {"a.js": script_tests("const assert = require('assert');", "it", "assert.equal({}, {});").replace("(t)", "()")}),
+    "jest": (
+        "jest --verbose",
+        {"package.json": "{}", "a.test.js": script_tests("", "test", "expect({}).toBe({});").replace("(t)", "()")},
+    ),
+    "vitest": (
+        "vitest run --reporter=verbose",
+        {"a.test.js": script_tests("import {test} from 'vitest';", "test", "t.expect({}).toBe({});")},
+    ),
+    "mocha": (
+        "mocha a.js",
+        {"a.js": script_tests("const assert = require('assert');", "it", "assert.equal({}, {});").replace("(t)", "()")},
+    ),
     "tape": ("tape a.js", {"a.js": script_tests("const test = require('tape');", "test", "t.equal({}, {}); t.end();")}),
     "node-tap": ("node --test --test-reporter=tap", NODE),
     "node-spec": ("node --test --test-reporter=spec", NODE),
-    "cargo-test": ("cargo test --offline", CARGO | {"src/lib.rs": each("#[test] fn NAME() {}") + "#[test] fn weighs() { assert_eq!(41, 42); }"}),
-    "cargo-broken": ("cargo test --offline", CARGO | {"src/lib.rs": each('pub fn NAME() -> u32 { let spare = 1; "NAME" }', CASES[:12])}),
-    "cargo-warnings": ("cargo build --offline", CARGO | {"src/lib.rs": each("pub fn NAME(v: Option<u8>) { let NAME = 1; v.ok_or(1); }", NOUNS)}),
+    "cargo-test": (
+        "cargo test --offline",
+        CARGO | {"src/lib.rs": each("#[test] fn NAME() {}") + "#[test] fn weighs() { assert_eq!(41, 42); }"},
+    ),
+    "cargo-broken": (
+        "cargo test --offline",
+        CARGO | {"src/lib.rs": each('pub fn NAME() -> u32 { let spare = 1; "NAME" }', CASES[:12])},
+    ),
+    "cargo-warnings": (
+        "cargo build --offline",
+        CARGO | {"src/lib.rs": each("pub fn NAME(v: Option<u8>) { let NAME = 1; v.ok_or(1); }", NOUNS)},
+    ),
     "go-test": ("go test -v ./...", GO_TESTS),
     "go-json": ("go test -json ./...", GO_TESTS),
-    "go-broken": ("go test -v ./...", GO_TESTS | {"a.go": "package crates\n" + each("func NAME() int { return NAME_count }")}),
-    "rspec": ("rspec -fd a_spec.rb", {"a_spec.rb": "describe 'Crate' do\n" + each("it('NAME') {}") + "it('weighs') { puts '  scale reads 41'; expect(41).to eq 42 }\nend"}),
+    "go-broken": (
+        "go test -v ./...",
+        GO_TESTS | {"a.go": "package crates\n" + each("func NAME() int { return NAME_count }")},
+    ),
+    "rspec": (
+        "rspec -fd a_spec.rb",
+        {
+            "a_spec.rb": "describe 'Crate' do\n"
+            + each("it('NAME') {}")
+            + "it('weighs') { puts '  scale reads 41'; expect(41).to eq 42 }\nend"
+        },
+    ),
     "bats": ("bats a.bats", {"a.bats": each('@test "NAME" {\n true\n}') + '@test "weighs" {\n [ 41 = 42 ]\n}\n'}),
-    "phpunit": ("phpunit --testdox CrateTest.php", {"CrateTest.php": "<?php class CrateTest extends PHPUnit\\Framework\\TestCase {\n" + each("function test_NAME() { $this->assertTrue(true); }") + "function test_weighs() { $this->assertSame(42, 41); } }"}),
-    "googletest": ("./checks", {"a.cc": "#include <gtest/gtest.h>\n" + each("TEST(Crate, NAME) {}") + "TEST(Crate, weighs) { EXPECT_EQ(41, 42); }"}, "g++ a.cc -lgtest -lgtest_main -o checks"),
-    "ctest": ("ctest", {"CMakeLists.txt": "project(a NONE)\nenable_testing()\n" + each("add_test(NAME true)") + "add_test(weighs false)"}, "cmake ."),
+    "phpunit": (
+        "phpunit --testdox CrateTest.php",
+        {
+            "CrateTest.php": "<?php class CrateTest extends PHPUnit\\Framework\\TestCase {\n"
+            + each("function test_NAME() { $this->assertTrue(true); }")
+            + "function test_weighs() { $this->assertSame(42, 41); } }"
+        },
+    ),
+    "googletest": (
+        "./checks",
+        {
+            "a.cc": "#include <gtest/gtest.h>\n"
+            + each("TEST(Crate, NAME) {}")
+            + "TEST(Crate, weighs) { EXPECT_EQ(41, 42); }"
+        },
+        "g++ a.cc -lgtest -lgtest_main -o checks",
+    ),
+    "ctest": (
+        "ctest",
+        {
+            "CMakeLists.txt": "project(a NONE)\nenable_testing()\n"
+            + each("add_test(NAME true)")
+            + "add_test(weighs false)"
+        },
+        "cmake .",
+    ),
     "ruff": ("ruff check --no-cache --select E,F,B app", PYTHON),
     "ruff-json": ("ruff check --no-cache --select E,F,B --output-format json app", PYTHON),
     "mypy": ("mypy --strict app", PYTHON),
     "mypy-pretty": ("mypy --strict --pretty app", PYTHON),
     "tsc": ("tsc --noEmit", TYPESCRIPT | {"tsconfig.json": "{}"}),
     "tsc-pretty": ("tsc --noEmit --pretty", TYPESCRIPT | {"tsconfig.json": "{}"}),
-    "eslint": ("eslint src", per_noun("src/NAME.js", "var a = NAME_count;\nif (a == 1) a++;\n") | {"eslint.config.mjs": "export default [{rules: {'no-var': 1, 'no-undef': 2, eqeqeq: 2}}]"}),
-    "gcc": ("make -k", per_noun("NAME.c", '#include "a.h"\nint NAME(int flags) {\n  int spare;\n  return weigh(1);\n}\n') | {"a.h": "int weigh(int);", "tariff.c": '#include "a.h"\nint f(void) { return weigh(); }', "Makefile": f"CFLAGS=-Wall -Wextra\nall: {' '.join(noun + '.o' for noun in NOUNS)}"}),
-    "gcc-template": ("g++ -c a.cc", {"a.cc": "#include <algorithm>\n#include <vector>\nstruct Crate {};\nvoid f(std::vector<Crate> v) { std::sort(v.begin(), v.end()); }"}),
-    "javac": ("javac A.java", {"A.java": "class A {\n" + each("  int NAME() { return NAME_count; }", CASES[:12]) + "}"}),
+    "eslint": (
+        "eslint src",
+        per_noun("src/NAME.js", "var a = NAME_count;\nif (a == 1) a++;\n")
+        | {"eslint.config.mjs": "export default [{rules: {'no-var': 1, 'no-undef': 2, eqeqeq: 2}}]"},
+    ),
+    "gcc": (
+        "make -k",
+        per_noun("NAME.c", '#include "a.h"\nint NAME(int flags) {\n  int spare;\n  return weigh(1);\n}\n')
+        | {
+            "a.h": "int weigh(int);",
+            "tariff.c": '#include "a.h"\nint f(void) { return weigh(); }',
+            "Makefile": f"CFLAGS=-Wall -Wextra\nall: {' '.join(noun + '.o' for noun in NOUNS)}",
+        },
+    ),
+    "gcc-template": (
+        "g++ -c a.cc",
+        {
+            "a.cc": "#include <algorithm>\n#include <vector>\nstruct Crate {};\n"
+            "void f(std::vector<Crate> v) { std::sort(v.begin(), v.end()); }"
+        },
+    ),
+    "javac": (
+        "javac A.java",
+        {"A.java": "class A {\n" + each("  int NAME() { return NAME_count; }", CASES[:12]) + "}"},
+    ),
     "shellcheck": ("shellcheck a.sh", {"a.sh": "#!/bin/sh\n" + each("cd $1/NAME", NOUNS)}),
     "git-log": ("git log --stat", PYTHON, HISTORY),
     "git-diff": ("git diff", PYTHON, HISTORY + " && seq 200 500 > uv.lock && sed -i 's/= 3/= 4/' app/*"),
-    "git-status": ("git status", PYTHON | TREE, HISTORY + " && git rm -rq src/depot && for f in src/*/*; do date > \"$f\"; done"),
+    "git-status": (
+        "git status",
+        PYTHON | TREE,
+        HISTORY + ' && git rm -rq src/depot && for f in src/*/*; do date > "$f"; done',
+    ),
     "find": ("find . -type f", TREE),
     "ls-recursive": ("ls -R src", TREE),
     "ls-long": ("ls -lR src", TREE),
@@ -111,12 +205,62 @@ RECIPES = {
     "grep": ("grep -rn e app", PYTHON),
     "grep-context": ("grep -rn -A3 timeout app", PYTHON),
     "rg-context": ("rg -n -C2 --sort path timeout app", PYTHON),
-}  # fmt: skip
+    "pytest-sugar": ("pytest -p pytest_sugar --force-sugar -v", PYTEST),
+    "pytest-xdist": ("pytest -p xdist -n2 -v", PYTEST),
+    "ava": (
+        "ava",
+        {
+            "package.json": '{"type": "module"}',
+            "test.js": script_tests("import test from 'ava';", "test", "t.is({}, {});"),
+        },
+        "ln -s $NODE_PATH node_modules",
+    ),
+    "robot": (
+        "robot a.robot",
+        {"a.robot": "*** Test Cases ***\n" + each("NAME\n  No Operation") + "weighs\n  Should Be Equal  41  42\n"},
+    ),
+    "meson": (
+        "meson test -C build",
+        {
+            "meson.build": "project('a')\n"
+            + each("test('NAME', find_program('true'))")
+            + "test('weighs', find_program('false'))\n"
+        },
+        "meson setup build",
+    ),
+    "prove": (
+        "prove -v t",
+        {"t/a.t": "use Test::More;\n" + each("ok(1, 'NAME');") + "is(41, 42, 'weighs'); done_testing;"},
+    ),
+    "go-vet": (
+        "go vet ./...",
+        GO | per_noun("NAME.go", 'package crates\nimport "fmt"\nfunc NAME(n int) { n = n; fmt.Printf("%s", n) }'),
+    ),
+    "biome": ("biome lint src --max-diagnostics=100", JAVASCRIPT),
+    "oxlint": ("oxlint src", JAVASCRIPT),
+    "pyright": ("pyright app", PYTHON),
+    "flake8": ("flake8 app", PYTHON),
+    "bandit": ("bandit -qr app", per_noun("app/NAME.py", "assert NAME\neval(NAME)\n")),
+    "git-push": (
+        "git push --progress ../remote.git main",
+        PYTHON | TREE,
+        HISTORY + " && git init -q --bare ../remote.git",
+    ),
+    "log": ("python serve.py", {"serve.py": SERVER}),
+    "recursion": (
+        "python a.py",
+        {
+            "a.py": "def even(n):\n    return odd(n - 1)\ndef odd(n):\n    return even(n - 1)\n"
+            "import sys\nsys.setrecursionlimit(60)\neven(1)"
+        },
+    ),
+}
 
 
 def record(name, command, files, preparation="true"):
     identity = {f"GIT_{role}_{key}": value for role in ("AUTHOR", "COMMITTER") for key, value in AUTHOR.items()}
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = os.path.join(scratch, "project")
         for path, text in files.items():
             Path(folder, path).parent.mkdir(parents=True, exist_ok=True)
             Path(folder, path).write_text(text)
@@ -124,7 +268,12 @@ def record(name, command, files, preparation="true"):
         options["env"] = os.environ | identity | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "LC_ALL": "C.UTF-8"}
         subprocess.run(preparation, check=True, **options)
         output = subprocess.run(command, stdin=subprocess.DEVNULL, **options).stdout.decode()
-    places = {folder: "/project", sys.prefix: "/venv", sys.base_prefix: "/python", os.getenv("NODE_PATH"): "/node_modules"}
+    places = {
+        folder: "/project",
+        sys.prefix: "/venv",
+        sys.base_prefix: "/python",
+        os.getenv("NODE_PATH"): "/node_modules",
+    }
     for place, stand_in in places.items():
         output = output.replace(place, stand_in) if place else output
         output = output.replace(f"..{place}", stand_in) if place else output

@@ -9,7 +9,19 @@ from ctxfold.filters import binary, filetext, overflow, terminal
 from ctxfold.filters.data import csv_data, go_events, html_page, json_data, xml_data
 from ctxfold.filters.envelope import SURROGATE, unwrap
 from ctxfold.filters.intent import Intent, intent_of
-from ctxfold.filters.lines import diagnostics, diffs, git, installs, listings, logs, repeats, search, tables, testruns
+from ctxfold.filters.lines import (
+    diagnostics,
+    diffs,
+    embedded,
+    git,
+    installs,
+    listings,
+    logs,
+    repeats,
+    search,
+    tables,
+    testruns,
+)
 from ctxfold.filters.page import Page
 from ctxfold.filters.plugins import try_user_filters
 from ctxfold.filters.result import VERBATIM, Filter, Filtered
@@ -30,6 +42,7 @@ Family = tuple[str, Callable[[Page], bool]]
 # Those that hold code come first, to put it out of the others' reach.
 _LAYOUTS: tuple[Family, ...] = (
     ("diff", diffs.compact),
+    ("search", search.tighten_headed_hits),
     ("search", search.group_hits),
     ("progress", terminal.settle),
     ("git", git.compact),
@@ -38,6 +51,9 @@ _LAYOUTS: tuple[Family, ...] = (
 _CUTS: tuple[Family, ...] = (
     ("tests", testruns.drop_passes),
     ("install", installs.drop_chatter),
+    ("json", embedded.compact_json),
+    ("yaml", embedded.join_yaml_strings),
+    ("diagnostics", diagnostics.drop_system_notes),
     ("diagnostics", diagnostics.group),
     ("table", tables.compact),
     ("repeats", repeats.collapse_cycles),
@@ -60,10 +76,16 @@ def dispatch(text: str, command: str | None, *, lossless: bool, filters: Sequenc
     if result.filter == VERBATIM:
         return Filtered(text, VERBATIM)
     wrapped = envelope.wrap(result.text)
-    too_little = len(text) - len(wrapped) < (_WORTH_A_REFERENCE if result.lossy else _WORTH_A_CHANGE)
+    worth = _WORTH_A_REFERENCE if result.lossy else _WORTH_A_CHANGE
+    too_little = len(wrapped) >= len(text) or _cost(text) - _cost(wrapped) < worth
     if too_little or (SURROGATE.search(wrapped) and not SURROGATE.search(text)):
         return Filtered(text, result.filter)
     return Filtered(wrapped, result.filter or "plain", result.lossy)
+
+
+def _cost(text: str) -> int:
+    """Characters, with a line break at about what it costs: a token of its own."""
+    return len(text) + 3 * text.count("\n")
 
 
 def _built_in(body: str, intent: Intent, *, lossless: bool, first_line: int | None) -> Filtered:
@@ -80,7 +102,7 @@ def _built_in(body: str, intent: Intent, *, lossless: bool, first_line: int | No
             return Filtered(body)
         return Filtered(overflow.skim(body, first_line), "overflow", lossy=True)
 
-    plain = terminal.strip_escapes(body)
+    plain = body if _escapes_are_content(body, intent) else terminal.strip_escapes(body)
     if (printed := go_events.printed(plain)) and not (lossless or narrowed):
         result = _built_in(printed, Intent(shell=True), lossless=False, first_line=None)
         return Filtered(f"[the output in Go's test events]\n{result.text}", "tests", lossy=True)
@@ -103,6 +125,14 @@ def _built_in(body: str, intent: Intent, *, lossless: bool, first_line: int | No
     return Filtered(text, recognised[0] if recognised else None, page.lossy)
 
 
+def _escapes_are_content(body: str, intent: Intent) -> bool:
+    """A diff or a search that is not itself in colour shows the escape codes that its files hold."""
+    if "\x1b" not in body or body.startswith("\x1b") or "\n\x1b" in body:
+        return False
+    in_colour = any(word.startswith("--colo") and "never" not in word for word in intent.arguments)
+    return "\n@@ -" in body or (intent.runs(*search.PROGRAMS) and not in_colour)
+
+
 def _document(page: Page) -> Filtered | None:
     for compact in (json_data.compact, html_page.to_text, xml_data.compact, csv_data.compact):
         if result := compact(page):
@@ -117,7 +147,7 @@ def _document(page: Page) -> Filtered | None:
 
 
 def _is_file_text(page: Page) -> bool:
-    if page.intent.runs(*search.PROGRAMS, "git diff", "git show", "git log"):
+    if page.intent.runs(*search.PROGRAMS, "git diff", "git show", "git log") or search.has_headed_hits(page):
         return False
     if filetext.has_gutter(page.text):
         return True

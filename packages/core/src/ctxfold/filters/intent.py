@@ -9,6 +9,12 @@ SEARCHERS = frozenset({"grep", "egrep", "fgrep", "rg", "ag", "ack", "git grep"})
 _WINDOWS = frozenset({"head", "sed"})
 _ONE_TEST = re.compile(r"\S+\.py::|-run\b|--testNamePattern")
 _CONTEXT_OPTION = re.compile(r"-[a-zA-Z]*[ABC]\d*$|-\d+$|--(?:after-|before-)?context|--passthru")
+_GO_BETWEENS = frozenset(
+    {"docker", "docker-compose", "podman", "kubectl", "oc", "ssh", "vagrant", "adb", "wsl", "pwsh", "powershell", "cmd"}
+    | {"echo", "printf"}
+)
+_INNER_READ = re.compile(r"(?:^|[ (`])(?:cat|nl|sed -n|Get-Content|type) [^|]*$")
+_FILE_URL = re.compile(r"https?://(?:raw\.|gist\.)|https?://\S+/raw/")
 _LOG_FILE = re.compile(r"\.(?:log|out|err)(?:\.\d+)?(?:\.gz)?$|(?:^|/)logs?/[^.]+$", re.I)
 _DATA_FILE = re.compile(r"\.(?:jsonl|ndjson|csv|tsv|json|xml)$", re.I)
 
@@ -55,7 +61,7 @@ def intent_of(command: str | None) -> Intent:
         shell=True,
         programs=frozenset(programs),
         arguments=frozenset(word.rpartition("/")[2] for pipeline in found for word in pipeline.steps[0].arguments),
-        file_text=any(prints_file_text(pipeline) or _shows_code(pipeline) for pipeline in found),
+        file_text=any(prints_file_text(one) or _shows_code(one) or _reads_indirectly(one) for one in found),
         file_kind=_file_kind(command, found),
         windowed=any(step.program in _WINDOWS or any(map(_ONE_TEST.match, step.arguments)) for step in steps),
         tailed=any(step.program == "tail" for step in steps),
@@ -80,6 +86,23 @@ def _shows_code(pipeline: Pipeline) -> bool:
     return "git blame" in _names(pipeline.steps[0]) or any(
         _names(step) & SEARCHERS and any(_CONTEXT_OPTION.match(word) for word in step.arguments)
         for step in pipeline.steps
+    )
+
+
+def _reads_indirectly(pipeline: Pipeline) -> bool:
+    """A file in a container, an archive or a repository, on another host, or with some of its lines left out."""
+    first, *later = pipeline.steps
+    words = " ".join(first.arguments)
+    if _LOG_FILE.search(words) or not all(_names(step) & (SEARCHERS | _WINDOWS | {"tail"}) for step in later):
+        return False
+    if first.program in _GO_BETWEENS:
+        return _INNER_READ.search(words[-2000:]) is not None
+    if first.program in {"curl", "wget"}:
+        return any(map(_FILE_URL.match, first.arguments)) and not _DATA_FILE.search(words)
+    return (
+        first.program in {"type", "pr"}
+        or (first.program == "unzip" and "-p" in first.arguments)
+        or (bool(later) and not any(map(_selects, later)) and prints_file_text(Pipeline((first,), pipeline.folder)))
     )
 
 

@@ -76,7 +76,11 @@ class Page:
 
     def _mark(self, gap: list[Line]) -> list[str]:
         what = ", ".join(list(dict.fromkeys(line.cut for line in gap if line.cut))[:3])
-        marker = gap_marker(gap[0].number, gap[-1].number, what, numbered=self._numbered)
+        first, last = gap[0].number, gap[-1].number
+        if last - first < len(gap):
+            marker = gap_marker(first, last, what, numbered=self._numbered)
+        else:  # a range would take in lines that are shown elsewhere
+            marker = gap_marker(1, len(gap), what, numbered=False)
         if sum(len(line.text) + 1 for line in gap) <= len(marker) * 2:
             return [line.text for line in gap]
         self.lossy = True

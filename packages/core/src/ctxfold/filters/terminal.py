@@ -26,6 +26,8 @@ def strip_escapes(text: str) -> str:
 
 def settle(page: Page) -> bool:
     """Apply backspaces, and keep the last state of each progress meter."""
+    if not any(sign in page.text for sign in ("\b", "\r", "%|")):
+        return False
     redrawn = False
     for line in page.shown():
         if line.exact:

@@ -18,6 +18,8 @@ def printed(text: str) -> str | None:
                 lines.append(output)
             case {"Action": "start" | "run" | "pause" | "cont" | "pass" | "skip"}:
                 pass
+            case {"Action": "fail", "Test": str(test)} if any(f"--- FAIL: {test} " in seen for seen in lines[-50:]):
+                pass
             case _:
                 lines.append(line)
     return "".join(lines)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from ctxfold.filters.lines.listings import shared_folder
-from ctxfold.filters.page import Line, Page, replace
+from ctxfold.filters.page import Line, Page, cut, replace
 
 _PATH = r"(?:[A-Za-z]:)?[^\s:(]{1,400}\.\w{1,10}"
 _ONE_LINE = (
@@ -16,13 +16,26 @@ _ONE_LINE = (
     re.compile(rf"(?P<level>\[(?:ERROR|WARNING)\] )(?P<path>{_PATH}):\[(?P<place>\d+,\d+)\] (?P<message>.*)"),  # maven
     re.compile(rf"  (?P<path>{_PATH}):(?P<place>\d+): (?P<message>\w*Warning: .*)"),  # pytest's warnings summary
 )
+_PLACE = re.compile(r":\[?\d|\(\d+,\d| line \d+:")
 _ARROW = re.compile(rf" *--> (?P<path>{_PATH}):(?P<place>\d+:\d+)")  # rustc, ruff
 _UNDER_HEADING = re.compile(r" +(?P<place>\d+:\d+) +(?P<message>(?:error|warning|[✖⚠])  .*)")  # eslint, stylelint
 _SHELLCHECK = re.compile(r"In (?P<path>\S+) line (?P<place>\d+):")
+_BIOME = re.compile(rf"(?P<path>{_PATH}):(?P<place>\d+:\d+) (?P<rule>\S+)(?:  FIXABLE )? ━+")
+_FRAME = re.compile(rf" +(?:,-|╭─)\[(?P<path>{_PATH}):(?P<place>\d+:\d+)\]")  # oxlint
+_SIGNED = re.compile(r"  ([×x✖!⚠iℹ]) (.*)")
+_LEVELS = dict.fromkeys("×x✖", "error") | dict.fromkeys("!⚠", "warning") | dict.fromkeys("iℹ", "info")
+_BANDIT = re.compile(rf"   Location: (?P<path>{_PATH}):(?P<place>\d+:\d+)")
+_SYSTEM_HEADER = r"/(?:\S*/)?include/c\+\+/\S+"
+_SYSTEM_NOTE = re.compile(
+    rf"{_SYSTEM_HEADER}(?: note: |   (?:recursively )?required (?:from|by) )"
+    rf"|(?:In file included| +) from {_SYSTEM_HEADER}[:,]$"
+)
 _EXCERPT = re.compile(r" *+\d*+ *+(?:\||[+~-] |[+~-]$)|\.\.\.| ++= |(?:help|note): | *+(?:-->|:::) | {6,}+[a-z]")
+_SOURCE_GUTTER = re.compile(r" *+\d*+ *+\|")
 _CARETS = re.compile(r"[ \t]*+[~^][~^ ]*+")
 _LABEL = re.compile(
     r" *+\|[ |_/^~-]*+([\w`].*)| *+(?:= )?((?:help|note): .*)| ++((?:symbol|location|required|found|expected)\b.*)"
+    r"|  [iℹ] (.*)| ++[:·][ |│]*+(?:`--|╰──) (.*)"
 )
 _BOILERPLATE = re.compile(r"help: for further information|help: to override|note: `(?:#\[|-[DW] )")
 _LEAD = re.compile(  # says where the next entry is: gcc, pylint, pyright, pytest's warnings
@@ -33,6 +46,7 @@ _ASIDE = re.compile(r"g?make(?:\[\d+\])?: \*\*\* |\d+ (?:warning|error)s?(?: and
 _CLOSING = re.compile(
     r"Found \d|✖ |\d+ (?:error|warning|problem|issue|file)|-{10}|-- Docs|# \S+$|g?make\b|For more |Some errors "
     r"|error: (?:could not compile|aborting)|warning: .* generated \d"
+    r"|Checked \d|Code scanned:|.* ━{10}"
 )
 _IS_ERROR = re.compile(r"(?:fatal )?error\b|invalid-syntax")
 _WHOLE_ERRORS = 8
@@ -54,6 +68,8 @@ class _Entry:
 
 
 def group(page: Page) -> bool:
+    if not _PLACE.search(page.text):
+        return False
     blocks = _parse(page.unclaimed())
     entries = [entry for block in blocks for entry in block]
     whole = [entry for entry in entries if entry.excerpt and _IS_ERROR.match(entry.message)][:_WHOLE_ERRORS]
@@ -71,6 +87,19 @@ def group(page: Page) -> bool:
         if len(moving) >= _MIN_ENTRIES:
             _regroup(page, moving, needed)
     return len(entries) >= _MIN_ENTRIES or bool(whole)
+
+
+def drop_system_notes(page: Page) -> bool:
+    """A C++ error in a template keeps its message and the caller's line, without the library's own overloads."""
+    if page.lossless or "/include/c++/" not in page.text:
+        return False
+    notes, inside = [], False
+    for line in page.unclaimed():
+        inside = bool(_SYSTEM_NOTE.match(line.text) or (inside and _SOURCE_GUTTER.match(line.text)))
+        if inside:
+            notes.append(line)
+    cut(notes, "notes on the standard library")
+    return bool(notes)
 
 
 def _has_context(entry: _Entry) -> bool:
@@ -98,6 +127,7 @@ def _parse(lines: list[Line]) -> list[list[_Entry]]:
     while at < len(lines):
         line, previous = lines[at], blocks[-1][-1] if blocks[-1] else None
         entry = _with_arrow(lines, at) or _on_one_line(lines, at) or _from_shellcheck(lines, at)
+        entry = entry or _from_biome(lines, at) or _framed(lines, at) or _from_bandit(lines, at)
         entry = entry or _under_heading(lines, at, previous)
         if entry is None:
             at += 1
@@ -166,6 +196,8 @@ def _with_arrow(lines: list[Line], at: int) -> _Entry | None:
 
 def _on_one_line(lines: list[Line], at: int) -> _Entry | None:
     line = lines[at]
+    if not _PLACE.search(line.text):
+        return None
     match = next((match for pattern in _ONE_LINE if (match := pattern.fullmatch(line.text))), None)
     if match is None:
         return None
@@ -176,10 +208,10 @@ def _on_one_line(lines: list[Line], at: int) -> _Entry | None:
         entry.excerpt = below + _following(lines, at + 2, re.compile(r" +\w[\w ]*: ").match)
     elif len(below) == 2 and below[0].blank and _is_underlined(lines[at + 2 : at + 4]):  # tsc --pretty
         entry.excerpt = lines[at + 1 : at + 4]
-    elif below and re.match(r" *+\d*+ *+\|", below[0].text):
+    elif below and _SOURCE_GUTTER.match(below[0].text):
         entry.excerpt = _following(lines, at, _EXCERPT.match)
     else:
-        deeper = " " * (line.indent + 1), "\t"
+        deeper = " " * (line.indent + 1), " " * line.indent + "\xa0", "\t"
         more = _following(lines, at, lambda text: text.startswith(deeper) and not _starts_entry(text))
         entry.lines += more
         entry.message += "".join(f"\n  {other.text}" for other in more)
@@ -206,12 +238,43 @@ def _from_shellcheck(lines: list[Line], at: int) -> _Entry | None:
     return _Entry(match["path"], match["place"], "\n  ".join(dict.fromkeys(findings)), [lines[at]], excerpt)
 
 
+def _from_biome(lines: list[Line], at: int) -> _Entry | None:
+    match = _BIOME.fullmatch(lines[at].text)
+    body = _following(lines, at, lambda text: not text[:1].strip()) if match else []
+    signed = _SIGNED.fullmatch(body[1].text) if len(body) > 1 else None
+    if not match or not signed:
+        return None
+    message = f"{_LEVELS[signed[1]]} {match['rule']}: {signed[2]}"
+    return _Entry(match["path"], match["place"], message, [lines[at], *body[:2]], body[2:])
+
+
+def _framed(lines: list[Line], at: int) -> _Entry | None:
+    signed = _SIGNED.fullmatch(lines[at].text)
+    frame = _FRAME.fullmatch(lines[at + 1].text) if signed and at + 1 < len(lines) else None
+    if not signed or not frame:
+        return None
+    excerpt = _following(lines, at + 1, re.compile(r" +\S").match)
+    return _Entry(frame["path"], frame["place"], f"{_LEVELS[signed[1]]} {signed[2]}", lines[at : at + 2], excerpt)
+
+
+def _from_bandit(lines: list[Line], at: int) -> _Entry | None:
+    if not lines[at].text.startswith(">> Issue: "):
+        return None
+    details = _following(lines, at, lambda text: text.startswith("   "))
+    where = _BANDIT.fullmatch(details[-1].text) if details else None
+    if not where:
+        return None
+    excerpt = _following(lines, at + len(details), re.compile(r"\d+\t|$|-{50}$").match)
+    message = f"{lines[at].text.removeprefix('>> Issue: ')} ({' '.join(details[0].text.split())})"
+    return _Entry(where["path"], where["place"], message, [lines[at], *details], excerpt)
+
+
 def _add_labels(entries: list[_Entry]) -> None:
     """An excerpt's words stay: for an error all of them, for a warning one hint for each message."""
     warnings: dict[str, list[tuple[_Entry, str, str]]] = {}
     for entry in entries:
         found = (_LABEL.fullmatch(line.text) for line in entry.excerpt)
-        labels = [label[1] or label[2] or label[3] for label in found if label]
+        labels = [label[label.lastindex or 0] for label in found if label]
         words = [label for label in dict.fromkeys(labels) if not _BOILERPLATE.match(label)]
         rules = [name[1] for label in labels if (name := re.search(r"(?:\.html#|`#\[\w+\((?:clippy::)?)(\w+)", label))]
         rule = f" [{rules[0]}]" if rules else ""

@@ -15,11 +15,14 @@ _STATUS_HEADING = re.compile(
 _HINT = re.compile(r'  \((?:use "git (?:add|restore|rm|reset|checkout|push|pull)\b|commit or discard ).*\)')
 _STATE = re.compile(r"\t([a-z][a-z ]+:) +(.*)")
 _MODE = re.compile(r" ((?:create|delete) mode \d{6}) (.*)")
+_SIGNS = ("\nAuthor: ", "Changes ", "Untracked files:", "Unmerged paths:", " changed")
 _SHORT_HASH = 10
 _FEW_COMMITS = 3
 
 
 def compact(page: Page) -> bool:
+    if not any(sign in page.text for sign in _SIGNS):
+        return False
     lines = page.unclaimed()
     return any([_compact_log(page, lines), _compact_status(lines), _compact_stat(lines)])
 

@@ -9,18 +9,19 @@ _STEP = re.compile(
     r"""\ *+(?:Collecting|Downloading|Using\ cached|Requirement\ already\ satisfied:|Obtaining|Attempting\ uninstall:
           |Found\ existing\ installation:|Uninstalling|Stored\ in\ directory:|Created\ wheel\ for
           |Installing\ collected\ packages:|Downloaded|Fetching)\ \S                      # pip, cargo, bundler
-      | \ ++(?:Preparing\ (?:editable\ )?metadata|Installing\ (?:build|backend)\ dependencies|Building\ (?:wheel|editable)
-          |Getting\ requirements\ to\ build|Checking\ if\ build\ backend).*(?:done'?|started)$
+      | \ ++(?:Preparing\ (?:editable\ )?metadata|Installing\ (?:build|backend)\ dependencies
+          |Building\ (?:wheel|editable)|Getting\ requirements\ to\ build|Checking\ if\ build\ backend)
+          .*(?:done'?|started)$
       | Processing\ \S+\.(?:whl|tar\.gz)\b
       | \ *+[━╸╺█]{5,}.*\d
       | npm\ (?:http\ (?:fetch\ \w+\ [23]\d\d|cache)|timing|sill|verb(?:ose)?\ (?!stack))
       | (?:Get|Hit):\d+\  | \(Reading\ database | Selecting\ previously\ unselected | Preparing\ to\ unpack
       | (?:Unpacking|Setting\ up|Processing\ triggers\ for)\ \S+\ \( | update-alternatives:\ using\     # apt
-      | \ ++(?:Compiling|Checking|Fresh|Adding)\ \S+\ v\d | go:\ (?:downloading|finding|extracting)\ 
+      | \ ++(?:Compiling|Checking|Fresh|Adding)\ \S+\ v\d | go:\ (?:downloading|finding|extracting)[ ]
       | (?:\[INFO\]\ )?Download(?:ing|ed)\ from\ \S+:\  | Progress\ \(\d+\):\  | Progress:\ resolved\ \d
       | >\ Task\ :\S+(?:\ (?:UP-TO-DATE|NO-SOURCE|FROM-CACHE|SKIPPED))$                   # gradle
       | \[\ *\d+(?:%|/\d+)\]\ (?:Building|Compiling|Generating|Built\ target)\           # cmake, ninja
-      | --\ (?:Detecting|Check\ for\ working|Looking\ for|Performing\ Test|Installing:|Up-to-date:)\ 
+      | --\ (?:Detecting|Check\ for\ working|Looking\ for|Performing\ Test|Installing:|Up-to-date:)[ ]
       | checking\ .*\.\.\.\ (?!no$) | make\[\d+\]:\ Nothing\ to\ be\ done
       | \ ++(?:CC|CXX|AR)\ +\S+$
       | [0-9a-f]{12}:\ (?:Pulling\ fs|Waiting|Downloading|Verifying|Download\ complete|Extracting|Pull\ complete
@@ -35,7 +36,8 @@ _STEP = re.compile(
 _LOGGER_PREFIX = re.compile(r"#\d+ \d+\.\d+ ")  # BuildKit
 _COMPILE = re.compile(r"(?:\S*[/-])?(?:cc|gcc|g\+\+|c\+\+|clang(?:\+\+)?)(?:-\d+)? (?:.* )?-c ")
 _COMPLAINT = re.compile(  # whole words only: packages have names like thiserror and http-errors
-    rf"(?<![\w./=-])(?:{'|'.join(TROUBLE_STEMS)})(?:or|ed|ure|ing)?(?![\w/-]|\.\w|[<>=!~]=| v\d)|: [45]\d\d\b(?! ?[kM]?B)",
+    rf"(?<![\w./=-])(?:{'|'.join(TROUBLE_STEMS)})(?:or|ed|ure|ing)?(?![\w/-]|\.\w|[<>=!~]=| v\d)"
+    r"|: [45]\d\d\b(?! ?[kM]?B)",
     re.I,
 )
 _FAILURE = re.compile(r"\s*(?:error|ERROR|fatal|E:|dpkg:|×|Killed|Traceback)")

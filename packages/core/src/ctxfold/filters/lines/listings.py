@@ -6,13 +6,15 @@ from collections import Counter
 from itertools import groupby
 
 from ctxfold.filters import overflow
-from ctxfold.filters.page import Line, Page, adjacent, replace
+from ctxfold.filters.page import Line, Page, adjacent, merge, replace
 
 _PATH = re.compile(r"(?=.*[^\W\d])[\w.@~/\[(+-][\w.@~/\[\]()+=%$-]*")
+_NAME = re.compile(r"[^\s<]+")
 _BRANCH = re.compile(r"((?:[│|][ \xa0]{1,3}|[ \xa0]{2})*+)(?:[├└]─[─┬]|[|`+\\]--) (.*)")
 _LONG_ROW = re.compile(r"([-dlcbps][-rwxsStT]{9}[.+@]? +\d+ +\S+ +\S+) +([\d.,]+[BKMGT]?) +(\S+ +\d+ +[\d:]{4,5}) (.*)")
 _LISTERS = ("find", "fd", "ls", "rg", "grep", "git ls-files", "git ls-tree", "git diff", "locate")
 _MIN_RUN = 5
+_ORDINARY_FROM_TOOL = 100  # paths
 _SHARED_FOLDER = 16  # characters
 
 
@@ -20,8 +22,9 @@ def compact(page: Page) -> bool:
     lines = page.unclaimed()
     found = [
         _compact_paths(page, lines),
-        _compact_tree(page.unclaimed()),
-        _compact_long_format(page.unclaimed()),
+        _compact_recursive(page),
+        ("─" in page.text or "-- " in page.text) and _compact_tree(page.unclaimed()),
+        ("rw" in page.text or "r-" in page.text) and _compact_long_format(page.unclaimed()),
     ]
     if any(found) and page.size() > overflow.CAP:
         for line in lines:
@@ -39,13 +42,15 @@ def shared_folder(paths: list[str], *, keep_last: bool = False) -> str:
 
 def _compact_paths(page: Page, lines: list[Line]) -> bool:
     """`folder/: one two`, in the order given. Names with spaces are not joined, since they could not be told apart."""
-    paths = (line for line in lines if len(line.text) < 1000 and _PATH.fullmatch(line.text))
+    paths = (line for line in lines if " " not in line.text and len(line.text) < 1000 and _PATH.fullmatch(line.text))
     found = False
     for run in adjacent(paths):
         nested = sum("/" in line.text for line in run)
         if len(run) < _MIN_RUN or not nested or (nested < len(run) * 0.8 and not page.intent.runs(*_LISTERS)):
             continue
         found = True
+        if not page.intent.shell and len(run) <= _ORDINARY_FROM_TOOL:
+            continue  # a tool that finds files is called for paths to copy into the next call
         root = shared_folder([line.text for line in run])
         for line in run:
             line.text, line.exact = line.text.removeprefix(root), True
@@ -55,6 +60,26 @@ def _compact_paths(page: Page, lines: list[Line]) -> bool:
                 replace(group, f"{folder}/: " + " ".join(line.text[len(folder) + 1 :] for line in group))
         if root:
             run[0].text = f"[these {len(run)} are under {root}]\n{run[0].text}"
+    return found
+
+
+def _compact_recursive(page: Page) -> bool:
+    """`ls -R`: the names on the line of their folder."""
+    if not page.intent.runs("ls"):
+        return False
+    found = False
+    for run in adjacent(page.unclaimed()):
+        sections: list[list[Line]] = [[]]
+        for line in run:
+            sections[-1].append(line)
+            if line.blank:
+                sections.append([])
+        for section in filter(None, sections):
+            heading, *names = [line.text for line in section if not line.blank] or [""]
+            if heading.endswith(":") and _PATH.fullmatch(heading[:-1]) and all(map(_NAME.fullmatch, names)):
+                section[0].text, section[0].exact = " ".join([heading, *names]), True
+                merge(section[1:])
+                found = True
     return found
 
 

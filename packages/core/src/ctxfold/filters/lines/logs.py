@@ -14,6 +14,9 @@ _ENTRY = re.compile(
     """,
     re.X,
 )
+_LEVEL = re.compile(r"\b(?:trace|debug|info|notice|warn(?:ing)?|error|fatal|critical)\b|HTTP/\d", re.I)
+_SENTENCE = re.compile(r"[a-z]{3}:? [a-z0]")
+_ACTIVITY = re.compile(r"[a-z]{2}(?:ing|ed)\b|\b(?:epoch|step|iter\w*|batch|attempt|tick|done|ok)\b|0/0|0%", re.I)
 _JSON_LEVEL = re.compile(r'"(?:level|severity|lvl|levelname|msg|message)":')
 _HIGH_LEVEL = re.compile(r'"level": ?[456]0\b|^[EWF]\d{4} ')
 _STATUS = re.compile(r'(?:" |status\w{0,5}"?[=:] ?"?|code"?[=: ] ?|-> |HTTP/[\d.]+ )([1-5]\d\d)\b|\s([45]\d\d)\s')
@@ -48,6 +51,8 @@ def collapse(page: Page) -> bool:
     size = sum(len(line.text) for line in lines)
     if page.lossless or size < _MIN_SIZE or {"table", "listing", "git"} & set(page.families) or _is_listing(page):
         return False
+    if not page.intent.shell and len(_LEVEL.findall(page.text, 0, _MIN_SIZE)) < _COMMON:
+        return False  # an API's rows that merely carry a time are data
     labelled = is_log(lines)
     if not labelled and (size < _MIN_SIZE_UNLABELLED or not page.intent.shell or not _is_monotonous(lines)):
         return False
@@ -79,10 +84,12 @@ def _is_listing(page: Page) -> bool:
 
 
 def _is_monotonous(lines: list[Line]) -> bool:
-    """Whether a few sentences, with changing numbers, make up most of the text. Rows of figures are no sentences."""
+    """Whether a few reports of activity, with changing numbers, make up most of the text. Other rows are data."""
     shapes = Counter(shape_of(line.text) for line in lines)
     sentences = (
-        count for shape, count in shapes.items() if count >= _MANY_SHAPES and re.search(r"[a-z]{3}:? [a-z0]", shape)
+        count
+        for shape, count in shapes.items()
+        if count >= _MANY_SHAPES and _SENTENCE.search(shape) and _ACTIVITY.search(shape)
     )
     return sum(sentences) * 2 > len(lines)
 
@@ -118,7 +125,7 @@ def _grouped(entries: list[Entry], ignored: set[str]) -> list[list[Entry]]:
 
 
 def _ever_changing_fields(entries: list[Entry]) -> set[str]:
-    """Paths, addresses and `key=value` fields that take many values. One with few, such as a state, tells entries apart."""
+    """Paths, addresses and `key=value` fields with many values. One with few, such as a state, tells entries apart."""
     values: defaultdict[str, set[str]] = defaultdict(set)
     for entry in entries:
         for field in _FIELD.finditer(entry[0].text):

@@ -27,6 +27,8 @@ def collapse_cycles(page: Page) -> bool:
     found = False
     for run in adjacent(page.unclaimed()):
         texts = [line.text for line in run]
+        if len(set(texts)) == len(texts):
+            continue
         at = 0
         while at < len(texts):
             period, times = _cycle_at(texts, at)

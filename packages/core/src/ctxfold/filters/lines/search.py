@@ -6,7 +6,7 @@ from itertools import groupby
 from ctxfold.filters import overflow
 from ctxfold.filters.intent import SEARCHERS
 from ctxfold.filters.lines.listings import shared_folder
-from ctxfold.filters.page import Line, Page, adjacent, cut
+from ctxfold.filters.page import Line, Page, adjacent, cut, merge
 
 PROGRAMS = SEARCHERS
 
@@ -16,6 +16,8 @@ _NUMBERED_LINE = re.compile(r"\d+[:-]")
 _BARE_HIT = re.compile(r"([^\s:]{1,500})(?=:)")
 _PATH = re.compile(r"[^\"'=,]*/[^\"'=]*|[\w.@+-]*\.[A-Za-z]\w{0,9}|[A-Z][a-z]+file")
 _DIAGNOSTIC = re.compile(r"(?:\d+:)? (?:fatal|error|warning|note|[A-Z]{1,4}\d{3,4})\b|\d+: \S")
+_HEADED_OPENING = re.compile(r"Found \d+ matches.*\n.+:\n  Line \d+: ")
+_HEADED_HIT = re.compile(r"  Line (\d+): (.*)", re.S)
 _HITS_PER_FILE = 3
 _HIT_WIDTH = 400
 
@@ -43,6 +45,22 @@ def group_hits(page: Page) -> bool:
     for line in lines if alone and paths else paths:
         line.exact = True
     return bool(paths)
+
+
+def has_headed_hits(page: Page) -> bool:
+    """Whether a harness's search tool has already put the hits under their files, as `  Line 12: text`."""
+    return _HEADED_OPENING.match(page.text) is not None
+
+
+def tighten_headed_hits(page: Page) -> bool:
+    if not has_headed_hits(page):
+        return False
+    merge(line for line in page.lines if not line.text)
+    for line in page.lines:
+        if hit := _HEADED_HIT.match(line.text):
+            line.text = f"{hit[1]}:{hit[2]}"
+        line.exact = True
+    return True
 
 
 def _paths(lines: list[Line], *, bare: bool) -> dict[Line, str]:

@@ -9,6 +9,8 @@ _MIN_ROWS = 5
 
 
 def compact(page: Page) -> bool:
+    if not any(_HEADER.fullmatch(line.text) for line in page.unclaimed()):
+        return False
     found = False
     for run in adjacent(line for line in page.unclaimed() if not line.blank):
         start = next((at for at, line in enumerate(run) if _HEADER.fullmatch(line.text)), len(run))
@@ -43,7 +45,7 @@ def _lay_out(table: list[Line], cells: list[list[str]]) -> None:
     columns = list(zip(*cells, strict=True))
     constant = [column for column in columns[:-1] if len(set(column[1:])) == 1]
     varying = [column for column in columns[:-1] if len(set(column[1:])) > 1] + columns[-1:]
-    separator = " " if all(cell and " " not in cell for column in varying[:-1] for cell in column) else " | "
+    separator = " " if all(cell and " " not in cell for column in varying[:-1] for cell in column) else "\t"
     for line, row in zip(table, zip(*varying, strict=True), strict=True):
         line.text = separator.join(row)
     if constant:

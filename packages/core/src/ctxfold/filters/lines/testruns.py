@@ -13,7 +13,8 @@ _RUNNER = re.compile(
 )
 _VERDICT = re.compile(
     r"\d (?:tests? |specs? )?(?:passed|passing|failed|failing|pass\b|examples?,|runs,|tests?\b|specs?,|Tests )"
-    r"|\n(?:ok  \t|FAIL\t|PASS\n|[#ℹ] (?:pass|tests) +\d|1\.\.\d|Tests: +\d|=== RUN |TAP version|Files=\d|Total tests: )"
+    r"|\n(?:ok  \t|FAIL\t|PASS\n|[#ℹ] (?:pass|tests) +\d|1\.\.\d|Tests: +\d|=== RUN |TAP version|Files=\d)"
+    r"|Total tests: "
     r"|Tests run: \d|% tests passed|test session starts|Passed: +\d|\nBUILD (?:SUCCESSFUL|FAILED)"
 )
 _PASS_BY_SHAPE = re.compile(
@@ -36,6 +37,8 @@ _FAILURE_SECTION = re.compile(r"^(?:=+ (?:FAILURES|ERRORS) =+|(?:FAIL|ERROR): .*
 _FRAME_RULE = re.compile(r"(?:_ ){10,}_? ?")
 _BANNER = re.compile(r"([=_⎯!-])\1{5,}+( \S.* |\[\d+/\d+\])\1++")
 _UNITTEST_RULES = ("=" * 70, "-" * 70)
+_NOT_A_HEADING = re.compile(r"[:={(]|\d\)|^\s*(?:at|ok|[●○↓❯>✕×✖✗✘-]) ")
+_ROBOT_RULE = "-" * 78
 _RSPEC_VERDICT = re.compile(r"^(\d+) examples?, (\d+) failures?(?:, (\d+) pending)?", re.M)
 _FEW_PASSES = 8
 _FEW_SKIPS = 10
@@ -68,6 +71,7 @@ def drop_passes(page: Page) -> bool:
         cut(dots, "test progress")
     if len(passes) >= _FEW_PASSES:
         cut(passes, _PASSES)
+        cut((rule for line, rule in pairwise(lines) if line.cut and rule.text == _ROBOT_RULE), _PASSES)
         _drop_tap_details(lines)
         _drop_announcements(lines)
         _drop_empty_suites(lines)
@@ -104,7 +108,7 @@ def _rspec_passes(lines: list[Line], text: str) -> list[Line]:
     )
     leaves = [
         line
-        for line, following in zip(lines[:end], lines[1:], strict=False)
+        for line, following in pairwise(lines[: end + 1])
         if re.match(r"(?:  )+\S", line.text)
         and following.indent <= line.indent
         and not re.search(r"\((?:FAILED|PENDING)|\.rb:\d", line.text)
@@ -163,20 +167,19 @@ def _drop_empty_suites(lines: list[Line]) -> None:
         if line.blank:
             below = None
             continue
-        heads_passes = below is not None and below.cut == _PASSES and below.indent > line.indent
-        plain = not (re.search(r"[:={(]|\d\)|^\s*(?:at|ok|[●○↓❯>✕×✖✗✘-]) ", line.text) or is_trouble(line.text))
-        if not line.cut and heads_passes and plain and shallowest_kept <= line.indent and _is_outline(line, below):
+        heads_passes = below is not None and below.cut == _PASSES
+        if not line.cut and heads_passes and shallowest_kept <= line.indent and _is_outline(line, below):
             line.cut = _PASSES
-        if not line.cut:
-            shallowest_kept = line.indent
-        elif line.indent < shallowest_kept:
+        if not line.cut or line.indent < shallowest_kept:
             shallowest_kept = line.indent
         below = line
 
 
 def _is_outline(heading: Line, child: Line | None) -> bool:
-    """Outlines step in by two. What a test printed starts at the margin, so a line there is never taken for a heading."""
-    return child is not None and heading.indent > 0 and child.indent == heading.indent + 2
+    """Outlines step in by two. What a test printed starts at the margin, so a line there is never a heading."""
+    if child is None or heading.indent == 0 or child.indent != heading.indent + 2:
+        return False
+    return not (_NOT_A_HEADING.search(heading.text) or is_trouble(heading.text))
 
 
 def _shorten_rules(lines: list[Line]) -> None:
