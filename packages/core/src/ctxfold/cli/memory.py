@@ -185,7 +185,7 @@ def _print(notes: "list[Note]", as_json: bool, if_none: str) -> None:
         typer.echo(to_jsonl(notes).encode(), nl=False)
         return
     for note in notes:
-        text = note.text.replace("\n", "\n    ")
+        text = note.text.strip().replace("\n", "\n    ")
         typer.echo(f"{note.id}  {note.date}  [{note.source}{', pinned' if note.pinned else ''}]  {text}")
     if not notes:
         typer.echo(if_none, err=True)

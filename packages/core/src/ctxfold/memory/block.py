@@ -27,7 +27,7 @@ def file_part(path: str, text: str) -> str:
 def note_line(note: Note) -> str:
     # Further lines are indented, so that none can pass for another note.
     source = note.source.replace("[", "(").replace("]", ")")
-    return "\n  ".join(_inert(f"- [{note.date}, {source}] {note.text}").splitlines())
+    return "\n  ".join(_inert(f"- [{note.date}, {source}] {note.text.strip()}").splitlines())
 
 
 def without_injected(text: str) -> str:

@@ -13,7 +13,8 @@ from ctxfold.store.notes import Note
 LONGEST_TEXT = 4_000
 LONGEST_SOURCE = 200
 
-_CONTROL = re.compile("[\x00-\x08\x0e-\x1f\x7f\ufeff]")
+_CONTROL = re.compile("[\x00-\x08\x0e-\x1f\x7f-\x84\x86-\x9f\ufeff]")
+_LINE_END = re.compile("\r\n|[\r\v\f\x85\u2028\u2029]")
 
 
 class NoteError(CtxfoldError, ValueError):
@@ -23,12 +24,14 @@ class NoteError(CtxfoldError, ValueError):
 def new_note(text: str, date: datetime.date, source: str, pinned: bool = False, replaces: Iterable[str] = ()) -> Note:
     if not isinstance(text, str):
         raise NoteError(f"A note is text, not {type(text).__name__}.")
-    if not (cleaned := _clean(text)):
+    if not (cleaned := _clean(text)).strip():
         raise NoteError("The note is empty.")
-    if not (own := without_injected(cleaned).strip()):
+    if (own := without_injected(cleaned)) != cleaned and not (own := own.strip()):
         raise NoteError("The note holds nothing but memory that ctxfold injected.")
     if len(own) > LONGEST_TEXT:
         raise NoteError(f"The note has {len(own):,} characters and the limit is {LONGEST_TEXT:,}: split it up.")
+    if not isinstance(source, str):
+        raise NoteError(f"A note's source is text, not {type(source).__name__}.")
     source = " ".join(_clean(source).split())
     if not 0 < len(source) <= LONGEST_SOURCE:
         raise NoteError(f"A note's source needs 1 to {LONGEST_SOURCE} characters.")
@@ -49,5 +52,5 @@ def wording(text: str) -> str:
 
 
 def _clean(text: str) -> str:
-    lines = _CONTROL.sub("", text.encode(errors="replace").decode()).splitlines()
-    return "\n".join(line.rstrip() for line in lines).strip()
+    """Only line ends and control characters change: a caller gets back the text that it saved."""
+    return _LINE_END.sub("\n", _CONTROL.sub("", text.encode(errors="replace").decode()))

@@ -49,7 +49,7 @@ class Notebook:
                     raise NoteError(f"The tenant's note {entry.note.id} has replaced this one.")
                 others = tuple(id for id in entry.note.replaces if id != note.id)
                 store.amend(entry, replace(entry.note, replaces=others))
-            return _put(store, shelf, [note])[0][0]
+            return _put(store, shelf, [note], {note.text: terms_of(note.text)})[0][0]
 
     def merge(self, notes: Sequence[Note], *, private: bool = False) -> Counter[Outcome]:
         """Take in notes that may be out of date: one that has been replaced here stays out."""
@@ -59,12 +59,13 @@ class Notebook:
         current = [note for note in notes if note.id not in retired]
         outcomes["replaced"] = len(notes) - len(current)
         for at in range(0, len(current), _BATCH):
+            batch = current[at : at + _BATCH]
+            terms = {note.text: terms_of(note.text) for note in batch}  # before the lock, so that others get a turn
             with self.opened() as store:
                 shelf = store.claim(private=private or bool(self.scope.user))
-                batch = current[at : at + _BATCH]
                 old = store.with_ids({id for note in batch for id in note.replaces})
                 store.delete([entry for entry in old if entry.shelf == shelf.number])
-                outcomes.update(outcome for _, outcome in _put(store, shelf, batch))
+                outcomes.update(outcome for _, outcome in _put(store, shelf, batch, terms))
         return outcomes
 
     def pin(self, id: str, pinned: bool) -> None:
@@ -113,7 +114,7 @@ def _existing(store: Notes, id: str) -> list[Entry]:
     return entries
 
 
-def _put(store: Notes, shelf: Shelf, notes: Sequence[Note]) -> list[tuple[Note, Outcome]]:
+def _put(store: Notes, shelf: Shelf, notes: Sequence[Note], terms: dict[str, list[str]]) -> list[tuple[Note, Outcome]]:
     stored = {
         entry.note.id: entry for entry in store.with_ids({note.id for note in notes}) if entry.shelf == shelf.number
     }
@@ -128,5 +129,5 @@ def _put(store: Notes, shelf: Shelf, notes: Sequence[Note]) -> list[tuple[Note, 
     for id, entry in stored.items():
         if latest[id] != entry.note:
             store.amend(entry, latest[id])
-    store.insert(shelf, [(note, terms_of(note.text)) for id, note in latest.items() if id not in stored])
+    store.insert(shelf, [(note, terms[note.text]) for id, note in latest.items() if id not in stored])
     return outcomes

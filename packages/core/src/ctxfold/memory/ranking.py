@@ -4,7 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 
 from ctxfold.memory.terms import HINT, IDENTIFIER, terms_of
 from ctxfold.memory.vocabulary import EVERYDAY_WORDS
@@ -43,13 +43,17 @@ class Ranker:
         relative_length = len(text) * self.size / max(self.length, 1)
         damping = _SATURATION * (1 - _LENGTH_PENALTY + _LENGTH_PENALTY * relative_length)
         counts = Counter(term for term in text if term in self.terms)
-        return sum(self.weight(term) * count / (count + damping) for term, count in counts.items())
+        return sum(self.weight(term) * count / (count + damping) for term, count in sorted(counts.items()))
 
     def evidence(self, text: list[str]) -> float:
         """1 or more if the text shares enough telling words with the query. A longer query needs more of them."""
+        shared = self.terms.intersection(text)
+        return math.fsum(_tells(term) * self._distinction(term) for term in shared) / self._needed
+
+    @cached_property
+    def _needed(self) -> float:
         asked = sum(_tells(term) == 1 for term in self.terms)
-        needed = 1 if asked <= 3 else 1.4 if asked <= 12 else 2 if asked <= 40 else 3
-        return sum(_tells(term) * self._distinction(term) for term in self.terms.intersection(text)) / needed
+        return 1 if asked <= 3 else 1.4 if asked <= 12 else 2 if asked <= 40 else 3
 
     def _distinction(self, term: str) -> float:
         """A word that a good part of the notes hold does not single one out."""

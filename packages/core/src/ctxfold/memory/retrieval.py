@@ -9,14 +9,13 @@ from ctxfold.store import notes_index
 from ctxfold.store.notes import Note
 
 _CANDIDATES = 150
-_POSTINGS = 20_000
+_POSTINGS = 12_000
 _MEANING_SHARE = 0.5
 _CLOSE_ALONE = 0.42
 
 
 class Match(NamedTuple):
     note: Note
-    score: float
     terms: frozenset[str]
     """Those that it shares with the query."""
     evidence: float
@@ -54,14 +53,15 @@ def find(notebook: Notebook, query: str, limit: int) -> list[Match]:
     scores = [ranker.score(entry.terms) for entry in entries]
     best = max(scores, default=0) or 1
     nearest = max(max(closeness.values(), default=0), _CLOSE_ALONE)
+    totals = [
+        (1 - _MEANING_SHARE) * score / best + _MEANING_SHARE * max(closeness.get(entry.number, 0), 0) / nearest
+        for entry, score in zip(entries, scores, strict=True)
+    ]
     matches: dict[str, Match] = {}
-    for entry, score in zip(entries, scores, strict=True):
-        near = closeness.get(entry.number)
-        total = (1 - _MEANING_SHARE) * score / best + _MEANING_SHARE * max(near or 0, 0) / nearest
-        if total > 0:
-            match = Match(entry.note, total, terms.intersection(entry.terms), ranker.evidence(entry.terms), near)
-            matches.setdefault(entry.note.id, match)
-    return sorted(matches.values(), key=lambda match: -match.score)[:limit]
+    for total, (number, _, note, text) in sorted(zip(totals, entries, strict=True), key=lambda pair: -pair[0]):
+        if total > 0 and len(matches) < limit and note.id not in matches:
+            matches[note.id] = Match(note, terms.intersection(text), ranker.evidence(text), closeness.get(number))
+    return list(matches.values())
 
 
 def _rarest(ranker: Ranker) -> dict[str, int]:

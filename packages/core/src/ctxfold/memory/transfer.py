@@ -41,7 +41,7 @@ def to_jsonl(notes: Sequence[Note]) -> str:
 def to_markdown(notes: Sequence[Note]) -> str:
     lines = ["# Notes", ""]
     for note in notes:
-        first, *rest = note.text.split("\n")
+        first, *rest = note.text.strip().split("\n")
         bullet = "-" if first.strip("- \t") else "*"  # a line of nothing but dashes would be a rule
         details = json.dumps(_details(note), ensure_ascii=False).replace(">", "\\u003e").replace("<", "\\u003c")
         lines += [f"{bullet} {first}", *(line and f"  {line}" for line in rest), f"  {_DETAILS}{details} -->"]
@@ -57,7 +57,8 @@ def read(text: str, *, markdown: bool, today: datetime.date, source: str) -> lis
         try:
             record = _Record.model_validate(_markdown_fields(entry) if markdown else _json_fields(entry))
             replaces = map(id_of, record.replaces)
-            note = new_note(record.text, record.date or today, record.source.strip() or source, record.pinned, replaces)
+            words = "\n".join(map(str.rstrip, record.text.strip().split("\n"))) if markdown else record.text
+            note = new_note(words, record.date or today, record.source.strip() or source, record.pinned, replaces)
         except ValidationError as error:
             fault = error.errors()[0]
             raise NoteError(f"line {line}: {fault['loc'][0]}: {fault['msg'].removeprefix('Value error, ')}.") from None

@@ -1,15 +1,16 @@
 """Reading and writing notes, within one transaction and one tenant."""
 
 import datetime
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, Row, bindparam, func, literal_column, select
+from sqlalchemy import ColumnElement, Connection, Row, bindparam, func, literal_column, select, text
 
 from ctxfold.store.database import Database, Scope
-from ctxfold.store.notes_tables import notes, postings, shelves, vectors
+from ctxfold.store.notes_tables import counts, notes, postings, shelves, vectors
 
 _VISIBLE = (
     select(*shelves.c["number", "private", "project", "size", "length", "revision"])
@@ -23,6 +24,10 @@ _VISIBLE = (
 )
 _REPLACING = notes.c.replaces > literal_column("''")  # a literal, so that the partial index applies
 _UNINDEX = postings.delete().where(*(column == bindparam(f"of_{column.name}") for column in postings.c))
+_RECOUNT = text(
+    "INSERT INTO ctxfold_term_counts VALUES (:shelf, :term, :change)"
+    " ON CONFLICT (shelf, term) DO UPDATE SET notes = ctxfold_term_counts.notes + excluded.notes"
+)
 
 
 @dataclass(frozen=True)
@@ -117,6 +122,7 @@ class Notes:
         if pairs:
             index = [{"shelf": shelf.number, "term": term, "note": number} for term, number in pairs]
             self.connection.execute(postings.insert(), index)
+            self._recount(shelf.number, Counter(term for term, _ in pairs))
         self._resize(shelf.number, len(new), sum(map(len, terms.values())))
 
     def amend(self, entry: Entry, note: Note) -> None:
@@ -129,9 +135,18 @@ class Notes:
             if not self.connection.execute(notes.delete().where(notes.c.number == entry.number)).rowcount:
                 continue
             self.connection.execute(vectors.delete().where(vectors.c.note == entry.number))
-            if index := [{"of_shelf": entry.shelf, "of_term": term, "of_note": entry.number} for term in entry.terms]:
+            if terms := set(entry.terms):
+                index = [{"of_shelf": entry.shelf, "of_term": term, "of_note": entry.number} for term in terms]
                 self.connection.execute(_UNINDEX, index)
+                self._recount(entry.shelf, dict.fromkeys(terms, -1))
+                self.connection.execute(
+                    counts.delete().filter_by(shelf=entry.shelf, notes=0).where(counts.c.term.in_(terms))
+                )
             self._resize(entry.shelf, -1, -len(entry.terms))
+
+    def _recount(self, shelf: int, changes: Mapping[str, int]) -> None:
+        rows = [{"shelf": shelf, "term": term, "change": change} for term, change in changes.items()]
+        self.connection.execute(_RECOUNT, rows)
 
     def _resize(self, shelf: int, size: int, length: int) -> None:
         c = shelves.c
@@ -161,8 +176,8 @@ def erase(connection: Connection, tenant: str, user: str | None) -> int:
     connection.execute(
         vectors.delete().where(vectors.c.note.in_(select(notes.c.number).where(notes.c.shelf.in_(numbers))))
     )
-    connection.execute(postings.delete().where(postings.c.shelf.in_(numbers)))
-    connection.execute(notes.delete().where(notes.c.shelf.in_(numbers)))
+    for table in (postings, counts, notes):
+        connection.execute(table.delete().where(table.c.shelf.in_(numbers)))
     connection.execute(shelves.delete().where(owned))
     return int(count or 0)
 

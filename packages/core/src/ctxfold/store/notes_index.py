@@ -9,13 +9,13 @@ from collections.abc import Collection, Mapping, Sequence
 from sqlalchemy import case, func, select
 
 from ctxfold.store.notes import Notes, Shelf
-from ctxfold.store.notes_tables import notes, postings, vectors
+from ctxfold.store.notes_tables import counts, notes, postings, vectors
 
 
 def frequencies(store: Notes, terms: Collection[str]) -> dict[str, int]:
     """How many notes hold each term; a term that none holds is left out."""
-    c = postings.c
-    query = select(c.term, func.count()).where(c.shelf.in_(_numbers(store)), c.term.in_(terms)).group_by(c.term)
+    c = counts.c
+    query = select(c.term, func.sum(c.notes)).where(c.shelf.in_(_numbers(store)), c.term.in_(terms)).group_by(c.term)
     return dict(store.connection.execute(query).all())
 
 

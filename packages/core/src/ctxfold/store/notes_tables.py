@@ -32,6 +32,9 @@ notes = Table(
 postings = Table(
     "ctxfold_note_terms", _metadata, Column("shelf", BigInteger), Column("term", Text), Column("note", BigInteger)
 )
+counts = Table(
+    "ctxfold_term_counts", _metadata, Column("shelf", BigInteger), Column("term", Text), Column("notes", Integer)
+)
 vectors = Table(
     "ctxfold_note_vectors", _metadata, Column("note", BigInteger), Column("model", Text), Column("vector", LargeBinary)
 )

@@ -16,6 +16,9 @@ _STATEMENTS = (
     """CREATE TABLE ctxfold_note_terms (
         shelf BIGINT NOT NULL, term TEXT {bytewise} NOT NULL, note BIGINT NOT NULL,
         PRIMARY KEY (shelf, term, note)) {clustered}""",
+    """CREATE TABLE ctxfold_term_counts (
+        shelf BIGINT NOT NULL, term TEXT {bytewise} NOT NULL, notes INTEGER NOT NULL,
+        PRIMARY KEY (shelf, term)) {clustered}""",
     """CREATE TABLE ctxfold_note_vectors (
         note BIGINT NOT NULL REFERENCES ctxfold_notes ON DELETE CASCADE, model TEXT NOT NULL, vector {blob} NOT NULL,
         PRIMARY KEY (note, model))""",
