@@ -103,8 +103,8 @@ def _built_in(body: str, intent: Intent, *, lossless: bool, first_line: int | No
         return Filtered(overflow.skim(body, first_line), "overflow", lossy=True)
 
     plain = body if _escapes_are_content(body, intent) else terminal.strip_escapes(body)
-    if (printed := go_events.printed(plain)) and not (lossless or narrowed):
-        result = _built_in(printed, Intent(shell=True), lossless=False, first_line=None)
+    if (printed := go_events.printed(plain)) and not narrowed:
+        result = _built_in(printed, Intent(shell=True), lossless=lossless, first_line=None)
         return Filtered(f"[the output in Go's test events]\n{result.text}", "tests", lossy=True)
     headers = found[0] if (found := _HTTP_HEADERS.match(plain)) else ""
     page = Page(plain, intent, lossless=lossless or narrowed, first_line=first_line)

@@ -48,6 +48,7 @@ _CLOSING = re.compile(
     r"|error: (?:could not compile|aborting)|warning: .* generated \d"
     r"|Checked \d|Code scanned:|.* ━{10}"
 )
+_CRASH = re.compile(r"\s*+(?:[\w.]*(?:Error|Exception)|(?i:error|fatal|panic))(?::| \[)")  # of a job running alongside
 _IS_ERROR = re.compile(r"(?:fatal )?error\b|invalid-syntax")
 _WHOLE_ERRORS = 8
 _MIN_ENTRIES = 4
@@ -181,6 +182,8 @@ def _attach_note(entry: _Entry, note: _Entry) -> None:
 def _following(lines: list[Line], at: int, belongs: Callable[[str], object]) -> list[Line]:
     end = at + 1
     while end < len(lines) and lines[end].number == lines[end - 1].number + 1 and belongs(lines[end].text):
+        if _CRASH.match(lines[end].text):
+            break
         end += 1
     return lines[at + 1 : end]
 

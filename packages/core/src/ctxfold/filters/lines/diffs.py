@@ -40,7 +40,7 @@ def compact(page: Page) -> bool:
             and not (page.lossless or asked_for)
         ):
             added, removed = (sum(line.text.startswith(sign) for line in hunks) for sign in "+-")
-            cut(hunks, f"generated file, +{added} -{removed}")
+            cut((line for line in hunks if line.text[:1] in "@ +-\\"), f"generated file, +{added} -{removed}")
         for line in hunks:
             line.exact = True
     return found
@@ -75,7 +75,7 @@ def _end_of_hunk(lines: list[Line], at: int) -> int:
             break
         if not counts and sign not in " +-\\":
             break
-        old -= sign not in ("+", "\\")
-        new -= sign not in ("-", "\\")
+        old -= sign in " -"  # a line without a sign came from standard error
+        new -= sign in " +"
         at += 1
     return at
