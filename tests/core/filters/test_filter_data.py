@@ -88,6 +88,12 @@ def test_csv_is_whole_or_a_sample_of_its_own_rows(delimiter):
     assert "paid (999)" in counts
 
 
+@pytest.mark.parametrize("ending", ["\r", "\r\n"])
+def test_rows_are_not_overwritten_by_their_line_ends(ending):
+    text = as_csv([{"id": n, "day": f"1/{n}", "share": f"{n}%"} for n in range(90)], lineterminator=ending)
+    assert filter_output(text, "./export").text.splitlines() == text.splitlines()
+
+
 def test_a_test_report_keeps_its_failure_and_stays_xml():
     passes = '  <testcase classname="crate" name="loads"/>\n' * 30
     failure = '  <testcase name="weighs"><failure message="41 != 42">trace</failure></testcase>\n'

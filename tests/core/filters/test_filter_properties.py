@@ -46,7 +46,7 @@ def test_damaged_output_is_never_longer_and_gaps_are_flagged(seed):
 
 
 @pytest.mark.parametrize(
-    "error", ["FATAL: scale 7 is gone", "    ScaleError: scale 7 is gone", "panic: scale 7 is gone"]
+    "error", ["FATAL: scale 7 is gone", "    ScaleError: scale 7 is gone", "Killed (scale 7 is gone)"]
 )
 def test_an_error_survives_wherever_it_lands(error):
     rng = random.Random(0)

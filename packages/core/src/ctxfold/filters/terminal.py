@@ -8,6 +8,7 @@ from ctxfold.filters.signals import is_trouble
 
 _ESCAPE = re.compile(r"\x1b(?:\[[0-?]{0,64}[ -/]?[@-~]|\][^\x07\x1b\n]{0,2000}(?:\x07|\x1b\\)|[()][AB0]|[78=>M])")
 _LINE_START = re.compile(r"\x1b\[[01]?G")
+_HEADER_ENDING_IN_CR = re.compile(r"[^,;\t\r%]*+(?:[,;\t][^,;\t\r%]*+)++\r")  # rows, which no meter overwrites
 _METER = re.compile(r"\d ?%|\d/\d|\d ?[kKMG]i?B|\d:\d\d|[\u2800-\u28ff█━]|^\W*$")
 _PROGRESS = re.compile(r"[█▉▊▋▌▍▎▏━╸╺░▒▓#=>.|/\\\s\d\u2800-\u28ff-]+")
 _BAR = re.compile(r"[█▉▊▋▌▍▎▏━╸╺░▒▓]{8,}")
@@ -15,12 +16,14 @@ _PERCENTAGE = re.compile(r"\d%\|")
 
 
 def strip_escapes(text: str) -> str:
-    """Drop colour codes and a byte order mark, and read CRLF as LF where every line ends so."""
+    """Drop colour codes and a byte order mark, and read CRLF, or a table's CR, as LF where every line ends so."""
     text = text.removeprefix("\ufeff")
     if "\x1b" in text:
         text = _ESCAPE.sub("", _LINE_START.sub("\r", text))
     if "\r\n" in text and text.count("\r\n") == text.count("\n"):
         text = text.replace("\r\n", "\n")
+    if _HEADER_ENDING_IN_CR.match(text) and "\n" not in text:
+        text = text.replace("\r", "\n")
     return text
 
 

@@ -11,7 +11,7 @@ _RUNNERS = {
         r"^=+ test session starts|^(?:=+ )?\d+ (?:passed|failed)\b.{0,200} in [\d.]+s",
         r"(?=\S*?::)\S++(?:(?!::).)*? PASSED(?: +\[ *\d+%\])?$|(?:\[gw\d+\] \[ *\d+%\] )?PASSED \S+::",
     ),
-    "pytest-sugar": (r"^Test session starts \(platform", r" \S+(?:::.*)? ✓+ +\d+% "),
+    "pytest-sugar": (r"^Test session starts \(platform", r" \S++.*? ✓++ ++\d+% "),
     "robot": (r"\| (?:PASS|FAIL) \|$", r".* \| PASS \|$"),
     "unittest": (r"^Ran \d+ tests? in ", r"\S.* \.\.\. ok$"),
     "cargo": (r"^running \d+ tests?$|^test result: |^ +Summary \[", r"test .* \.\.\. ok$| +PASS \["),
