@@ -41,6 +41,7 @@ SHAPES: dict[str, tuple[Callable[[int], str], str | None]] = {
     "log": (log, "docker logs api"),
     "log of errors": (lambda size: log(size, 1), "docker logs api"),
     "passing tests": (repeated("tests/test_a.py::test_a PASSED [ 50%]\n"), "pytest -v"),
+    "blank lines in a run": (lambda size: "=== RUN a\n" + "\n" * (size // 20), "go test"),
     "diagnostics": (lambda size: "".join(f"a.py:{n}:1: E501 too long\n" for n in range(size // 29)), "flake8"),
     "search hits": (lambda size: "".join(f"src/{n // 9}.py:{n}:x = 1\n" for n in range(size // 25)), "rg -n x"),
     "JSON records": (records, "curl api"),

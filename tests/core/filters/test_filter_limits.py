@@ -52,6 +52,13 @@ def test_the_cap_spares_file_text_and_lossless_filtering(count):
     assert filter_output(text, "cat a.txt").text == filter_output(text, "./run", lossless=True).text == text
 
 
+def test_a_flood_of_short_lines_is_only_skimmed():
+    flood = "y\n" * dispatch.LINE_LIMIT
+    result = filter_output(f"{flood}error: disk is full\n{flood}", "./run")
+    assert result.filter == "overflow"
+    assert "]\nerror: disk is full\n[" in result.text
+
+
 def test_past_the_last_limit_the_marker_says_that_errors_were_not_sought():
     text = filter_output("start\n" + "x\n" * (overflow.SCAN_LIMIT // 2) + "end\n", "./run").text
     assert text.startswith("start\n")

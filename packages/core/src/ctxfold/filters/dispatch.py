@@ -30,6 +30,8 @@ logger = logging.getLogger("ctxfold")
 
 PARSE_LIMIT = 2_000_000
 """Past this many characters an output is not taken apart: it gets its head, tail and error lines."""
+LINE_LIMIT = 100_000
+"""The same in lines, since each line costs time however short it is."""
 
 _WINDOW = 200  # lines; `tail -n 5000` is no longer a choice of what to see
 _SHORT_TAIL = 40
@@ -97,7 +99,7 @@ def _built_in(body: str, intent: Intent, *, lossless: bool, first_line: int | No
     narrowed |= intent.selected and len(body) <= overflow.CAP
     if intent.file_text and (narrowed or not intent.file_kind):
         return unchanged
-    if len(body) > PARSE_LIMIT:
+    if len(body) > PARSE_LIMIT or body.count("\n") > LINE_LIMIT:
         if lossless or filetext.has_gutter(body):
             return Filtered(body)
         return Filtered(overflow.skim(body, first_line), "overflow", lossy=True)

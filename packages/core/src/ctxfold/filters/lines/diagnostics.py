@@ -231,15 +231,19 @@ def _starts_entry(text: str) -> bool:
 
 def _from_shellcheck(lines: list[Line], at: int) -> _Entry | None:
     match = _SHELLCHECK.fullmatch(lines[at].text)
-    excerpt = _following(lines, at, str.strip) if match else []
+    excerpt = _following(lines, at, _in_paragraph) if match else []
     findings = [finding[0] for line in excerpt[1:] if (finding := re.search(r"SC\d{4}\b.*", line.text))]
     if not match or not findings or len(findings) < len(excerpt) - 1:
         return None
     after = at + len(excerpt) + 1
     if after + 1 < len(lines) and lines[after + 1].text.startswith("Did you mean:"):
-        suggestion = _following(lines, after, str.strip)
+        suggestion = _following(lines, after, _in_paragraph)
         excerpt += [lines[after], *suggestion] if len(suggestion) == 2 else []
     return _Entry(match["path"], match["place"], "\n  ".join(dict.fromkeys(findings)), [lines[at]], excerpt)
+
+
+def _in_paragraph(text: str) -> bool:
+    return bool(text.strip()) and not _SHELLCHECK.fullmatch(text)
 
 
 def _from_biome(lines: list[Line], at: int) -> _Entry | None:

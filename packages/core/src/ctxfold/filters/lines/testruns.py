@@ -33,7 +33,7 @@ _START = re.compile(
     r"|Test [Cc]ase '.*' started|(?=\S*?::)\S++ ?$|\s++1\.\.\d+$|\[-{10}\] \d+ tests? from |\s*+▶ "
 )
 _DOTS = re.compile(r"(?:\S+\.\w+ )?[.sxSFE*]+ *(?:\[ *\d+%\]|\d+ / \d+ \( *\d+%\))|[.sxSFE*]{20,}")
-_FAILURE_SECTION = re.compile(r"^(?:=+ (?:FAILURES|ERRORS) =+|(?:FAIL|ERROR): .*|Failures:|\s+1\) .*)$", re.M)
+_FAILURE_SECTION = re.compile(r"^(?:=+ (?:FAILURES|ERRORS) =+|(?:FAIL|ERROR): .*|Failures:| ++1\) .*)$", re.M)
 _FRAME_RULE = re.compile(r"(?:_ ){10,}_? ?")
 _BANNER = re.compile(r"([=_⎯!-])\1{5,}+( \S.* |\[\d+/\d+\])\1++")
 _UNITTEST_RULES = ("=" * 70, "-" * 70)
