@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
-from ctxfold.cli import filter, hook, memory, run, show
+from ctxfold.cli import filter, hook, memory, replay, run, show
 from ctxfold.errors import CtxfoldError
 
 
@@ -21,6 +21,7 @@ class _Commands(TyperGroup):
 
 app = typer.Typer(cls=_Commands, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
+app.command("replay")(replay.replay)
 app.command("run", context_settings={"allow_interspersed_args": False})(run.run)
 app.command("filter")(filter.filter_stdin)
 app.command("show")(show.show)

@@ -36,6 +36,15 @@ class Conversation:
         starts = range(max(self.inherited, 1), len(from_model))
         return [at for at in starts if from_model[at] and not (self.dialect == "responses" and from_model[at - 1])]
 
+    def check(self) -> None:
+        """Raise now, as Python does for a value of the wrong type, for anything that could not be counted later."""
+        dialect = dialects.named(self.dialect)
+        system = {"role": "system", "content": self.opening.get(dialect.system_key or "") or ""}
+        for message in map(dialect.read, (system, *self.messages)):
+            _ = message.digest, [call.name + call.arguments for call in message.calls]
+        if not all(isinstance(tool, dict) for tool in self.opening.get("tools", ())):
+            raise TypeError("tools must be a list of objects")
+
     def requests(self) -> Iterator[tuple[Json, float | None]]:
         """Each call's request body, and its time."""
         key = dialects.named(self.dialect).history_key

@@ -33,6 +33,8 @@ def read_file(file: Path, warn: Callable[[str], None]) -> list[Conversation]:
         records = load(file, warn)
         reader = next((reader for reader in (claude_code, codex) if reader.recognises(records)), api)
         conversations: list[Conversation] = [found for found in reader.read(records) if found.call_ends]
+        for conversation in conversations:
+            conversation.check()
     except Unreadable as error:
         raise CtxfoldError(f"{file}: {error}") from None
     except (KeyError, TypeError, AttributeError, ValueError) as error:

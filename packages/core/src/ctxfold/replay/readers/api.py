@@ -1,6 +1,6 @@
 """Messages as the providers' APIs take them: one list, one request, or a log of requests."""
 
-from typing import Any
+from typing import Any, TypeGuard
 
 from ctxfold.dialects import Json
 from ctxfold.replay.conversation import Conversation
@@ -34,7 +34,7 @@ def _no_messages(record: int | None) -> Unreadable:
     return Unreadable("JSON, but not a list of messages, a request, a Claude Code transcript or a Codex rollout")
 
 
-def _are_messages(values: Any) -> bool:
+def _are_messages(values: Any) -> TypeGuard[list[Json]]:
     return (
         isinstance(values, list)
         and all(isinstance(value, dict) and ("role" in value or "type" in value) for value in values)

@@ -45,7 +45,7 @@ def _last_branch(rows: list[Json]) -> list[Json]:
     messages = {at: row for at, row in enumerate(rows) if _is_message(row)}
     # Parallel calls and their results hang beside the branch.
     replies = {row["message"].get("id") for at, row in messages.items() if at in branch} - {None}
-    kept, calls = [], set()
+    kept, calls = [], set[str]()
     for at, row in messages.items():
         answers = any(block.get("tool_use_id") in calls for block in _blocks(row))
         if at in branch or answers or row["message"].get("id") in replies:

@@ -1,0 +1,62 @@
+"""`ctxfold replay`."""
+
+import json
+from contextlib import nullcontext
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+
+def replay(
+    paths: Annotated[
+        list[Path],
+        typer.Argument(
+            metavar="FILE|DIR...",
+            readable=False,
+            help="Messages as JSON or JSON Lines, Claude Code transcripts or Codex rollouts; gzipped or not.",
+        ),
+    ],
+    budget: Annotated[int | None, typer.Option("--budget", help="The most tokens in one request.")] = None,
+    preset: Annotated[str | None, typer.Option("--preset", help="balanced or lean.")] = None,
+    no_tools: Annotated[bool, typer.Option("--no-tools", help="Replay without offering the context tools.")] = False,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON, with the figures of every call.")] = False,
+    show: Annotated[
+        int | None, typer.Option("--show", min=1, metavar="N", help="Print what the model would see at call N.")
+    ] = None,
+) -> None:
+    """Show what ctxfold would have saved on recorded conversations. Nothing is sent or stored."""
+    from rich.console import Console
+    from rich.progress import Progress
+
+    from ctxfold.replay.readers import find_files
+    from ctxfold.replay.runner import Runner
+    from ctxfold.replay.terminal import print_figures, printable, view_text
+
+    errors = Console(stderr=True)
+
+    def warn(problem: str) -> None:
+        errors.out(f"ctxfold: {printable(problem)}", highlight=False)
+
+    runner = Runner(warn, budget=budget, preset=preset, tools=not no_tools)
+    files = find_files(paths)
+    progress = Progress(console=errors, transient=True)
+    with progress if errors.is_terminal else nullcontext():  # even a disabled bar prints an empty line
+        task = progress.add_task("Replaying", total=None if show else len(files))
+        shown = runner.view_at(files, show) if show else None
+        result = None if show else runner.replay(files, lambda share: progress.advance(task, share))
+    if shown:
+        conversation, call, view = shown
+        request = view.request
+        typer.echo(
+            json.dumps(request) if as_json else view_text(conversation.name, conversation.dialect, call, request)
+        )
+    elif not (result and result.conversations):
+        raise typer.Exit(1)
+    elif as_json:
+        typer.echo(json.dumps(result.as_json()))
+    else:
+        print_figures(result, Console(highlight=False))
+    # A folder may hold other files too, but one that was asked for by name must not go missing unnoticed.
+    if runner.skipped.keys() & set(paths):
+        raise typer.Exit(1)

@@ -1,0 +1,78 @@
+"""Sends each recorded request through a compressor of its own, and meters both versions."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from itertools import islice
+from pathlib import Path
+
+from ctxfold import dialects, tokens
+from ctxfold.compressor import Compressor
+from ctxfold.errors import CtxfoldError
+from ctxfold.replay.conversation import Conversation
+from ctxfold.replay.meter import Meter
+from ctxfold.replay.readers import read_file
+from ctxfold.replay.result import Replay, ReplayedCall, ReplayedConversation
+from ctxfold.view import View
+
+
+class Runner:
+    def __init__(
+        self, warn: Callable[[str], None], *, budget: int | None = None, preset: str | None = None, tools: bool = True
+    ) -> None:
+        self._warn = warn
+        self._tools = tools
+        # No memory: today's project files were not there when the recording was made.
+        self._compressor = partial(
+            Compressor, store="memory", observe=False, memory_budget=0, budget=budget, preset=preset
+        )
+        self._settings = self._compressor().settings
+        self.skipped: dict[Path, str] = {}
+
+    def replay(self, files: Sequence[Path], advance: Callable[[float], None] = lambda share: None) -> Replay:
+        """`advance` is told, after each call, what share of a file that was."""
+        replayed = []
+        for file in files:
+            conversations = self._read(file)
+            share = 1 / max(sum(len(conversation.call_ends) for conversation in conversations), 1)
+            for conversation in conversations:
+                calls = []
+                for call, _ in self._calls(conversation):
+                    calls.append(call)
+                    advance(share)
+                replayed.append(ReplayedConversation(conversation.name, conversation.dialect, tuple(calls)))
+            if not conversations:
+                advance(1)
+        return Replay(tuple(replayed), tuple(self.skipped.values()), self._settings, self._tools, not tokens.is_exact())
+
+    def view_at(self, files: Sequence[Path], number: int) -> tuple[Conversation, ReplayedCall, View] | None:
+        """Calls count from 1, on through the conversations. None if no file could be read."""
+        passed = 0
+        for conversation in (conversation for file in files for conversation in self._read(file)):
+            if number <= passed + len(conversation.call_ends):
+                return conversation, *next(islice(self._calls(conversation), number - passed - 1, None))
+            passed += len(conversation.call_ends)
+        if passed:
+            raise CtxfoldError(f"--show: there is no call {number}; the calls are 1-{passed}")
+        return None
+
+    def _read(self, file: Path) -> list[Conversation]:
+        try:
+            return read_file(file, self._warn)
+        except CtxfoldError as error:
+            self.skipped[file] = str(error)
+            self._warn(str(error))
+            return []
+
+    def _calls(self, conversation: Conversation) -> Iterator[tuple[ReplayedCall, View]]:
+        now = min(conversation.times.values(), default=0.0)
+        cache_ttl = conversation.cache_ttl or self._settings.cache_ttl
+        compressor = self._compressor(cache_ttl=cache_ttl, clock=lambda: now)
+        dialect = dialects.named(conversation.dialect)
+        without, with_ = (Meter(dialect, self._settings.prices, cache_ttl) for _ in range(2))
+        for body, time in conversation.requests():
+            now = max(now, time or now)
+            view = compressor.compress_request(body, conversation.dialect, tools=self._tools)
+            before, after, report = without.charge(body, now), with_.charge(view.request, now), view.report
+            saved = report.filtered, report.deduplicated, report.folded
+            added = after.tokens - (before.tokens - sum(saved))
+            yield ReplayedCall(before, after, *saved, added, report.fold, report.over_budget, report.failed), view
