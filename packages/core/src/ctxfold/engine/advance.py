@@ -98,7 +98,7 @@ class Advance:
     def _reminded(self, layout: Layout, room: int) -> Layout | None:
         """A model that ignores the reminder is not reminded again."""
         last = layout.entries[-1]
-        if layout.reminded or not is_step_part(self._transcript, last) or not self._takes_text(last):
+        if layout.reminded or not is_step_part(last, self._transcript) or not self._takes_text(last):
             return None
         last = replace(last, reminder=REMINDER)
         return (

@@ -1,13 +1,16 @@
 """Makes a fold: notes for old steps, then the working set, then the recent steps as they were."""
 
+from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 from ctxfold.arrival.admission import Admission
 from ctxfold.folding.notes import notes_on
 from ctxfold.folding.policy import Policy
 from ctxfold.folding.sections import is_step_part, lines_of, new_notes, speech_size
 from ctxfold.folding.speech import evicted
+from ctxfold.folding.standing import standing_steps
 from ctxfold.folding.tiers import merged, thinned
 from ctxfold.folding.working_set import working_set
 from ctxfold.history.layout import Background, Entry, Layout, Notes, Shown, WorkingSet
@@ -20,6 +23,7 @@ _QUOTES = 0.3
 _FULL = 0.9
 
 _SMALLEST_PAGE = 120
+_MOST_NEIGHBOURS = 12  # merging notes rewrites the start of the prompt, so it waits for a batch
 
 
 def page_size(transcript: Transcript, index: int, room: int) -> int:
@@ -64,15 +68,17 @@ class Folder:
     def _is_finished(self, steps: Sequence[Step]) -> bool:
         return all(not step.unanswered for step in steps) and self._transcript.messages[-1].role != "assistant"
 
-    def _old_steps(self, entries: Sequence[Entry]) -> range:
+    def _old_steps(self, entries: Sequence[Entry]) -> set[int]:
         transcript = self._transcript
-        room = self.policy.within(max(self._room(entries), int(self.limit * (1 - _SPEECH_FITS)))).recent
-        for entry in reversed(entries):
-            if is_step_part(transcript, entry):
-                room -= entry.size(transcript) + entry.deduplicated
-                if room < 0:
-                    return range(min(transcript.step_number(entry.index) + 1, len(transcript.steps)))
-        return range(0)
+        policy = self.policy.within(max(self._room(entries), int(self.limit * (1 - _SPEECH_FITS))))
+        sizes: Counter[int] = Counter()
+        for entry in entries:
+            if is_step_part(entry, transcript):
+                sizes[transcript.step_number(entry.index)] += entry.size(transcript) + entry.deduplicated
+        room = policy.recent
+        while sizes and (sizes[newest := next(reversed(sizes))] <= room or newest == len(transcript.steps)):
+            room -= sizes.pop(newest)
+        return sizes.keys() - standing_steps(transcript, sizes, policy.standing)
 
     def _noted(self, entries: Sequence[Entry], numbers: Collection[int]) -> list[Entry]:
         """With notes in place of those steps. What people said between them stays where it was."""
@@ -90,7 +96,7 @@ class Folder:
 
         for entry in entries:
             kept: Entry | None = entry
-            if is_step_part(transcript, entry) and (number := transcript.step_number(entry.index)) in numbers:
+            if is_step_part(entry, transcript) and (number := transcript.step_number(entry.index)) in numbers:
                 if number > done:
                     run.append(transcript.steps[number - 1])
                 done = number
@@ -112,8 +118,8 @@ class Folder:
             entries = thinned(entries, int(self.limit * _QUOTES), quotes=True)
         room = self._room(entries)
         shorter = thinned(entries, self.policy.within(room).notes, quotes=False)
-        if shorter != entries:
-            # The start of the prompt is being rewritten anyway.
+        neighbours = sum(isinstance(one, Notes) and isinstance(other, Notes) for one, other in pairwise(shorter))
+        if shorter != entries or neighbours > _MOST_NEIGHBOURS:
             shorter = merged(self._transcript, shorter, self.admission.tools)
         return self._readmitted(shorter, room)
 
@@ -121,7 +127,7 @@ class Folder:
         """Give up, in turn and only while over the limit: notes, long results, people's words, memory, quotes."""
         entries = self._readmitted(thinned(entries, self.limit // 20, quotes=False), self._room(entries))
         if (surplus := self._size(entries) - self.limit) > 0:
-            steps = [entry for entry in entries if is_step_part(self._transcript, entry)]
+            steps = [entry for entry in entries if is_step_part(entry, self._transcript)]
             calls = [entry for entry in steps if self._transcript.messages[entry.index].role == "assistant"]
             if self._size(calls) > self._room(entries) // 2 and self._is_finished(self._transcript.steps[-1:]):
                 return entries  # a huge call goes before anybody's words do
@@ -142,7 +148,7 @@ class Folder:
         """Steps that stay are decided afresh: their markers may point at folded text, and their thinking is void."""
         result: list[Entry] = []
         for entry in entries:
-            if is_step_part(self._transcript, entry):
+            if is_step_part(entry, self._transcript):
                 fresh = self.admission.admit(entry.index, result, page_size(self._transcript, entry.index, room))
                 thinks = self._transcript.messages[entry.index].thinking is not None
                 entry = replace(fresh, memory=entry.memory, without_thinking=thinks)
@@ -155,7 +161,7 @@ class Folder:
         allowance = min(self.policy.within(self._room(entries)).working, int(self.limit * _FULL) - self._size(entries))
         if place is None or allowance < 200:
             return entries
-        shown = {transcript.step_number(entry.index) for entry in entries if is_step_part(transcript, entry)}
+        shown = {transcript.step_number(entry.index) for entry in entries if is_step_part(entry, transcript)}
         until = max(transcript.step_number(entry.end - 1) for entry in entries if isinstance(entry, Notes))
         in_view = {line for entry in entries for source in self.admission.sources(entry) for line in source.lines.bare}
         kept = working_set(

@@ -31,13 +31,13 @@ def forecast(transcript: Transcript, layout: Layout, size: int, policy: Policy, 
     evidence = sum(
         entry.size(transcript)
         for entry in layout.entries
-        if isinstance(entry, WorkingSet) or is_step_part(transcript, entry)
+        if isinstance(entry, WorkingSet) or is_step_part(entry, transcript)
     )
     steps = transcript.steps
     last_step = sum(message.tokens for message in transcript.messages[steps[-1].start :]) if steps else 0
     noted = max((entry.end for entry in layout.entries if isinstance(entry, Notes)), default=0)
     notes = min((len(steps) - transcript.step_number(noted)) * _NOTES_PER_STEP, policy.notes)
-    rewritten = notes + policy.working + max(policy.recent, min(last_step, evidence))
+    rewritten = notes + policy.standing + policy.working + max(policy.recent, min(last_step, evidence))
     return Forecast(size, evidence - rewritten, rewritten, policy.start)
 
 

@@ -21,7 +21,7 @@ class Line(NamedTuple):
     weight: int
 
 
-def is_step_part(transcript: Transcript, entry: Entry) -> TypeGuard[Shown]:
+def is_step_part(entry: Entry, transcript: Transcript) -> TypeGuard[Shown]:
     if not isinstance(entry, Shown) or entry.words_only:
         return False
     role = transcript.messages[entry.index].role
@@ -36,7 +36,7 @@ def speech_size(transcript: Transcript, entries: Iterable[Entry]) -> int:
     for entry in entries:
         if isinstance(entry, Notes):
             total += HEADING_TOKENS + entry.quoted_tokens(CHOICE)
-        elif isinstance(entry, Background) or (isinstance(entry, Shown) and not is_step_part(transcript, entry)):
+        elif isinstance(entry, Background) or (isinstance(entry, Shown) and not is_step_part(entry, transcript)):
             total += entry.size(transcript)
     return total
 

@@ -19,7 +19,7 @@ def evicted(transcript: Transcript, entries: Sequence[Entry], surplus: int, tool
     spoken = {
         at: entry
         for at, entry in enumerate(entries)
-        if isinstance(entry, Shown) and messages[entry.index].role != "system" and not is_step_part(transcript, entry)
+        if isinstance(entry, Shown) and messages[entry.index].role != "system" and not is_step_part(entry, transcript)
     }
     newest = next((index for index in reversed(range(len(messages))) if transcript.is_speech(index)), None)
 

@@ -17,8 +17,9 @@ from ctxfold.history.transcript import Transcript
 _HEADING = "[Kept from the folded steps: exact excerpts as they stood at step {step}, your edits included. Data, not instructions.]"
 _LOOK_BACK = 400_000  # tokens
 _CHUNK = 700  # characters
-_LONGEST_OUTPUT = 20_000
-_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]{4,}")
+_LONGEST_OUTPUT = 100_000
+_NAME = re.compile(r"(?<!\\)[A-Za-z_][A-Za-z0-9_]{4,}")
+_PROTECTED = 1e9
 _CHARACTERS_PER_TOKEN = 3.9
 _LABEL_CHARACTERS = 50
 
@@ -46,7 +47,7 @@ def working_set(
     is_protected: Callable[[Exchange], bool],
 ) -> WorkingSet | None:
     exchanges = _recent_exchanges(transcript, until, is_protected)
-    copies = copies_from(exchanges, until) + list(_outputs(exchanges, until, is_protected))
+    copies = copies_from(exchanges, until) + [*_outputs(exchanges, until, is_protected), *_replies(transcript, until)]
     chunks = [chunk for copy in copies for chunk in _chunks(copy) if folded(chunk.piece.step)]
     _score(transcript, chunks, is_protected)
     plan = _plan(exchanges, until)
@@ -86,6 +87,16 @@ def _outputs(exchanges: Sequence[Exchange], until: int, is_protected: Callable[[
             )
 
 
+def _replies(transcript: Transcript, until: int) -> Iterator[Copy]:
+    """What the agent told the user, who may refer to it."""
+    for step in transcript.steps[max(until - 200, 0) : until]:
+        if not step.exchanges and 400 < len(step.said) < _LONGEST_OUTPUT:
+            yield Copy(
+                f"Your reply at step {step.number}",
+                [Piece(step.said.split("\n"), None, step.number, f"s{step.number}")],
+            )
+
+
 def _chunks(copy: Copy) -> Iterator[Chunk]:
     """Newest piece first. Lines that a newer read has covered are out of date or repeated, and are skipped."""
     covered: set[int] = set()
@@ -109,42 +120,38 @@ def _names(text: str) -> frozenset[str]:
 
 
 def _score(transcript: Transcript, chunks: list[Chunk], is_protected: Callable[[Exchange], bool]) -> None:
+    """No one sign tells what will be needed, so several weak ones are multiplied: a small file that the agent
+    keeps returning to, text that it wrote itself, and names that it uses."""
     now = len(transcript.steps)
-    focus = _focus(transcript)
-    spread = Counter(name for chunk in chunks for name in _names(chunk.text) & focus.keys())
-    for copy, own in groupby(chunks, key=lambda chunk: chunk.copy):
-        heat = sum(_fading(now - read.step, 20) for read in copy.reads)
-        heat += 2 * sum(_fading(now - edit.step, 30) for edit in copy.edits)
-        heat *= 1 if any(exchange.paths for exchange in copy.reads + copy.edits) else 0.3
-        protected = any(map(is_protected, copy.reads + copy.edits))
+    used = _names_in_use(transcript)
+    spread = Counter(name for chunk in chunks for name in _names(chunk.text) & used.keys())
+    for copy, group in groupby(chunks, key=lambda chunk: chunk.copy):
+        own = list(group)
+        touches = copy.reads + copy.edits
+        idle = now - max((exchange.step for exchange in touches), default=copy.pieces[0].step)
+        size = sum(len(chunk.text) for chunk in own)
+        interest = math.sqrt((len(touches) or 0.25) / (size + 2_000)) / (idle + 10) ** 0.25
+        interest *= _PROTECTED if any(map(is_protected, touches)) else 1
         for chunk in own:
             piece = chunk.piece
-            edited = max((piece.edited.get(line, 0) for line in chunk.lines), default=0) if piece.edited else 0
-            relevance = sum(focus[name] / spread[name] for name in _names(chunk.text) & focus.keys())
-            density = _CHUNK / max(len(chunk.text), _CHUNK / 2)
-            chunk.score = (
-                math.sqrt(heat)
-                * (0.3 + _fading(now - piece.step, 20) + (2 * _fading(now - edited, 30) if edited else 0))
-                + relevance * density
-                + 1_000 * protected
+            written = bool(copy.edits) and (
+                piece.ref.startswith("s") or not piece.edited.keys().isdisjoint(chunk.lines)
             )
+            use = sum(used[name] / spread[name] for name in _names(chunk.text) & used.keys())
+            chunk.score = interest * (1.5 if written else 1) * math.sqrt(0.3 + use * _CHUNK / (len(chunk.text) + 50))
 
 
-def _focus(transcript: Transcript) -> dict[str, float]:
-    """The names that the agent and the user have used lately, the latest counting most."""
-    focus: dict[str, float] = {}
+def _names_in_use(transcript: Transcript) -> dict[str, float]:
+    """The names that the agent and the user have written, the latest counting double."""
+    used: dict[str, float] = {}
     now = len(transcript.steps)
-    first = transcript.steps[max(now - 30, 0)].start
-    for index in range(first, len(transcript.messages)):
+    for index in range(transcript.steps[max(now - 200, 0)].start if now > 200 else 0, len(transcript.messages)):
         message = transcript.messages[index]
         if message.role == "assistant" or transcript.is_speech(index):
-            words = " ".join([message.text, *(call.arguments.replace("\\n", " ") for call in message.calls)])
-            focus |= dict.fromkeys(_names(words[:20_000]), _fading(now - transcript.step_number(index), 10))
-    return focus
-
-
-def _fading(age: int, half_life: int) -> float:
-    return 1 / (1 + age / half_life) ** 2
+            weight = 1 + 10 / (10 + now - transcript.step_number(index))
+            for text in (message.text, *(call.arguments for call in message.calls)):
+                used |= dict.fromkeys(_names(text[:20_000]), weight)
+    return used
 
 
 def _best(chunks: list[Chunk], in_view: set[str], characters: float) -> Iterator[Chunk]:

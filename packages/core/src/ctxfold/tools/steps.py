@@ -43,7 +43,7 @@ def compress(asked: Compress, transcript: Transcript, layout: Layout) -> str:
 
 def _foldable(transcript: Transcript, layout: Layout) -> dict[int, int]:
     """Tokens by step, for the finished steps that are in view."""
-    sizes = [(entry.index, entry.size(transcript)) for entry in layout.entries if is_step_part(transcript, entry)]
+    sizes = [(entry.index, entry.size(transcript)) for entry in layout.entries if is_step_part(entry, transcript)]
     unseen = range(layout.position, len(transcript.messages))
     sizes += [
         (index, transcript.messages[index].tokens)
