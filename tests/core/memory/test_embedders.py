@@ -10,7 +10,7 @@ from llama_index.core.embeddings import BaseEmbedding
 from ctxfold import Compressor, SettingsError
 
 MODEL = "Xenova/all-MiniLM-L6-v2"
-TOPICS = [("car", "automobile"), ("cat", "kitten")]
+TOPICS = [("car", "automobile"), ("cat", "kitten"), ("quotas",)]
 
 
 def vector(text):
@@ -112,7 +112,7 @@ def test_the_local_model_by_name_and_from_a_folder(monkeypatch):
     monkeypatch.setattr(huggingface_hub, "hf_hub_download", lambda *_: pytest.fail("downloaded"))
     for compressor in (by_name, Compressor(embedder="local", embedding_model=str(folder))):
         assert best(compressor, "Do we own our vehicle?") == ["The car is leased"]
-        assert "The cat sleeps" in sent(compressor, "Where does the kitten spend the night?")
+        assert "The car is leased" in sent(compressor, "Is the vehicle rented?")
         assert "ctxfold-memory" not in sent(compressor, "Explain quicksort")
 
 
@@ -122,3 +122,12 @@ def test_without_an_embedder_nothing_heavy_is_imported():
         "print({'numpy', 'onnxruntime', 'huggingface_hub'} & sys.modules.keys())"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"
+
+
+def test_a_model_is_fetched_at_construction_and_a_failure_names_it(monkeypatch):
+    def unreachable(name, file):
+        raise OSError("no route to the hub")
+
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", unreachable)
+    with pytest.raises(SettingsError, match="cannot load example/absent: no route"):
+        Compressor(embedder="local", embedding_model="example/absent")

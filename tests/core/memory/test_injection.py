@@ -219,7 +219,7 @@ def test_a_bom_and_crlf_change_nothing(repository):
 
 
 @pytest.mark.parametrize(
-    ("content", "cause"), [("café".encode("cp1252"), "not UTF-8"), (b"x" * 600_000, "512 KiB")], ids=["ansi", "huge"]
+    ("content", "cause"), [("café".encode("cp1252"), "utf-8"), (b"x" * 600_000, "512 KiB")], ids=["ansi", "huge"]
 )
 def test_an_unreadable_file_is_left_out_with_a_warning(content, cause, repository, caplog):
     (repository / "AGENTS.md").write_bytes(content)

@@ -108,7 +108,7 @@ def test_markdown_keeps_any_text(given_texts):
 
 @pytest.mark.parametrize(
     "saved",
-    [BY_HAND, "\ufeff" + BY_HAND.replace("\n", "\r\n"), "\n\n" + BY_HAND.replace("\n", "  \n").rstrip()],
+    [BY_HAND, "\ufeff" + BY_HAND.replace("\n", "\r\n"), "\n\n" + BY_HAND.replace("\n", "  \n").replace(" ", "\xa0")],
     ids=["clean", "windows", "spaces"],
 )
 def test_markdown_written_by_hand(saved, tmp_path):

@@ -73,7 +73,7 @@ def search(
     store: Store = None,
 ) -> None:
     """Print the notes that match, best first."""
-    _print(_memory(tenant, user, project, store).search(query, limit), as_json, "No note matches.")
+    _print(_memory(tenant, user, project, store, searching=True).search(query, limit), as_json, "No note matches.")
 
 
 @app.command()
@@ -155,7 +155,7 @@ def preview(
     from ctxfold import tokens
     from ctxfold.memory.injection import opening
 
-    memory = _memory(tenant, user, project, store)
+    memory = _memory(tenant, user, project, store, searching=True)
     found = opening(memory, prompt)
     typer.echo(f"{found.text or 'Nothing would be injected.'}\n")
     for choice in sorted(found.choices, key=lambda choice: not choice.included):
@@ -165,7 +165,7 @@ def preview(
     typer.echo(f"{tokens.count(found.text):,} of {memory._notebook.settings.memory_budget:,} tokens.")
 
 
-def _memory(tenant: str, user: str, project: Path | None, store: str | None) -> "Memory":
+def _memory(tenant: str, user: str, project: Path | None, store: str | None, *, searching: bool = False) -> "Memory":
     from ctxfold.memory import Memory
     from ctxfold.settings import Settings
     from ctxfold.store import Database, Scope
@@ -175,6 +175,8 @@ def _memory(tenant: str, user: str, project: Path | None, store: str | None) -> 
     settings = Settings.load(project=project, store=store)
     if settings.store == "memory":
         raise CtxfoldError('The store "memory" ends with each process: name a database with --store.')
+    if not searching:
+        settings = settings.replace(embedder=None)  # no model is loaded for nothing
     return Memory(Database(settings.store), Scope(tenant, user), settings)
 
 

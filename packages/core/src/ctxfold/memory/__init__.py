@@ -17,6 +17,10 @@ class Memory:
 
     def __init__(self, database: Database, scope: Scope, settings: Settings) -> None:
         self._notebook = Notebook(database, scope, settings)
+        if settings.embedder is not None:
+            from ctxfold.memory.embedders import embedder_for
+
+            embedder_for(settings, download=True)  # once in a process, so that no request waits for a model
 
     def add(self, text: str, *, pinned: bool = False, source: str = "api", replaces: Note | str | None = None) -> Note:
         """Save a note, or return the one that already says this. With a user in scope, it is private to them."""

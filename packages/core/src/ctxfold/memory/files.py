@@ -63,10 +63,4 @@ def _down(top: Path, bottom: Path) -> list[Path]:
 def _read(path: Path) -> str:
     if path.stat().st_size > LARGEST_BYTES:
         raise ValueError(f"{path.name} is larger than {LARGEST_BYTES // 1024} KiB")
-    try:
-        text = path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError:
-        text = "\0"
-    if "\0" in text:
-        raise ValueError(f"{path.name} is not UTF-8 text")
-    return text.strip()
+    return path.read_text(encoding="utf-8-sig").strip()

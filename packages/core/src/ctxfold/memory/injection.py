@@ -44,7 +44,7 @@ def recall(memory: Memory, transcript: Transcript, start: int, system: str, give
         if exchanges or start == 0:
             project = Project(settings.project)
             files = _files(project, exchanges, given, opening=start == 0)
-            read = _read_by_agent(project, files, exchanges) if start else read
+            read = _read_by_agent(project, files, transcript) if start and files else read
             files = {key: file for key, file in files.items() if key not in read}
     requests = [text for index in speech[: -_QUERIES - 1 : -1] if (text := _request(transcript.messages[index].text))]
     notes = []
@@ -64,7 +64,7 @@ def recall(memory: Memory, transcript: Transcript, start: int, system: str, give
 
 
 def opening(memory: Memory, prompt: str) -> Recall:
-    """What a conversation that starts with this prompt would get. No request waits, so a model may be downloaded."""
+    """What a conversation that starts with this prompt would get."""
     settings = memory._notebook.settings
     files = _files(Project(settings.project), [], frozenset(), opening=True) if settings.project else {}
     request = _request(prompt)
@@ -91,8 +91,11 @@ def _files(project: Project, exchanges: list[Exchange], given: frozenset[str], *
     }
 
 
-def _read_by_agent(project: Project, files: dict[str, File], exchanges: list[Exchange]) -> frozenset[str]:
-    whole = [exchange for exchange in exchanges if files and exchange.reads_whole_file and not exchange.failed]
+def _read_by_agent(project: Project, files: dict[str, File], transcript: Transcript) -> frozenset[str]:
+    names = tuple({file.path.name for file in files.values()})
+    exchanges = (exchange for step in transcript.steps for exchange in step.exchanges)
+    named = (exchange for exchange in exchanges if exchange.paths and exchange.paths[0].endswith(names))
+    whole = (exchange for exchange in named if exchange.reads_whole_file and not exchange.failed)
     paths = {os.path.normpath(project.folder / exchange.paths[0]) for exchange in whole}
     return frozenset(key for key, file in files.items() if str(file.path) in paths)
 

@@ -9,7 +9,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from numpy.typing import NDArray
 
-from ctxfold.errors import SettingsError, StoreError
+from ctxfold.errors import StoreError
 from ctxfold.memory.embedders import Embedder, Vectors, embedder_for
 from ctxfold.memory.notebook import Notebook
 from ctxfold.store import Database, notes_index
@@ -38,13 +38,13 @@ def closest(
 ) -> dict[int, float]:
     """By note number, for the nearest notes and for `also`. Empty if the embedder fails: words alone then decide."""
     try:
-        embedder = embedder_for(notebook.settings, download=not notebook.urgent)
+        embedder = embedder_for(notebook.settings, download=False)
         loaded = [_loaded(notebook, embedder, shelf) for shelf in shelves]
         vector = embedder.query(query.encode(errors="replace").decode())
         floor = min(max(float((embedder.unrelated @ vector).mean()), 0), 0.95)
         closeness = (np.concatenate([found.vectors @ vector for found in loaded]) - floor) / (1 - floor)
     except Exception as error:  # the embedder is the user's code
-        if isinstance(error, StoreError) or (isinstance(error, SettingsError) and not notebook.urgent):
+        if isinstance(error, StoreError):
             raise
         _log.warning("ctxfold searched notes by their words alone, because the embedder failed: %r", error)
         return {}

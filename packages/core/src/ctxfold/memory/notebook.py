@@ -24,7 +24,7 @@ class Notebook:
     scope: Scope
     settings: Settings
     urgent: bool = False
-    """Set while serving a request: nothing is downloaded, and slow work is capped."""
+    """Set while serving a request: slow work is capped."""
 
     def opened(self) -> AbstractContextManager[Notes]:
         return Notes.opened(self.database, self.scope, str(self.settings.project or ""), urgent=self.urgent)

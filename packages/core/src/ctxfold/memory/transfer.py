@@ -99,6 +99,7 @@ def _markdown_fields(entry: str) -> dict[str, Any]:
 
 def _markdown_entries(text: str) -> Iterator[tuple[int, str]]:
     """Each list item and paragraph, with its line number."""
+    text = text.replace("\xa0", " ")  # as pasted from a web page
     lines = text.split("\n")
     spans: list[tuple[int, int, bool]] = []
     joinable = introduced = False
