@@ -1,0 +1,135 @@
+"""LangChain's messages, read and edited as they are: a round trip through another format would lose fields."""
+
+import copy
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage, ToolMessage
+
+from ctxfold.dialects import Call, Dialect, Edit, Json, Message, Result, blocks
+from ctxfold.dialects.model import Role
+
+# Blocks that repeat what `tool_calls` and `invalid_tool_calls` hold.
+_CALLS = ("tool_use", "tool_call", "tool_call_chunk", "invalid_tool_call", "function_call", "custom_tool_call")
+_ROLES: dict[str, Role] = {
+    "system": "system",
+    "SystemMessageChunk": "system",
+    "developer": "system",
+    "ai": "assistant",
+    "AIMessageChunk": "assistant",
+    "assistant": "assistant",
+    "tool": "tool",
+    "ToolMessageChunk": "tool",
+    "function": "tool",
+}
+
+
+class LangChain(Dialect[BaseMessage]):
+    def read(self, native: BaseMessage) -> Message:
+        role, content = role_of(native), blocks.listed(native.content)
+        text, breakpoints = blocks.text_of(content), blocks.breakpoints_of(*content)
+        if role == "assistant":
+            return _reply(native, content, text, breakpoints)
+        opaque = blocks.opaque_of(content)
+        if role == "tool":
+            failed = isinstance(native, ToolMessage) and native.status == "error"
+            result = Result(getattr(native, "tool_call_id", ""), text, failed)
+            return Message(role, results=(result,), opaque=opaque, breakpoints=breakpoints)
+        return Message(role, text, opaque=opaque, breakpoints=breakpoints)
+
+    def edit(self, native: BaseMessage, edit: Edit) -> BaseMessage | None:
+        content = blocks.edited(native.content, edit.results.get(0, edit.text), edit.append)
+        extras = native.additional_kwargs
+        if edit.drop_thinking:
+            if isinstance(content, list):
+                content = [block for block in blocks.listed(content) if _signed(block, native) is None] or ""
+            extras = {key: value for key, value in extras.items() if key != "thinking_blocks"}
+            if not (content or _calls(native)):
+                return None
+        return native.model_copy(update={"content": content, "additional_kwargs": extras})
+
+    def message(self, role: str, text: str) -> BaseMessage:
+        return SystemMessage(text) if role == "system" else HumanMessage(text)
+
+    def with_breakpoint(self, native: BaseMessage, cache_control: Mapping[str, Any]) -> BaseMessage:
+        return native.model_copy(update={"content": blocks.with_breakpoint(native.content, cache_control)})
+
+    def snapshot(self, native: BaseMessage) -> object:
+        return _Snapshot(native)
+
+
+DIALECT = LangChain()
+
+
+def role_of(message: BaseMessage) -> Role:
+    return _ROLES.get(message.__dict__.get("role") or message.type, "user")
+
+
+class _Snapshot:
+    """Holds only what `read` looks at. An artifact may be huge, or impossible to copy or compare."""
+
+    __slots__ = ("_fields",)
+
+    def __init__(self, message: BaseMessage) -> None:
+        self._fields = copy.deepcopy(_read_fields(message))
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, BaseMessage) and self._fields == _read_fields(other)
+
+
+def _read_fields(message: BaseMessage) -> tuple[Any, ...]:
+    field, extra = message.__dict__.get, message.additional_kwargs.get
+    return (
+        *map(field, ("type", "role", "content", "tool_calls", "invalid_tool_calls", "tool_call_id", "status")),
+        *map(extra, ("reasoning", "reasoning_content", "thinking_blocks")),
+    )
+
+
+def _reply(native: BaseMessage, content: list[Json], text: str, breakpoints: tuple[Mapping[str, Any], ...]) -> Message:
+    extras = native.additional_kwargs
+    signed = [found for block in content if (found := _signed(block, native)) is not None]
+    thinking = "\n".join(signed) if signed else blocks.thinking_of(extras.get("thinking_blocks"))
+    rest = [block for block in content if _signed(block, native) is None]
+    items = [block for block in rest if block.get("type") == "reasoning"]
+    if isinstance(extras.get("reasoning"), dict):  # output_version="v0"
+        items.append(extras["reasoning"])
+    reasoning = "\n".join(map(_reasoning, items)) or ("" if thinking else extras.get("reasoning_content") or "")
+    return Message(
+        "assistant",
+        text,
+        calls=_calls(native),
+        opaque=blocks.opaque_of(rest, known=(*_CALLS, "reasoning")),
+        thinking=thinking,
+        reasoning=reasoning,
+        breakpoints=breakpoints,
+    )
+
+
+def _calls(message: BaseMessage) -> tuple[Call, ...]:
+    if not isinstance(message, AIMessage):
+        return ()
+    valid = (
+        Call(call["id"] or "", call["name"], json.dumps(call["args"], ensure_ascii=False, default=str))
+        for call in message.tool_calls
+    )
+    invalid = (Call(call["id"] or "", call["name"] or "", call["args"] or "") for call in message.invalid_tool_calls)
+    return (*valid, *invalid)
+
+
+def _signed(block: Json, message: BaseMessage) -> str | None:
+    """The text of thinking that is bound to its prefix: Anthropic's own block, or its standard or Bedrock form."""
+    kind = block.get("type")
+    if kind == "non_standard":
+        return blocks.thinking_of([block.get("value") or {}])
+    if kind == "reasoning_content":
+        return str((block.get(kind) or {}).get("text", ""))
+    if kind == "reasoning" and message.response_metadata.get("model_provider") in ("anthropic", "bedrock_converse"):
+        return str(block.get("reasoning", ""))
+    return blocks.thinking_of([block])
+
+
+def _reasoning(block: Json) -> str:
+    encrypted = block.get("encrypted_content") or (block.get("extras") or {}).get("encrypted_content")
+    summary = "\n".join(part.get("text", "") for part in blocks.listed(block.get("summary")))
+    return blocks.sealed(encrypted) or summary or str(block.get("reasoning", ""))
