@@ -3,12 +3,16 @@
 import asyncio
 import copy
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from typing import Any, Self
 
 from ctxfold import dialects
+from ctxfold.accounting import tasks
+from ctxfold.accounting.account import Account, end_task
 from ctxfold.accounting.usage import usage_of
+from ctxfold.accounting.writer import writer
 from ctxfold.dialects import Dialect
 from ctxfold.engine.call import Call
 from ctxfold.engine.request import request_view
@@ -33,6 +37,8 @@ class Compressor:
     def __init__(self, *, budget: int | None = None, store: Any = None, **settings: Any) -> None:
         loaded = Settings.load(budget=budget, store=store, **settings)
         self._runtime = Runtime(loaded, Database(loaded.store))
+        self._label = tasks.Label()
+        self._retention_days = loaded.retention_days
         _ = self.memory  # an embedder that cannot work fails here, not in a request
 
     @property
@@ -53,7 +59,31 @@ class Compressor:
         """The same compressor with some settings changed. It keeps the store's connection and the caches."""
         settings = self.settings.replace(**changes)
         database = self._runtime.database if settings.store == self.settings.store else Database(settings.store)
-        return self._with(settings=settings, database=database)
+        other = self._with(settings=settings, database=database)
+        if database is not self._runtime.database:  # expiry covers a whole store, so no variant may hasten it
+            other._retention_days = settings.retention_days
+        return other
+
+    def with_metadata(self, metadata: Mapping[str, Any] | None) -> Self:
+        """The same compressor, for a request whose metadata may hold `ctxfold_task` and `ctxfold_outcome`."""
+        other = copy.copy(self)
+        other._label = tasks.label_in(metadata)
+        return other
+
+    def routed(self, allowed: Callable[[str], bool] = lambda model: True) -> Self:
+        """The same compressor with the `routing` setting in force, for a caller that acts on `Report.route`.
+
+        A phase whose model is not `allowed` stays with the model that the call asks for.
+        """
+        return self._with(allowed=allowed)
+
+    def task(self, name: str) -> AbstractContextManager[tasks.Task]:
+        """Count the calls made inside a `with` block as one task."""
+        return tasks.running(name, end_task)
+
+    def flush(self) -> None:
+        """Wait until the ledger is written. A normal exit does so too."""
+        writer.flush()
 
     def compress(
         self,
@@ -65,7 +95,8 @@ class Compressor:
         host: Host | None = None,
     ) -> View:
         """The view of a whole history. `tools` says that the caller offers and runs the context tools."""
-        return self._reported(self._call(messages, tools, dialect, host).view(), conversation_id)
+        call = self._call(messages, tools, dialect, host)
+        return self._reported(call.view(), conversation_id, call.dialect)
 
     async def acompress(
         self,
@@ -78,7 +109,7 @@ class Compressor:
     ) -> View:
         call = self._call(messages, tools, dialect, host)
         call.loop = asyncio.get_running_loop()
-        return await asyncio.to_thread(lambda: self._reported(call.view(), conversation_id))
+        return await asyncio.to_thread(lambda: self._reported(call.view(), conversation_id, call.dialect))
 
     def compress_request(
         self, body: Mapping[str, Any], dialect: str = "chat", *, tools: bool = False, conversation_id: str | None = None
@@ -91,16 +122,20 @@ class Compressor:
     ) -> View:
         return await asyncio.to_thread(self._request, body, dialect, tools, conversation_id, asyncio.get_running_loop())
 
-    def record_usage(self, view: View, usage: Any, *, reply: Sequence[Any] = ()) -> None:
+    def record_usage(self, view: View, usage: Any, *, reply: Sequence[Any] = (), retrieval: bool = False) -> None:
         """Take the provider's own figures for a view.
 
         `reply` is the model's answer, as the messages that the next history will hold. It tells this conversation
-        from others that open with the same words, so that each keeps the memory that it started with.
+        from others that open with the same words, so that each keeps the memory that it started with, and it
+        tells the ledger whether a task ended. A reply that calls only the context tools is charged to ctxfold;
+        `retrieval` says the same without one.
         """
         try:
-            report = view.report
+            report, figures = view.report, usage_of(usage)
+            if view._account:
+                view._account.settle(figures, reply, retrieval)
             if not report.observed:
-                self._runtime.calibrate(report.model, report.tokens_after, usage_of(usage).input)
+                self._runtime.calibrate(report.model, report.tokens_after, figures.input)
             if reply and view._opening:
                 call, state = view._opening
                 call.bind(state, reply)
@@ -148,10 +183,17 @@ class Compressor:
         except Exception as error:
             _log.warning("ctxfold left a request unchanged after a fault", exc_info=True)
             view = View([], Report(failed=type(error).__name__), request)
-        return self._reported(view, conversation_id)
+        return self._reported(view, conversation_id, wire)
 
-    def _reported(self, view: View, conversation_id: str | None) -> View:
-        view = replace(view, report=replace(view.report, conversation_id=conversation_id))
+    def _reported(self, view: View, conversation_id: str | None, dialect: Dialect[Any]) -> View:
+        label, block = tasks.in_force(self._label)
+        report, account = replace(view.report, conversation_id=conversation_id, task=label.task or None), None
+        try:
+            if view.messages or report.failed:
+                account = Account(self._runtime, self._retention_days, report, view._trace, dialect, label, block)
+        except Exception:
+            _log.warning("ctxfold could not record a call", exc_info=True)
+        view = replace(view, report=report, _trace=None, _account=account)
         try:
             if self.settings.on_report:
                 self.settings.on_report(view.report)

@@ -41,6 +41,38 @@ class Prices(BaseModel):
     output: float = Field(5.0, ge=0)
 
 
+PhaseName = Annotated[Literal["explore", "build"], BeforeValidator(_lower)]
+
+
+class Phase(BaseModel):
+    """The model and effort for a phase of the work, and the tools and skills that start it."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, str_strip_whitespace=True)
+
+    model: str | None = Field(default=None, min_length=1)
+    effort: Annotated[
+        Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"] | None, BeforeValidator(_lower)
+    ] = None
+    tools: Names = ()
+    skills: Names = ()
+
+
+class Routing(BaseModel):
+    """docs/routing.md explains it."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    explore: Phase = Phase()
+    build: Phase = Phase()
+    start: PhaseName = "explore"
+    return_after: int = Field(default=8, ge=1)
+
+    @property
+    def models(self) -> tuple[str, ...]:
+        """The models that a call can be sent to, besides the one that it asks for."""
+        return tuple(dict.fromkeys(phase.model for phase in (self.explore, self.build) if phase.model))
+
+
 class Settings(BaseModel):
     """Every setting; docs/settings.md explains them."""
 
@@ -64,6 +96,8 @@ class Settings(BaseModel):
     embedder: Any = None
     embedding_model: str | None = None
 
+    routing: Routing | None = None
+    model_prices: dict[str, Annotated[float, Field(ge=0, allow_inf_nan=False)]] = {}
     retention_days: float = Field(30, gt=0)
     on_report: Callable[[Any], object] | None = None
     clock: Callable[[], float] = time.time
@@ -154,5 +188,5 @@ def _lower_keys(table: dict[str, Any]) -> dict[str, Any]:
 
 
 def _merged(base: dict[str, Any], over: dict[str, Any]) -> dict[str, Any]:
-    both = {key: {**base[key], **over[key]} for key in over if type(base.get(key)) is type(over[key]) is dict}
+    both = {key: _merged(base[key], over[key]) for key in over if type(base.get(key)) is type(over[key]) is dict}
     return {**base, **over, **both}

@@ -29,6 +29,15 @@ class Output(NamedTuple):
     tokens_after: int
 
 
+class Route(NamedTuple):
+    """Where routing sends a call. `effort` is None if the caller's own stands."""
+
+    phase: str
+    model: str
+    effort: str | None
+    asked_model: str
+
+
 @dataclass(frozen=True)
 class Report:
     """The figures of one call, in tokens. It holds no prompt text."""
@@ -55,6 +64,9 @@ class Report:
     """What went wrong, if anything did. The view is usable all the same."""
     model: str = ""
     conversation_id: str | None = None
+    task: str | None = None
+    route: Route | None = None
+    """Set by a routed compressor. `model` is then the model that it chose."""
 
 
 @dataclass(frozen=True)
@@ -68,3 +80,5 @@ class View:
     memory: str = ""
     """The opening memory, for a host that places it itself."""
     _opening: Any = field(default=None, repr=False, compare=False)
+    _trace: Any = field(default=None, repr=False, compare=False)
+    _account: Any = field(default=None, repr=False, compare=False)

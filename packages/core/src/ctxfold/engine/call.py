@@ -10,6 +10,7 @@ from functools import lru_cache
 from typing import Any
 
 from ctxfold import tokens
+from ctxfold.accounting.entry import Trace
 from ctxfold.arrival.admission import Admission
 from ctxfold.dialects import Dialect, named
 from ctxfold.engine.advance import Advance
@@ -20,10 +21,12 @@ from ctxfold.history.journal import Journal, State
 from ctxfold.history.layout import Background, Layout, Shown
 from ctxfold.history.transcript import Transcript
 from ctxfold.memory.injection import Recall, recall
+from ctxfold.routing.handover import without_foreign_reasoning
+from ctxfold.routing.rules import choose
 from ctxfold.store.originals import REF
 from ctxfold.tools.arguments import TOOLS
 from ctxfold.tools.schemas import name_of, schemas
-from ctxfold.view import Host, Output, Report, View
+from ctxfold.view import Host, Output, Report, Route, View
 
 _MARGIN = 0.95  # providers tokenise differently, and add some tokens of their own
 _LIFETIMES = {"5m": 300, "1h": 3_600}
@@ -43,18 +46,24 @@ class Call:
     loop: asyncio.AbstractEventLoop | None = None
 
     failure: str | None = None
+    route: Route | None = None
+    handed_over: Sequence[Any] = ()
+    """The history as the routed model may see it, with None for a message that was only reasoning."""
 
     def view(self) -> View:
         try:
             return self._view() if self.natives else View([], Report())
         except Exception as error:
             self._failed(error)
-            return View(list(self.natives), Report(failed=self.failure, model=self.host.model))
+            messages = [native for native in self.handed_over or self.natives if native is not None]
+            return View(messages, Report(failed=self.failure, model=self.host.model, route=self.route))
 
     def _view(self) -> View:
-        runtime, settings, host = self.runtime, self.runtime.settings, self.host
+        runtime, settings = self.runtime, self.runtime.settings
         session = runtime.session(self.natives, self.dialect)
         transcript = session.transcript
+        self._choose_route(transcript)
+        host, lifetime = self.host, self._cache_lifetime(transcript)
         journal = None if settings.observe else Journal(runtime.decisions, transcript, self.tools)
         before = self._resumed(journal, session.states.get(self.tools, State()))
         now = settings.clock()
@@ -69,7 +78,7 @@ class Call:
             Admission(transcript, settings, self.tools),
             limit=int(budget * _MARGIN) - overhead - added_tools,
             prefix=prefix,
-            cold=prefix != before.layout.prefix or now - (before.used_at or 0) > self._cache_lifetime(transcript),
+            cold=prefix != before.layout.prefix or now - (before.used_at or 0) > lifetime,
             recall=lambda start, given: self._recall(transcript, start, given),
             loop=self.loop,
         )
@@ -84,11 +93,20 @@ class Call:
 
         report = _report(transcript, state.layout, advance, overhead, added_tools)
         report = replace(report, over_budget=report.tokens_after > budget, failed=self.failure, model=host.model)
+        trace = Trace(transcript, f"{self.tools}{own_tools}", system, lifetime, state.layout.folds)
         if settings.observe:
-            return View(list(self.natives), replace(report, observed=True))
-        messages = rendered(state.layout, transcript, self.natives, self.dialect, host)
+            return View(list(self.natives), replace(report, observed=True), _trace=trace)
+        messages = rendered(state.layout, transcript, self.handed_over or self.natives, self.dialect, host)
+        report = replace(report, route=self.route) if self.route else report
         opening = None if transcript.steps else (self, state)
-        return View(messages, report, memory=state.layout.preamble, _opening=opening)
+        return View(messages, report, memory=state.layout.preamble, _opening=opening, _trace=trace)
+
+    def _choose_route(self, transcript: Transcript) -> None:
+        settings, allowed = self.runtime.settings, self.runtime.allowed
+        if settings.routing and allowed and not settings.observe:
+            route, since = choose(transcript, settings.routing, self.host.model, allowed)
+            self.handed_over = without_foreign_reasoning(self.natives, transcript, self.dialect, since, route.model)
+            self.route, self.host = route, replace(self.host, model=route.model)
 
     def bind(self, opening: State, reply: Sequence[Any]) -> None:
         """Record an opening's layout under its reply too, where another conversation cannot replace it."""

@@ -36,6 +36,8 @@ def rendered(
 
 
 def _shown(entry: Shown, transcript: Transcript, native: Any, dialect: Dialect[Any]) -> Any:
+    if native is None:  # it held only another model's reasoning
+        return None
     message = transcript.messages[entry.index]
     added = "\n\n".join(filter(None, [entry.memory, entry.reminder]))
     if entry.words_only:

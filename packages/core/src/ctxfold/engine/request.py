@@ -12,6 +12,7 @@ from ctxfold.engine.call import Call
 from ctxfold.engine.runtime import Runtime
 from ctxfold.errors import StoreError
 from ctxfold.filters import filter_output
+from ctxfold.routing.handover import redirect
 from ctxfold.tools.schemas import name_of, schemas
 from ctxfold.view import Host, Report, View
 
@@ -36,6 +37,8 @@ def request_view(
     request = dict(body)
     if runtime.settings.observe:
         return replace(view, request=request)
+    if view.report.route:
+        redirect(request, view.report.route, dialect)
     if view.messages != history:
         request[dialect.history_key] = view.messages
     if view.memory and dialect.system_key:

@@ -1,6 +1,6 @@
 """What a compressor's calls share: settings, a scope, the store, and caches."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -24,6 +24,8 @@ class Runtime:
     scope: Scope = field(default_factory=Scope)
     sessions: Sessions = field(default_factory=Sessions)
     ratios: dict[tuple[str, str], float] = field(default_factory=dict)
+    allowed: Callable[[str], bool] | None = None
+    """Which models routing may choose. None where nothing would act on its choice."""
 
     @cached_property
     def decisions(self) -> Decisions:

@@ -1,0 +1,1 @@
+"""A model and a reasoning effort for each phase of the work."""

@@ -1,0 +1,69 @@
+"""Reads the phase from the history alone, so that every worker and every retry decides alike."""
+
+import re
+from collections.abc import Callable
+from fnmatch import fnmatchcase
+from functools import lru_cache
+
+from ctxfold.history.exchange import OWN_TOOLS, Exchange
+from ctxfold.history.transcript import Step, Transcript
+from ctxfold.settings import Phase, PhaseName, Routing
+from ctxfold.view import Route
+
+Allowed = Callable[[str], bool]
+
+_SKILL_FILE = re.compile(r"([^/\\]+)[/\\]skill\.md\Z", re.I)
+
+
+def choose(transcript: Transcript, routing: Routing, asked_model: str, allowed: Allowed) -> tuple[Route, int]:
+    """The route, and the position in the history from which its model has been answering."""
+    routes = {name: _route(name, getattr(routing, name), asked_model, allowed) for name in ("explore", "build")}
+    phase, since, exploring = routing.start, 0, 0
+    for step in transcript.steps:
+        exploring = exploring + 1 if _only_explores(step, routing.explore) else 0
+        called_for = _called_for(step, routing) or ("explore" if exploring >= routing.return_after else phase)
+        if routes[called_for].model != routes[phase].model:
+            since = step.end
+        if called_for == "build" != phase:
+            exploring = 0
+        phase = called_for
+    return routes[phase], since
+
+
+def _route(name: str, phase: Phase, asked_model: str, allowed: Allowed) -> Route:
+    if phase.model in (None, asked_model) or allowed(phase.model):
+        return Route(name, phase.model or asked_model, phase.effort, asked_model)
+    return Route(name, asked_model, None, asked_model)  # the effort was chosen for the other model
+
+
+def _called_for(step: Step, routing: Routing) -> PhaseName | None:
+    build, explore = routing.build, routing.explore
+    if any(_builds(exchange, build) or _loads(exchange, build.skills) for exchange in step.exchanges):
+        return "build"
+    return "explore" if any(_loads(exchange, explore.skills) for exchange in step.exchanges) else None
+
+
+def _builds(exchange: Exchange, build: Phase) -> bool:
+    return _matches(exchange.call.name, build.tools) if build.tools or build.skills else exchange.kind == "edit"
+
+
+def _only_explores(step: Step, explore: Phase) -> bool:
+    names = (exchange.call.name for exchange in step.exchanges)
+    return bool(explore.tools and step.exchanges) and all(n in OWN_TOOLS or _matches(n, explore.tools) for n in names)
+
+
+def _loads(exchange: Exchange, skills: tuple[str, ...]) -> bool:
+    """A skill is loaded by naming it to a skill tool, or by reading its SKILL.md."""
+    if not skills:
+        return False
+    if "skill" in exchange.call.name.lower():
+        names = [value.strip("/ ") for value in exchange.call.values.values() if isinstance(value, str)]
+    else:
+        paths = exchange.paths if exchange.kind == "read" else ()
+        names = [found[1] for path in paths if (found := _SKILL_FILE.search(path))]
+    return any(len(name) < 200 and _matches(name, skills) for name in names) and not exchange.failed
+
+
+@lru_cache(maxsize=1_024)
+def _matches(name: str, patterns: tuple[str, ...]) -> bool:
+    return any(fnmatchcase(name.lower(), pattern.lower()) for pattern in patterns)

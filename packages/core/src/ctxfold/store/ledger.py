@@ -1,0 +1,214 @@
+"""The ledger's tables: calls, their running totals, and tool outputs. None holds prompt text."""
+
+import json
+import time
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from operator import attrgetter
+from typing import Any, NamedTuple
+
+from sqlalchemy import (
+    BigInteger,
+    Column,
+    Connection,
+    Double,
+    Executable,
+    Integer,
+    MetaData,
+    Row,
+    Table,
+    Text,
+    bindparam,
+    exists,
+    select,
+    text,
+)
+
+from ctxfold.accounting.figures import COSTS, COUNTS, NAMES, Figures
+from ctxfold.store.database import Scope
+
+
+def _figures() -> list[Column[Any]]:
+    return [*(Column(name, BigInteger) for name in COUNTS), *(Column(name, Double) for name in COSTS)]
+
+
+def _keys(*names: str) -> list[Column[str]]:
+    return [Column(name, Text, primary_key=True) for name in names]
+
+
+_metadata = MetaData()
+calls = Table(
+    "ctxfold_calls",
+    _metadata,
+    *_keys("id"),
+    Column("at", Double),
+    *(Column(name, Text) for name in ("tenant", "user_id", "conversation", "task", "model", "asked_model", "key")),
+    Column("position", Integer),
+    Column("cause", Text),
+    *_figures(),
+    Column("trail", Text),
+)
+totals = Table(
+    "ctxfold_totals", _metadata, *_keys("kind", "name", "tenant", "user_id", "day", "model", "asked_model"), *_figures()
+)
+outputs = Table(
+    "ctxfold_outputs",
+    _metadata,
+    *_keys("source", "tool", "filter", "tenant", "user_id", "day"),
+    *(Column(name, BigInteger) for name in ("outputs", "tokens_before", "tokens_after", "largest")),
+)
+
+_RETRY_SECONDS = 600
+_c, _later = calls.c, calls.alias().c
+_MINE = (_c.tenant == bindparam("of_tenant")) & (_c.user_id == bindparam("of_user"))
+_NAMED = _c.conversation == bindparam("of_conversation")
+_KEYED = _c.key == bindparam("of_key")
+_LATEST = select(calls).where(_MINE).order_by(_c.at.desc(), _c.position.desc(), _c.measured.desc()).limit(1)
+_CONTINUED = exists().where(_later.conversation == _c.conversation, _later.at >= _c.at, _later.position > _c.position)
+_BY_ID = select(calls).where(_c.id == bindparam("of_id"))
+_BY_KEY = _LATEST.where(_KEYED, _c.calls > 0)
+_BY_OPEN_KEY = _BY_KEY.where(_c.at > bindparam("since"), ~_CONTINUED)
+_BY_NAME = _LATEST.where(_NAMED, _c.calls > 0)
+_BY_KEY_AND_NAME = _BY_KEY.where(_NAMED)
+_DEEPEST = (
+    select(_c.conversation)
+    .where(_MINE, _c.key.in_(bindparam("keys", expanding=True)))
+    .order_by(_c.position.desc(), _c.at.desc())
+    .limit(1)
+)
+_UNANSWERED = _BY_KEY.where(_c.measured == 0, _c.at.between(bindparam("since"), bindparam("until"))).limit(10)
+_INSERT = calls.insert()
+_UPDATE = calls.update().where(_c.id == bindparam("of_id"))
+_values = attrgetter(*NAMES)
+
+
+class Line(NamedTuple):
+    """A call's row."""
+
+    id: str
+    at: float
+    tenant: str
+    user_id: str
+    conversation: str
+    task: str
+    model: str
+    asked_model: str
+    """The model that the caller named, which routing may have replaced."""
+    key: str
+    position: int
+    cause: str
+    figures: Figures
+    trail: dict[str, Any]
+    """What the conversation's next call is compared with."""
+
+
+@dataclass
+class _Outputs:
+    outputs: int = 0
+    tokens_before: int = 0
+    tokens_after: int = 0
+    largest: int = 0
+
+
+class Book:
+    """The ledger within one transaction. `close` brings the totals into step with the rows."""
+
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+        self._totals: dict[tuple[str, ...], list[float]] = defaultdict(lambda: [0] * len(NAMES))
+        self._outputs: dict[tuple[str, ...], _Outputs] = defaultdict(_Outputs)
+
+    def get(self, id: str) -> Line | None:
+        return self._first(_BY_ID, of_id=id) if id else None
+
+    def ending_at(self, scope: Scope, key: str, conversation: str, now: float) -> Line | None:
+        """The call whose history has this hash. Among unnamed ones that open alike, one that nothing follows yet."""
+        if conversation:
+            return self._first(_BY_KEY_AND_NAME, **_mine(scope), of_key=key, of_conversation=conversation)
+        latest = self._first(_BY_OPEN_KEY, **_mine(scope), of_key=key, since=now - _RETRY_SECONDS)
+        return latest or self._first(_BY_KEY, **_mine(scope), of_key=key)
+
+    def latest_in(self, scope: Scope, conversation: str) -> Line | None:
+        return self._first(_BY_NAME, **_mine(scope), of_conversation=conversation)
+
+    def conversation_through(self, scope: Scope, keys: Sequence[str]) -> str:
+        """The conversation that shares the longest of these histories."""
+        return str(self._connection.scalar(_DEEPEST, {**_mine(scope), "keys": keys}) or "")
+
+    def unanswered(self, scope: Scope, key: str, now: float) -> list[Line]:
+        """Recent attempts at the same request, for which no usage came."""
+        values = {**_mine(scope), "of_key": key, "since": now - _RETRY_SECONDS, "until": now}
+        return [_line(row) for row in self._connection.execute(_UNANSWERED, values)]
+
+    def write(self, line: Line, replacing: Line | None = None) -> None:
+        row = {**line._asdict(), **vars(line.figures), "trail": json.dumps(line.trail, separators=(",", ":"))}
+        del row["figures"]
+        if replacing:
+            self._connection.execute(_UPDATE, {**row, "of_id": row.pop("id")})
+            self.count(replacing, -1)
+        else:
+            self._connection.execute(_INSERT, row)
+        self.count(line)
+
+    def count(self, line: Line, sign: int = 1) -> None:
+        groups = [("all", ""), ("conversation", line.conversation), ("task", line.task)]
+        place = line.tenant, line.user_id, day_of(line.at), line.model, line.asked_model
+        amounts = [(at, sign * amount) for at, amount in enumerate(_values(line.figures)) if amount]
+        for group in [*groups, ("cause", line.cause)] if line.cause else groups:
+            sums = self._totals[*group, *place]
+            for at, amount in amounts:
+                sums[at] += amount
+
+    def add_output(self, scope: Scope, at: float, source: str, tool: str, filter: str, before: int, after: int) -> None:
+        sums = self._outputs[source, tool, filter, scope.tenant, scope.user, day_of(at)]
+        sums.outputs += 1
+        sums.tokens_before += before
+        sums.tokens_after += after
+        sums.largest = max(sums.largest, before)
+
+    def close(self) -> None:
+        self._add(totals, [(*key, *sums) for key, sums in self._totals.items() if any(sums)])
+        self._add(outputs, [(*key, *vars(sums).values()) for key, sums in self._outputs.items()])
+
+    def _add(self, table: Table, rows: list[tuple[Any, ...]]) -> None:
+        if rows:
+            # Sorted, so that two workers lock rows in the same order.
+            names = table.c.keys()
+            values = [dict(zip(names, row, strict=True)) for row in sorted(rows)]
+            self._connection.execute(_adding(table, self._connection.dialect.name), values)
+
+    def _first(self, query: Executable, **values: Any) -> Line | None:
+        row = self._connection.execute(query, values).first()
+        return _line(row) if row else None
+
+
+def day_of(at: float) -> str:
+    return time.strftime("%Y-%m-%d", time.gmtime(at))
+
+
+def _mine(scope: Scope) -> dict[str, str]:
+    return {"of_tenant": scope.tenant, "of_user": scope.user}
+
+
+def _line(row: Row[*tuple[Any, ...]]) -> Line:
+    head = len(Line._fields) - 2
+    return Line._make([*row[:head], Figures(*row[head:-1]), json.loads(row[-1])])
+
+
+@cache
+def _adding(table: Table, dialect: str) -> Executable:
+    """An upsert that adds to a row. It is text because SQLAlchemy compiles its own upserts anew each time."""
+    greatest = "max" if dialect == "sqlite" else "greatest"
+    keys, names = table.primary_key.columns.keys(), table.c.keys()
+    changes = (
+        f"{name} = {greatest}(old.{name}, excluded.{name})"
+        if name == "largest"
+        else f"{name} = old.{name} + excluded.{name}"
+        for name in names[len(keys) :]
+    )
+    return text(
+        f"INSERT INTO {table.name} AS old ({', '.join(names)}) VALUES (:{', :'.join(names)})"
+        f" ON CONFLICT ({', '.join(keys)}) DO UPDATE SET {', '.join(changes)}"
+    )

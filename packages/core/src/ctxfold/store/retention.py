@@ -1,0 +1,104 @@
+"""Expiry of what has been idle too long, and erasure of a tenant's or a user's data."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from sqlalchemy import Column, ColumnElement, Double, MetaData, Table, Text, func, select, tuple_
+
+from ctxfold.store import chats, ledger, notes
+from ctxfold.store.database import Database
+from ctxfold.store.decisions import decisions
+from ctxfold.store.originals import originals
+
+_DAY = 86_400
+_EXPIRY_INTERVAL = _DAY / 4
+_CONVERSATIONS_PER_STEP = 20
+_ROWS_PER_STEP = 200
+_OPENING = "opening:"  # the row of a first call, which no conversation owns yet
+
+chores = Table("ctxfold_chores", MetaData(), Column("name", Text, primary_key=True), Column("done_at", Double))
+
+Steps = Iterator[Counter[str]]
+
+
+def prune(database: Database, days: float, now: float) -> Counter[str]:
+    """Expire now. Returns how much of each kind went."""
+    removed = sum(_expiry(database, days, now), Counter[str]())
+    _empty_log(database)
+    return removed
+
+
+def when_due(database: Database, days: float, now: float) -> Steps:
+    """The same in short transactions, one for each step, unless some process has done it lately."""
+    with database.transaction() as connection:
+        done_at = connection.scalar(select(chores.c.done_at).where(chores.c.name == "expiry"))
+    if done_at is None or abs(now - done_at) >= _EXPIRY_INTERVAL:
+        yield from _expiry(database, days, now)
+
+
+def forget(database: Database, tenant: str, user: str | None) -> Counter[str]:
+    """Erase everything of a tenant, or of one of its users, in one transaction."""
+
+    def owned(table: Table) -> ColumnElement[bool]:
+        whose = table.c.tenant == tenant
+        return whose if user is None else whose & (table.c.user_id == user)
+
+    removed = Counter[str]()
+    with database.transaction() as connection:
+        named = decisions.c.conversation
+        conversations = select(func.count(named.distinct())).where(owned(decisions), ~named.startswith(_OPENING))
+        removed["conversations"] = connection.scalar(conversations) or 0
+        for table in (decisions, ledger.totals, ledger.outputs):
+            connection.execute(table.delete().where(owned(table)))
+        for name, table in (("originals", originals), ("ledger rows", ledger.calls)):
+            removed[name] = connection.execute(table.delete().where(owned(table))).rowcount
+        removed["notes"] = notes.erase(connection, tenant, user)
+        removed["chat messages"] = chats.erase(connection, tenant, user)
+    _empty_log(database)
+    return removed
+
+
+def _expiry(database: Database, days: float, now: float) -> Steps:
+    before = now - days * _DAY
+    yield from _idle_conversations(database, before)
+    # A conversation renews its originals once a day, so they can be that much older than it is.
+    yield from _old_rows(database, "originals", originals, originals.c.used_at < before - _DAY)
+    yield from _old_rows(database, "ledger rows", ledger.calls, ledger.calls.c.at < before)
+    with database.transaction() as connection:
+        connection.execute(database.insert_new(chores), {"name": "expiry", "done_at": now})
+        connection.execute(chores.update().where(chores.c.name == "expiry").values(done_at=now))
+
+
+def _idle_conversations(database: Database, before: float) -> Steps:
+    """A conversation's rows build on each other, so all of them stay while any is in use."""
+    conversation, other = decisions.c.conversation, decisions.alias().c
+    last = ""
+    while True:
+        page = select(conversation).where(conversation > last).distinct().order_by(conversation)
+        with database.transaction() as connection:
+            names = connection.scalars(page.limit(_CONVERSATIONS_PER_STEP)).all()
+            if not names:
+                return
+            in_use = select(other.conversation).where(other.conversation.in_(names), other.used_at >= before)
+            idle = decisions.delete().where(conversation.in_(names), conversation.not_in(in_use))
+            gone = set(connection.scalars(idle.returning(conversation)))
+        last = names[-1]
+        yield Counter(conversations=sum(not name.startswith(_OPENING) for name in gone))
+
+
+def _old_rows(database: Database, name: str, table: Table, is_old: ColumnElement[bool]) -> Steps:
+    key = table.primary_key.columns
+    some = select(*key).where(is_old).limit(_ROWS_PER_STEP).correlate(None)
+    while True:
+        with database.transaction() as connection:
+            count = connection.execute(table.delete().where(is_old, tuple_(*key).in_(some))).rowcount
+        yield Counter({name: count})
+        if count < _ROWS_PER_STEP:
+            return
+
+
+def _empty_log(database: Database) -> None:
+    """SQLite's write-ahead log would keep copies of what was deleted."""
+    if database.path:
+        with database.transaction() as connection:
+            connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
