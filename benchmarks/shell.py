@@ -2,39 +2,58 @@
 
 import json
 import os
+import resource
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
 from pathlib import Path
+from typing import NamedTuple
 
 CTXFOLD = str(Path(sys.executable).with_name("ctxfold"))
 RUNS = 21
 TARGET_MS = 100
 
 
-def milliseconds(command: list[str], stdin: bytes = b"") -> float:
-    started = time.perf_counter()
-    subprocess.run(command, input=stdin, capture_output=True, check=True)
-    return (time.perf_counter() - started) * 1000
+class Milliseconds(NamedTuple):
+    wall: float
+    cpu: float
 
 
-def added_by_run(command: list[str]) -> float:
-    return statistics.median(
-        milliseconds([CTXFOLD, "run", "--", *command]) - milliseconds(command) for _ in range(RUNS)
-    )
+def clocks() -> Milliseconds:
+    children = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return Milliseconds(time.perf_counter() * 1000, (children.ru_utime + children.ru_stime) * 1000)
 
 
-def hook_event(name: str, folder: str) -> float:
+def minus(first: Milliseconds, second: Milliseconds) -> Milliseconds:
+    return Milliseconds(first.wall - second.wall, first.cpu - second.cpu)
+
+
+def median_time(command: list[str], stdin: bytes = b"") -> Milliseconds:
+    times = []
+    for _ in range(RUNS):
+        started = clocks()
+        subprocess.run(command, input=stdin, capture_output=True, check=True)
+        times.append(minus(clocks(), started))
+    return Milliseconds(*map(statistics.median, zip(*times, strict=True)))
+
+
+def added_by_run(command: list[str]) -> Milliseconds:
+    return minus(median_time([CTXFOLD, "run", "--", *command]), median_time(command))
+
+
+def hook_event(name: str, folder: str) -> Milliseconds:
     call = {"tool_name": "Bash", "tool_input": {"command": "pytest -q"}, "tool_response": {"stdout": "3 passed"}}
     event = json.dumps({"hook_event_name": name, "cwd": folder, **call}).encode()
-    return statistics.median(milliseconds([CTXFOLD, "hook", "handle"], event) for _ in range(RUNS))
+    return median_time([CTXFOLD, "hook", "handle"], event)
 
 
 def main() -> int:
     with tempfile.TemporaryDirectory() as folder:
         os.environ.update(CTXFOLD_STORE=f"sqlite:///{folder}/store.db", CLAUDE_CONFIG_DIR=folder)
+        # Bytecode is cached, as in an ordinary install.
+        os.environ.update(PYTHONDONTWRITEBYTECODE="", PYTHONPYCACHEPREFIX=folder)
         figures = {
             "run -- true": added_by_run(["true"]),
             "run, output read by the filters and kept": added_by_run(["cat", __file__]),
@@ -44,8 +63,8 @@ def main() -> int:
         }
     print(f"Added time, median of {RUNS} runs. The target for `true` is {TARGET_MS} ms.")
     for name, figure in figures.items():
-        print(f"{name:42}{figure:6.0f} ms")
-    return figures["run -- true"] > TARGET_MS
+        print(f"{name:42}{figure.wall:6.0f} ms wall{figure.cpu:6.0f} ms CPU")
+    return figures["run -- true"].wall > TARGET_MS
 
 
 if __name__ == "__main__":

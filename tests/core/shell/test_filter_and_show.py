@@ -1,9 +1,10 @@
 import re
+import subprocess
 
 import pytest
 
-from ctxfold import Compressor
-from support.cli import ctxfold, invoke
+from ctxfold.shell.originals import keep
+from support.cli import CTXFOLD, ctxfold, invoke
 
 
 def test_any_bytes_come_back_exactly(suite_output):
@@ -19,9 +20,29 @@ def test_raw_input_and_file_text_pass(suite_output, options):
     assert ctxfold("filter", *options, stdin=suite_output.encode()).stdout.decode() == suite_output
 
 
+def test_what_has_come_is_printed_when_the_pipeline_is_stopped():
+    process = subprocess.Popen(
+        [CTXFOLD, "filter", "-c", "cat notes.txt"], stdin=subprocess.PIPE, stdout=subprocess.PIPE
+    )
+    process.stdin.write(b"so far\n" * 50_000)  # more than a pipe holds, so reading has begun
+    process.terminate()
+    assert process.stdout.read().startswith(b"so far\n")
+    process.communicate(timeout=20)
+    assert process.returncode == 143
+
+
+def test_storing_an_original_loads_no_embedding_model(suite_output, monkeypatch):
+    monkeypatch.setenv("CTXFOLD_EMBEDDER", "local")
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    monkeypatch.setenv("PYTHONPROFILEIMPORTTIME", "1")
+    result = ctxfold("filter", stdin=suite_output.encode())
+    assert b"ctxfold show" in result.stdout
+    assert b"ctxfold.memory.embedders" not in result.stderr
+
+
 @pytest.fixture
 def ref():
-    return Compressor()._keep("one\ntwo\x0c\nthree\nfour")
+    return keep("one\ntwo\x0c\nthree\nfour")
 
 
 @pytest.mark.parametrize(
@@ -37,7 +58,7 @@ def ref():
     ],
 )
 def test_show_a_part(ref, options, expected):
-    assert invoke("show", ref.upper(), *options).stdout == expected
+    assert invoke("show", ref.upper() + "]", *options).stdout == expected
 
 
 @pytest.mark.parametrize(

@@ -4,8 +4,8 @@ import subprocess
 
 import pytest
 
-from ctxfold import Compressor
 from ctxfold.shell.hook import respond
+from ctxfold.shell.originals import original
 from support.cli import invoke
 
 SUFFIX = ' || echo "Exit code $?"'
@@ -33,19 +33,25 @@ def event(claude_settings, tmp_path):
 
 
 def test_install_is_idempotent_backed_up_and_reversible(claude_settings):
-    original = b"\xef\xbb\xbf" + json.dumps(THEIRS, indent=4).replace("\n", "\r\n").encode()
-    claude_settings.write_bytes(original)
+    saved = b"\xef\xbb\xbf" + json.dumps(THEIRS, indent=4).replace("\n", "\r\n").encode()
+    claude_settings.write_bytes(saved)
     claude_settings.chmod(0o640)
     assert "Installed" in invoke("hook", "install").stdout
     installed = claude_settings.read_bytes()
     assert "Already installed" in invoke("hook", "install").stdout
     assert claude_settings.read_bytes() == installed
     assert claude_settings.stat().st_mode & 0o777 == 0o640
-    assert [backup.read_bytes() for backup in claude_settings.parent.glob("*.bak")] == [original]
+    assert [backup.read_bytes() for backup in claude_settings.parent.glob("*.bak")] == [saved]
     assert json.loads(installed)["permissions"]["allow"] == ["Bash(pytest *)", 'Bash(echo "Exit code $?")']
     assert "Removed" in invoke("hook", "uninstall").stdout
     assert json.loads(claude_settings.read_bytes()) == THEIRS
     assert "Not installed" in invoke("hook", "uninstall").stdout
+
+
+def test_install_keeps_odd_text_and_says_if_hooks_are_off(claude_settings):
+    claude_settings.write_text(json.dumps({"disableAllHooks": True, "note": "\ud83d"}))
+    assert "disableAllHooks" in invoke("hook", "install").stderr
+    assert json.loads(claude_settings.read_bytes())["note"] == "\ud83d"
 
 
 def test_install_in_a_project_and_through_a_link(claude_settings, tmp_path, monkeypatch):
@@ -111,7 +117,7 @@ def test_output_is_filtered_whole_with_the_exit_code_first(event, suite_output, 
     assert shown.keys() == {"stdout", "stderr"}
     assert shown["stdout"].startswith("Exit code 1\n")
     assert "1 failed, 199 passed" in shown["stdout"]
-    assert Compressor()._original(re.search(r"ctxfold show (\w+)", shown["stdout"])[1]) == suite_output
+    assert original(re.search(r"ctxfold show (\w+)", shown["stdout"])[1]) == suite_output
 
 
 @pytest.mark.parametrize("command", ["ctxfold show o0123456789ab", "ctxfold run --raw -- pytest -v", "cat out.txt"])

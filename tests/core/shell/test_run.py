@@ -82,6 +82,25 @@ def test_programs_that_cannot_start(tmp_path):
     assert missing.returncode == 127
     assert b"command not found (for a shell line" in missing.stderr
     assert ctxfold("run", "--", tmp_path).returncode == 126
+    assert ctxfold("run", "--raw", "--", "").returncode == 127
+
+
+@pytest.mark.parametrize("options", [(), ("--raw",)])
+def test_a_script_without_a_first_line_runs_as_in_a_shell(tmp_path, options):
+    (script := tmp_path / "script").write_text('echo "got $1"')
+    script.chmod(0o700)
+    assert ctxfold("run", *options, "--", script, "a b").stdout == b"got a b\n"
+
+
+def test_a_closed_stream_does_not_stop_the_command():
+    result = subprocess.run(["sh", "-c", '"$0" run -- echo hello 2>&-', CTXFOLD], capture_output=True)
+    assert (result.returncode, result.stdout) == (0, b"hello\n")
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs /dev/full")
+def test_output_that_cannot_be_written_is_a_failure():
+    result = subprocess.run(["sh", "-c", '"$0" run -- echo hello > /dev/full', CTXFOLD], capture_output=True)
+    assert (result.returncode, result.stderr) == (1, b"ctxfold: cannot write the output: No space left on device\n")
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])

@@ -1,5 +1,6 @@
 """`ctxfold filter`."""
 
+import signal
 import sys
 from typing import Annotated
 
@@ -16,8 +17,11 @@ def filter_stdin(
 ) -> None:
     """Filter standard input."""
     stream = Stream(sys.stdin.fileno(), sys.stdout.fileno(), command, holding=not raw)
+    # A timeout ends the whole pipeline; what has come so far must still be printed.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
         while stream.read():
             pass
     finally:
         stream.release()
+    raise typer.Exit(int(stream.failed))

@@ -21,6 +21,8 @@ def install(project: Project = False) -> None:
     file = _settings_file(project)
     changed = claude_settings.install(file)
     typer.echo(f"Installed in {file}. It applies to new sessions." if changed else f"Already installed in {file}.")
+    if claude_settings.disables_hooks(file):
+        typer.echo("That file sets disableAllHooks, so the hook will not run.", err=True)
     if not shutil.which("ctxfold"):
         typer.echo("ctxfold is not on PATH, so the agent cannot run `ctxfold show` to see an original.", err=True)
 

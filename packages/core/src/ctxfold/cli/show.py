@@ -6,7 +6,6 @@ from typing import Annotated
 
 import typer
 
-import ctxfold
 from ctxfold.errors import CtxfoldError
 from ctxfold.shell.output import encode
 
@@ -19,7 +18,9 @@ def show(
     ] = None,
 ) -> None:
     """Print the original of a filtered output."""
-    text = ctxfold.Compressor()._original(ref.strip().lower())
+    from ctxfold.shell.originals import original
+
+    text = original(ref.strip(" ].").lower())  # often copied with the end of its line
     if text is None:
         raise CtxfoldError(f"{ref} is not in the store. Do not retry: run the command with `ctxfold run --raw --`.")
     numbered = list(enumerate(re.findall(r"[^\n]*\n|[^\n]+", text), 1))

@@ -38,6 +38,10 @@ def uninstall(file: Path) -> bool:
     return _edit(file, _remove)
 
 
+def disables_hooks(file: Path) -> bool:
+    return _read(file).get("disableAllHooks") is True
+
+
 def may_report_exit(project: Path) -> bool:
     """Whether `REPORT_EXIT` runs unasked. Otherwise appending it would hold up a command that the user allows."""
     files = (user_file(), project / ".claude" / "settings.json", local_file(project))
@@ -114,7 +118,8 @@ def _write(file: Path, settings: Json) -> None:
     file.parent.mkdir(parents=True, exist_ok=True)
     draft = file.with_name(f"{file.name}.{os.getpid()}.tmp")
     draft.touch(mode=0o600)  # settings can hold keys
-    draft.write_text(json.dumps(settings, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
+    text = json.dumps(settings, indent=2, ensure_ascii=False) + "\n"
+    draft.write_text(text, encoding="utf-8", errors="backslashreplace")  # half an emoji stays the escape that it was
     if file.exists():
         shutil.copymode(file, draft)
         shutil.copy2(file, _unused_backup(file))

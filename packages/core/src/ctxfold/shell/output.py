@@ -3,6 +3,7 @@
 import os
 import select
 import sys
+from contextlib import suppress
 
 import ctxfold
 
@@ -28,18 +29,13 @@ def shorten(text: str, command: str | None) -> str:
             return filtered.text
         if len(filtered.text) + _FOOTER_ROOM >= len(text):
             return text
-        footer = _FOOTER.format(lines=text.removesuffix("\n").count("\n") + 1, ref=_keep(text))
+        from ctxfold.shell.originals import keep  # only output that is cut pays for opening the store
+
+        footer = _FOOTER.format(lines=text.removesuffix("\n").count("\n") + 1, ref=keep(text))
         return filtered.text.removesuffix("\n") + "\n" + footer
     except Exception as error:
         print(f"ctxfold: output left unfiltered: {error}".splitlines()[0], file=sys.stderr)
         return text
-
-
-def _keep(text: str) -> str:
-    compressor = ctxfold.Compressor()
-    if compressor.settings.store == "memory":
-        raise ctxfold.StoreError('with store="memory" the original would end with this process')
-    return str(compressor._keep(text))
 
 
 class Stream:
@@ -49,6 +45,7 @@ class Stream:
         self.source = source
         self.target = target
         self.held = bytearray()
+        self.failed = False
         self._command = command
         self._holding = holding
 
@@ -77,5 +74,10 @@ class Stream:
             except BlockingIOError:  # Node.js hands its children non-blocking pipes
                 select.select([], [self.target], [])
             except BrokenPipeError:
+                return False
+            except OSError as error:  # a full disk, or a terminal that has gone
+                self.failed = True
+                with suppress(OSError):
+                    print(f"ctxfold: cannot write the output: {error.strerror}", file=sys.stderr)
                 return False
         return True

@@ -1,5 +1,6 @@
 """Run a command as if ctxfold were not there, except for what it prints."""
 
+import errno
 import os
 import select
 import shlex
@@ -7,9 +8,13 @@ import signal
 import subprocess
 import sys
 import time
+from collections.abc import Callable
 from contextlib import suppress
+from typing import TypeVar
 
 from ctxfold.shell.output import Stream
+
+_Started = TypeVar("_Started")
 
 _STDIN, _STDOUT, _STDERR = 0, 1, 2
 _TICK = 0.05
@@ -25,6 +30,8 @@ def run(command: list[str]) -> int:
     if os.name != "posix":
         print("ctxfold: `run` needs Linux, macOS or WSL. Pipe into `ctxfold filter` instead.", file=sys.stderr)
         return 126
+    if sys.__stdout__ is None or sys.__stderr__ is None:  # closed, as by 2>&-; our pipes would take its number
+        return run_raw(command)
     try:
         child = _Child(command)
     except OSError as error:
@@ -40,14 +47,27 @@ def run(command: list[str]) -> int:
 def run_raw(command: list[str]) -> int:
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # Python ignores it, and the command would inherit that
     try:
-        os.execvp(command[0], command)
+        return _started(lambda words: os.execvp(words[0], words), command)
     except OSError as error:
         return _cannot_start(command, error)
 
 
+def _started(start: Callable[[list[str]], _Started], command: list[str]) -> _Started:
+    if not command[0]:
+        raise FileNotFoundError
+    try:
+        return start(command)
+    except OSError as error:
+        if error.errno != errno.ENOEXEC:
+            raise
+        # A script with no #! line, which shells and `env` hand to sh.
+        return start(["/bin/sh", "-c", 'exec "$@"', "sh", *command])
+
+
 def _cannot_start(command: list[str], error: OSError) -> int:
     missing = isinstance(error, FileNotFoundError)
-    hint = " (for a shell line, use: ctxfold run -- sh -c 'LINE')" if missing and " " in command[0] else ""
+    shell_line = missing and (" " in command[0] or "=" in command[0] or command[0] == "cd")
+    hint = " (for a shell line, use: ctxfold run -- sh -c 'LINE')" if shell_line else ""
     print(f"ctxfold: {command[0]}: {'command not found' if missing else error.strerror}{hint}", file=sys.stderr)
     return 127 if missing else 126
 
@@ -65,7 +85,9 @@ class _Child:
         for number in (signal.Signals[name] for name in _FORWARDED):
             if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
                 signal.signal(number, lambda number, _: self._signals.append(number))
-        self._process = subprocess.Popen(command, stdout=pipes[0][1], stderr=pipes[-1][1], close_fds=False)
+        self._process = _started(
+            lambda words: subprocess.Popen(words, stdout=pipes[0][1], stderr=pipes[-1][1], close_fds=False), command
+        )
         for _, sink in pipes:
             os.close(sink)
 
@@ -86,7 +108,7 @@ class _Child:
         for stream in self._open:
             # Something that the command left running still has the pipe. It must neither block us nor lose its reader.
             subprocess.Popen(["cat"], stdin=stream.source, stdout=stream.target, stderr=subprocess.DEVNULL)
-        return self._process.returncode
+        return self._process.returncode or int(any(stream.failed for stream in self._streams))
 
     def _read(self) -> bool:
         if not self._open:
