@@ -1,0 +1,140 @@
+"""What a `CtxfoldMemory` shares with the clones that a `Context` makes of it."""
+
+import asyncio
+import threading
+from collections import deque
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple, Self
+
+from cachetools import LRUCache
+from llama_index.core.llms import ChatMessage
+from llama_index.core.memory import BaseMemory
+
+from ctxfold import Compressor, View
+from ctxfold.store import Scope
+from ctxfold.view import Host
+from ctxfold_llamaindex import _core, _react
+from ctxfold_llamaindex._dialect import DIALECT, is_reply
+from ctxfold_llamaindex._handover import Ticket, awaits_reply
+from ctxfold_llamaindex._history import History
+
+_MOST_CALLS_IN_A_RUN = 10_000
+
+
+class _Sent(NamedTuple):
+    """A view that `CtxfoldLLM` sent, and the history that it stood for."""
+
+    length: int
+    fingerprint: int
+    messages: list[ChatMessage]
+
+
+# By session, since servers make a new memory for each request. Only ever an optimisation.
+_sent: LRUCache[tuple[Scope, str], tuple[_Sent, _Sent]] = LRUCache(256)
+_lock = threading.Lock()
+
+
+@dataclass(eq=False)
+class Conversation:
+    compressor: Compressor
+    session_id: str
+    keeper: BaseMemory
+    """Holds the history."""
+    token_limit: int | None = None
+    has_own_compressor: bool = True
+    expects_wrapper: bool = False
+    has_tools: bool = False
+
+    wrapper: Compressor | None = None
+    """What `CtxfoldLLM` compressed the latest call with, if there was one."""
+    _latest: Ticket | None = None
+    _unreported: deque[View] = field(default_factory=lambda: deque(maxlen=_MOST_CALLS_IN_A_RUN))
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self
+
+    def hand_out(
+        self, history: History, input: str | None, reserved: int, loop: asyncio.AbstractEventLoop | None
+    ) -> Ticket:
+        """`reserved` is the size of a prompt that the caller will put in front."""
+        history = replace(history, messages=_react.unpacked(history.messages))
+        question = None if awaits_reply(history.messages) else input or None
+        view, shown = None, self._already_sent(history.messages)
+        if shown is None:
+            view, shown = self._compressed(history, question, reserved, loop)
+        ticket = Ticket(self, history, shown, question)
+        if question or awaits_reply(history.messages):
+            self._latest = ticket
+            if view:
+                self._unreported.append(view)
+        return ticket
+
+    def claim(self, ticket: Ticket, wrapper: Compressor) -> Compressor:
+        """`CtxfoldLLM` takes over a call. Returns the compressor to make it with."""
+        ticket.claimed = True
+        self._unreported.clear()
+        compressor, scope = self.compressor, _core.scope_of(self.compressor)
+        if scope == Scope():
+            scope = _core.scope_of(wrapper)
+        if not self.has_own_compressor:
+            compressor = wrapper.with_settings(budget=self.token_limit) if self.token_limit else wrapper
+        self.wrapper = compressor.for_tenant(scope.tenant, scope.user)
+        return self.wrapper
+
+    def note_sent(self, ticket: Ticket, history: Sequence[ChatMessage], view: list[ChatMessage]) -> None:
+        """Later calls of `get` build on this view instead of compressing: in this run, and once it is stored."""
+        with _lock:
+            _sent[self._key] = _sent_for(history, view), _sent_for(ticket.history.messages, ticket.view)
+
+    def note_stored(self, messages: Sequence[ChatMessage]) -> None:
+        """A stored reply shows that a view went to a model. Unless `CtxfoldLLM` sent it, it is reported now."""
+        replies = [message for message in _react.unpacked(messages) if is_reply(message)]
+        if not replies:
+            return
+        latest, views = self._latest, list(self._unreported)[-len(replies) :]
+        self._latest = None
+        self._unreported.clear()
+        if latest and not latest.claimed:
+            self.wrapper = None
+            with _lock:
+                _sent.pop(self._key, None)
+        for view in views:
+            self.compressor.record_usage(_core.report(self.compressor, view, self.session_id), None, reply=replies[:1])
+
+    @property
+    def _key(self) -> tuple[Scope, str]:
+        return _core.scope_of(self.compressor), self.session_id
+
+    def _already_sent(self, messages: list[ChatMessage]) -> list[ChatMessage] | None:
+        with _lock:
+            candidates = _sent.get(self._key, ())
+        for sent in candidates:
+            if 0 < sent.length <= len(messages) and sent.fingerprint == _fingerprint(messages[: sent.length]):
+                added = messages[sent.length :]
+                # More than the reply and the next question means that the history grew somewhere else.
+                if sum(map(is_reply, added)) <= 2:
+                    return [*sent.messages, *added]
+        return None
+
+    def _compressed(
+        self, history: History, question: str | None, reserved: int, loop: asyncio.AbstractEventLoop | None
+    ) -> tuple[View, list[ChatMessage]]:
+        # The question decides what is recalled, and the next call finds it in the history.
+        asked = [ChatMessage(question)] if question else []
+        # ReActAgent drops a leading system message, so the opening memory goes in the user's role.
+        host = Host(system=history.fixed_text() + " x" * reserved, memory_in="user")
+        compressor = self.compressor.with_settings(summarizer=None) if self.expects_wrapper else self.compressor
+        view = _core.unreported_view(compressor, [*history.messages, *asked], self.has_tools, host, loop)
+        if not question:
+            return view, view.messages
+        recalled = (view.messages[-1].content or "").removeprefix(question).strip()
+        return view, view.messages[:-1] + ([DIALECT.message("user", recalled)] if recalled else [])
+
+
+def _sent_for(history: Sequence[ChatMessage], view: list[ChatMessage]) -> _Sent:
+    return _Sent(len(history), _fingerprint(history), view)
+
+
+def _fingerprint(messages: Sequence[ChatMessage]) -> int:
+    return hash(tuple((one.role, one.content, one.additional_kwargs.get("tool_call_id")) for one in messages))

@@ -1,0 +1,54 @@
+"""How the entry points get a compressor, and the few calls into the core that are not public."""
+
+import asyncio
+from collections.abc import Sequence
+
+from llama_index.core.llms import ChatMessage, LLMMetadata
+
+from ctxfold import Compressor, View
+from ctxfold.store import Database, Scope
+from ctxfold.store.chats import Chat
+from ctxfold.view import Host
+from ctxfold_llamaindex._dialect import DIALECT
+
+SMALLEST_BUDGET = 1_000
+
+_REPLY_SHARE = 4  # a model that states no output limit keeps a quarter of its window for the reply
+
+
+def scope_of(compressor: Compressor) -> Scope:
+    return compressor._runtime.scope
+
+
+def database_of(compressor: Compressor) -> Database:
+    return compressor._runtime.database
+
+
+def chat_of(compressor: Compressor, session_id: str) -> Chat:
+    return Chat(database_of(compressor), scope_of(compressor), session_id)
+
+
+def within_window(compressor: Compressor, model: LLMMetadata) -> Compressor:
+    """A budget that nobody chose shrinks to fit the model."""
+    settings = compressor.settings
+    room = model.context_window - (model.num_output if model.num_output > 0 else model.context_window // _REPLY_SHARE)
+    if "budget" in settings.model_fields_set or not SMALLEST_BUDGET <= room < settings.budget:
+        return compressor
+    return compressor.with_settings(budget=room)
+
+
+def unreported_view(
+    compressor: Compressor,
+    messages: Sequence[ChatMessage],
+    tools: bool,
+    host: Host,
+    loop: asyncio.AbstractEventLoop | None,
+) -> View:
+    """A view that counts as a model call only once it is passed to `report`."""
+    call = compressor._call(messages, tools, DIALECT, host)
+    call.loop = loop
+    return call.view()
+
+
+def report(compressor: Compressor, view: View, conversation_id: str | None) -> View:
+    return compressor._reported(view, conversation_id, DIALECT)

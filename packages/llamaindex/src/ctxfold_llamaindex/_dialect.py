@@ -1,0 +1,117 @@
+"""LlamaIndex's `ChatMessage`, for the core."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from llama_index.core.base.llms.types import (
+    CacheControl,
+    CachePoint,
+    ChatMessage,
+    ContentBlock,
+    MessageRole,
+    TextBlock,
+    ThinkingBlock,
+    ToolCallBlock,
+)
+
+from ctxfold.dialects import Call, Dialect, Edit, Message, Result, blocks, named
+from ctxfold_llamaindex import _react
+
+_SYSTEM_ROLES = (MessageRole.SYSTEM, MessageRole.DEVELOPER)
+_RESULT_ROLES = (MessageRole.TOOL, MessageRole.FUNCTION)
+_READ_BLOCKS = (TextBlock, ThinkingBlock, ToolCallBlock, CachePoint)
+
+
+def is_system(message: ChatMessage) -> bool:
+    return message.role in _SYSTEM_ROLES
+
+
+def is_reply(message: ChatMessage) -> bool:
+    return message.role not in (*_SYSTEM_ROLES, *_RESULT_ROLES, MessageRole.USER)
+
+
+def breakpoints_of(message: ChatMessage) -> tuple[Mapping[str, Any], ...]:
+    points = [block.cache_control.model_dump() for block in message.blocks if isinstance(block, CachePoint)]
+    return (*points, *blocks.breakpoints_of(message.additional_kwargs))
+
+
+class _LlamaIndex(Dialect[ChatMessage]):
+    def read(self, native: ChatMessage) -> Message:
+        text, breakpoints = native.content or "", breakpoints_of(native)
+        opaque = tuple(
+            blocks.opaque({**block.model_dump(exclude_none=True), "type": block.block_type})
+            for block in native.blocks
+            if not isinstance(block, _READ_BLOCKS)
+        )
+        if native.role in _RESULT_ROLES:
+            result = Result(native.additional_kwargs.get("tool_call_id") or "", text)
+            return Message("tool", results=(result,), opaque=opaque, breakpoints=breakpoints)
+        if not is_reply(native):
+            return Message("system" if is_system(native) else "user", text, opaque=opaque, breakpoints=breakpoints)
+        thoughts = [block for block in native.blocks if isinstance(block, ThinkingBlock)]
+        thought = "\n".join(block.content or "" for block in thoughts)
+        signed = any(block.additional_information.get("signature") for block in thoughts)
+        return Message(
+            "assistant",
+            _react.with_json_input(text),
+            calls=_calls(native),
+            opaque=opaque,
+            thinking=thought if signed else None,
+            reasoning="" if signed else thought,
+            breakpoints=breakpoints,
+        )
+
+    def edit(self, native: ChatMessage, edit: Edit) -> ChatMessage | None:
+        content, extras = list(native.blocks), dict(native.additional_kwargs)
+        if (text := edit.results.get(0, edit.text)) is not None:
+            if (native.content or "").startswith(_react.OBSERVATION) and not text.startswith(_react.OBSERVATION):
+                text = _react.OBSERVATION + text
+            content = _with_text(content, text)
+        if edit.append:
+            content = appended(content, edit.append)
+        if edit.drop_thinking:
+            content = [block for block in content if not isinstance(block, ThinkingBlock)]
+            extras.pop("thinking", None)
+            if not (content or extras.get("tool_calls")):
+                return None
+        return native.model_copy(update={"blocks": content, "additional_kwargs": extras})
+
+    def message(self, role: str, text: str) -> ChatMessage:
+        return ChatMessage(text, role=role)
+
+    def with_breakpoint(self, native: ChatMessage, cache_control: Mapping[str, Any]) -> ChatMessage:
+        point = CachePoint(cache_control=CacheControl(**cache_control))
+        return native.model_copy(update={"blocks": [*native.blocks, point]})
+
+
+DIALECT = _LlamaIndex()
+
+
+def appended(content: list[ContentBlock], text: str) -> list[ContentBlock]:
+    if content and isinstance(last := content[-1], TextBlock):
+        return [*content[:-1], TextBlock(text=f"{last.text}\n\n{text}")]
+    # Some integrations join text blocks with nothing between them.
+    return [*content, TextBlock(text=f"\n\n{text}" if content else text)]
+
+
+def _with_text(content: list[ContentBlock], text: str) -> list[ContentBlock]:
+    first = next((at for at, block in enumerate(content) if isinstance(block, TextBlock)), 0)
+    others: list[ContentBlock] = [block for block in content if not isinstance(block, TextBlock)]
+    return [*others[:first], TextBlock(text=text), *others[first:]]
+
+
+def _calls(native: ChatMessage) -> tuple[Call, ...]:
+    """OpenAI's calls are both in blocks and in `additional_kwargs`, and its integration prefers the blocks."""
+    calls = tuple(
+        Call(block.tool_call_id or "", block.tool_name, _arguments(block.tool_kwargs))
+        for block in native.blocks
+        if isinstance(block, ToolCallBlock)
+    )
+    if calls or not (older := native.additional_kwargs.get("tool_calls")):
+        return calls
+    return named("chat").read({"role": "assistant", "tool_calls": older}).calls
+
+
+def _arguments(arguments: dict[str, Any] | str) -> str:
+    return arguments if isinstance(arguments, str) else json.dumps(arguments, ensure_ascii=False, default=str)

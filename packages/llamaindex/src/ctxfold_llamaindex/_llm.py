@@ -1,0 +1,150 @@
+"""The wrapper that compresses what an LLM is sent."""
+
+import asyncio
+from collections.abc import Sequence
+from typing import Any
+
+from llama_index.core import Settings
+from llama_index.core.base.llms.types import (
+    ChatMessage,
+    ChatResponse,
+    ChatResponseAsyncGen,
+    ChatResponseGen,
+    CompletionResponse,
+    CompletionResponseAsyncGen,
+    CompletionResponseGen,
+    LLMMetadata,
+)
+from llama_index.core.llms import LLM
+from llama_index.core.llms.function_calling import FunctionCallingLLM
+from llama_index.core.llms.llm import ToolSelection
+from llama_index.core.tools import BaseTool
+from pydantic import Field, SerializeAsAny
+
+from ctxfold import Compressor, SettingsError
+from ctxfold_llamaindex._request import Request
+from ctxfold_llamaindex._tools import context_tools
+
+_Words = str | ChatMessage | None
+_Messages = list[ChatMessage] | None
+
+
+class CtxfoldLLM(FunctionCallingLLM):
+    """Wraps an LLM and compresses each chat request, the tool results of the running turn included.
+
+    Given the messages of a `CtxfoldMemory`, it works from that memory's whole history, as its tenant and user.
+    """
+
+    llm: SerializeAsAny[LLM]
+    compressor: Compressor = Field(exclude=True, repr=False)
+
+    def __init__(self, llm: LLM | None = None, compressor: Compressor | None = None, **kwargs: Any) -> None:
+        llm = Settings.llm if llm is None else llm
+        if isinstance(llm, CtxfoldLLM):
+            llm, compressor = llm.llm, compressor or llm.compressor
+        if not isinstance(llm, LLM):
+            raise SettingsError(f"llm: needs a LlamaIndex LLM, not {type(llm).__name__}")
+        # Prompts are formatted out here, and calls are limited in there.
+        inherited = {name: getattr(llm, name) for name in LLM.model_fields if name != "rate_limiter"}
+        super().__init__(llm=llm, compressor=compressor or Compressor(), **{**inherited, **kwargs})
+        llm.callback_manager = self.callback_manager
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        super().__setattr__(name, value)
+        if name == "callback_manager":  # the wrapped LLM emits the events, so each fires once and shows the view
+            self.llm.callback_manager = value
+
+    @classmethod
+    def class_name(cls) -> str:
+        return "CtxfoldLLM"
+
+    @property
+    def metadata(self) -> LLMMetadata:
+        return self.llm.metadata
+
+    def tools(self) -> list[BaseTool]:
+        """The context tools, for an agent with any memory."""
+        return context_tools(self.compressor)
+
+    def chat(self, messages: Sequence[ChatMessage], **kwargs: Any) -> ChatResponse:
+        request = self._request(messages)
+        return request.answered(self.llm.chat(request.messages, **kwargs))
+
+    async def achat(self, messages: Sequence[ChatMessage], **kwargs: Any) -> ChatResponse:
+        request = await self._arequest(messages)
+        return await request.aanswered(await self.llm.achat(request.messages, **kwargs))
+
+    def stream_chat(self, messages: Sequence[ChatMessage], **kwargs: Any) -> ChatResponseGen:
+        request = self._request(messages)
+        return request.streamed(self.llm.stream_chat(request.messages, **kwargs))
+
+    async def astream_chat(self, messages: Sequence[ChatMessage], **kwargs: Any) -> ChatResponseAsyncGen:
+        request = await self._arequest(messages)
+        return request.astreamed(await self.llm.astream_chat(request.messages, **kwargs))
+
+    def chat_with_tools(  # type: ignore[override]
+        self, tools: Sequence[BaseTool], user_msg: _Words = None, chat_history: _Messages = None, **kwargs: Any
+    ) -> ChatResponse:
+        llm, request = self._tool_caller, self._request(_joined(chat_history, user_msg), tools)
+        return request.answered(llm.chat_with_tools(tools, chat_history=request.messages, **kwargs))
+
+    async def achat_with_tools(  # type: ignore[override]
+        self, tools: Sequence[BaseTool], user_msg: _Words = None, chat_history: _Messages = None, **kwargs: Any
+    ) -> ChatResponse:
+        llm, request = self._tool_caller, await self._arequest(_joined(chat_history, user_msg), tools)
+        return await request.aanswered(await llm.achat_with_tools(tools, chat_history=request.messages, **kwargs))
+
+    def stream_chat_with_tools(  # type: ignore[override]
+        self, tools: Sequence[BaseTool], user_msg: _Words = None, chat_history: _Messages = None, **kwargs: Any
+    ) -> ChatResponseGen:
+        llm, request = self._tool_caller, self._request(_joined(chat_history, user_msg), tools)
+        return request.streamed(llm.stream_chat_with_tools(tools, chat_history=request.messages, **kwargs))
+
+    async def astream_chat_with_tools(  # type: ignore[override]
+        self, tools: Sequence[BaseTool], user_msg: _Words = None, chat_history: _Messages = None, **kwargs: Any
+    ) -> ChatResponseAsyncGen:
+        llm, request = self._tool_caller, await self._arequest(_joined(chat_history, user_msg), tools)
+        return request.astreamed(await llm.astream_chat_with_tools(tools, chat_history=request.messages, **kwargs))
+
+    def get_tool_calls_from_response(
+        self, response: ChatResponse, error_on_no_tool_call: bool = True, **kwargs: Any
+    ) -> list[ToolSelection]:
+        return self._tool_caller.get_tool_calls_from_response(response, error_on_no_tool_call, **kwargs)
+
+    def complete(self, prompt: str, formatted: bool = False, **kwargs: Any) -> CompletionResponse:
+        return self._completion(prompt).answered(self.llm.complete(prompt, formatted=formatted, **kwargs))
+
+    async def acomplete(self, prompt: str, formatted: bool = False, **kwargs: Any) -> CompletionResponse:
+        request = await asyncio.to_thread(self._completion, prompt)
+        return await request.aanswered(await self.llm.acomplete(prompt, formatted=formatted, **kwargs))
+
+    def stream_complete(self, prompt: str, formatted: bool = False, **kwargs: Any) -> CompletionResponseGen:
+        return self._completion(prompt).streamed(self.llm.stream_complete(prompt, formatted=formatted, **kwargs))
+
+    async def astream_complete(self, prompt: str, formatted: bool = False, **kwargs: Any) -> CompletionResponseAsyncGen:
+        request = await asyncio.to_thread(self._completion, prompt)
+        return request.astreamed(await self.llm.astream_complete(prompt, formatted=formatted, **kwargs))
+
+    def _prepare_chat_with_tools(self, *args: Any, **kwargs: Any) -> dict[str, Any]:
+        return self._tool_caller._prepare_chat_with_tools(*args, **kwargs)
+
+    @property
+    def _tool_caller(self) -> FunctionCallingLLM:
+        if not isinstance(self.llm, FunctionCallingLLM):
+            raise SettingsError(f"llm: {type(self.llm).__name__} has no function calling; use it with ReActAgent")
+        return self.llm
+
+    def _request(self, messages: Sequence[ChatMessage], tools: Sequence[BaseTool] = ()) -> Request:
+        return Request.for_chat(self.compressor, self.metadata, messages, tools, None)
+
+    async def _arequest(self, messages: Sequence[ChatMessage], tools: Sequence[BaseTool] = ()) -> Request:
+        loop = asyncio.get_running_loop()
+        return await asyncio.to_thread(Request.for_chat, self.compressor, self.metadata, messages, tools, loop)
+
+    def _completion(self, prompt: str) -> Request:
+        return Request.for_completion(self.compressor, self.metadata, prompt)
+
+
+def _joined(history: _Messages, words: _Words) -> list[ChatMessage]:
+    said = [ChatMessage(words) if isinstance(words, str) else words] if words else []
+    return [*(history or ()), *said]

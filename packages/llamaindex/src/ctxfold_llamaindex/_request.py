@@ -1,0 +1,125 @@
+"""One model call of `CtxfoldLLM`: its prompt on the way out, and its usage on the way back."""
+
+import asyncio
+from collections.abc import AsyncGenerator, Generator, Mapping, Sequence
+from contextlib import aclosing
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from llama_index.core.llms import ChatMessage, ChatResponse, CompletionResponse, LLMMetadata, MessageRole
+from llama_index.core.tools import BaseTool
+
+from ctxfold import Compressor, View
+from ctxfold.accounting.usage import usage_of
+from ctxfold.view import Host
+from ctxfold_llamaindex import _core, _handover, _react
+from ctxfold_llamaindex._dialect import appended, breakpoints_of, is_system
+from ctxfold_llamaindex._history import History
+
+Response = TypeVar("Response", ChatResponse, CompletionResponse)
+
+# Stands in for the head, however many messages that has. It also keeps the wrapper's decisions apart from those
+# of a memory, which sees neither the system prompt nor the tools.
+HEAD = ChatMessage(role=MessageRole.SYSTEM)
+
+_RECOVERY_TOOL = "ctx_decompress"
+
+
+@dataclass
+class Request:
+    compressor: Compressor
+    view: View
+    messages: list[ChatMessage]
+    is_react: bool = False
+    _usage: Any = None
+
+    @classmethod
+    def for_chat(
+        cls,
+        compressor: Compressor,
+        model: LLMMetadata,
+        messages: Sequence[ChatMessage],
+        tools: Sequence[BaseTool],
+        loop: asyncio.AbstractEventLoop | None,
+    ) -> "Request":
+        history, ticket = _handover.traced(messages)
+        if ticket:
+            compressor = ticket.conversation.claim(ticket, compressor)
+        compressor = _core.within_window(compressor, model)
+        host = Host(
+            system=history.fixed_text(),
+            tools=[tool.metadata.to_openai_tool(skip_length_check=True) for tool in tools],
+            model=model.model_name,
+            breakpoints=[point for message in history.head for point in breakpoints_of(message)],
+            memory_in="caller",
+        )
+        names = [tool.metadata.name for tool in tools]
+        can_recover = _RECOVERY_TOOL in names or _react.offers(host.system, _RECOVERY_TOOL)
+        steps = _react.unpacked(history.messages)
+        view = _core.unreported_view(compressor, [HEAD, *steps], can_recover, host, loop)
+        view = _core.report(compressor, view, ticket.conversation.session_id if ticket else None)
+        shown = history.messages if view.report.observed else view.messages[1:]
+        if ticket:
+            ticket.conversation.note_sent(ticket, steps, view.messages[1:])
+            shown = history.with_aside(shown, ticket.history.messages)
+        head = _with_memory(history, view.memory, model.system_role)
+        return cls(compressor, view, [*head, *shown], is_react="\nAction Input:" in host.system)
+
+    @classmethod
+    def for_completion(cls, compressor: Compressor, model: LLMMetadata, prompt: str) -> "Request":
+        """A bare prompt has no history to fold, so it is only counted."""
+        compressor = compressor.with_settings(memory_budget=0, project=None)
+        view = _core.unreported_view(compressor, [ChatMessage(prompt)], False, Host(model=model.model_name), None)
+        return cls(compressor, _core.report(compressor, view, None), [])
+
+    def answered(self, response: Response) -> Response:
+        reply = [response.message] if isinstance(response, ChatResponse) else []
+        if self.is_react:
+            reply = [_react.as_resent(message) for message in reply]
+        self.compressor.record_usage(self.view, _usage_in(response) or self._usage, reply=reply)
+        return response
+
+    async def aanswered(self, response: Response) -> Response:
+        return await asyncio.to_thread(self.answered, response)
+
+    def streamed(self, chunks: Generator[Response, None, None]) -> Generator[Response, None, None]:
+        last = None
+        try:
+            for last in chunks:
+                self._usage = _usage_in(last) or self._usage
+                yield last
+        finally:
+            if last is not None:
+                self.answered(last)
+
+    async def astreamed(self, chunks: AsyncGenerator[Response, None]) -> AsyncGenerator[Response, None]:
+        last = None
+        try:
+            async with aclosing(chunks):
+                async for last in chunks:
+                    self._usage = _usage_in(last) or self._usage
+                    yield last
+        finally:
+            if last is not None:
+                await self.aanswered(last)
+
+
+def _with_memory(history: History, memory: str, system_role: MessageRole) -> list[ChatMessage]:
+    head = history.head
+    if not memory:
+        return head
+    if head and is_system(head[0]):
+        return [head[0].model_copy(update={"blocks": appended(head[0].blocks, memory)}), *head[1:]]
+    return [ChatMessage(memory, role=system_role), *head]
+
+
+def _usage_in(response: ChatResponse | CompletionResponse) -> Any:
+    """The provider's own figures come first, since LlamaIndex's summary of them leaves out the cache."""
+    raw = response.raw
+    found = [_field(holder, name) for holder in (raw, _field(raw, "response")) for name in ("usage", "usage_metadata")]
+    found += [response.additional_kwargs.get("usage"), response.additional_kwargs]
+    return next((usage for usage in found if usage and usage_of(usage).input), None)
+
+
+def _field(holder: Any, name: str) -> Any:
+    return holder.get(name) if isinstance(holder, Mapping) else getattr(holder, name, None)

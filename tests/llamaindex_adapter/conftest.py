@@ -1,0 +1,22 @@
+import pytest
+from llama_index.llms.openai import OpenAI
+
+from support.provider import FakeProvider
+
+
+@pytest.fixture
+def provider():
+    with FakeProvider() as provider:
+        yield provider
+        assert not provider.rejected
+
+
+@pytest.fixture
+def openai(provider):
+    usage = {"stream_options": {"include_usage": True}}
+    return OpenAI("gpt-4o", api_base=provider.openai_url, api_key="test", max_retries=0, additional_kwargs=usage)
+
+
+@pytest.fixture
+def reports():
+    return []

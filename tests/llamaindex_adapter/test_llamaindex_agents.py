@@ -1,0 +1,256 @@
+import asyncio
+import threading
+
+import pytest
+from llama_index.core.agent.workflow import AgentWorkflow, FunctionAgent, ReActAgent
+from llama_index.core.memory import Memory
+from llama_index.core.tools import RetrieverTool
+from pydantic import BaseModel
+
+from ctxfold import Compressor, tokens
+from ctxfold.store import Database
+from ctxfold_llamaindex import CtxfoldLLM, CtxfoldMemory
+from support.provider import Call, Reply
+
+from .scenario import (
+    AGENTS,
+    NOTE,
+    RULE,
+    Passages,
+    long_chat,
+    newest,
+    playing,
+    prose,
+    read_file,
+    reads,
+    rewrites,
+    serial,
+)
+
+
+def paired(kind, openai, compressor, **options):
+    memory = CtxfoldMemory.from_defaults(compressor=compressor, session_id="s")
+    llm = CtxfoldLLM(openai, compressor=compressor)
+    return kind(llm=llm, tools=[read_file, *memory.tools()], **options), memory
+
+
+@pytest.mark.parametrize("kind", AGENTS)
+async def test_sixty_steps_stay_in_budget_and_lose_nothing(kind, provider, openai, reports):
+    recovery = [Call("ctx_search", {"query": "serial of part3.txt"}), Call("ctx_decompress", {"ref": "r3"})]
+    provider.reset(playing([*reads(60), *recovery, "Done."]), window=20_000)
+    compressor = Compressor(budget=20_000, on_report=reports.append)
+    agent, memory = paired(kind, openai, compressor, system_prompt="Be brief.", streaming=False)
+
+    await agent.run(RULE, memory=memory, max_iterations=100)
+
+    assert len(provider.exchanges) == len(reports) == 63
+    assert max(exchange.tokens for exchange in provider.exchanges) <= 20_000 < reports[-1].tokens_before / 2
+    assert all(RULE in exchange.prompt.text for exchange in provider.exchanges)
+    assert rewrites(provider) == [at for at, report in enumerate(reports) if report.fold]
+    folded, searched, recovered = provider.exchanges[-3:]
+    assert serial("part3.txt") not in folded.prompt.text
+    assert "r3" in newest(searched)
+    assert read_file("part3.txt") in newest(recovered)
+    stored = "\n".join(message.content or "" for message in CtxfoldMemory(session_id="s").get_all())
+    assert all(read_file(f"part{number}.txt") in stored for number in range(1, 61))
+
+
+@pytest.mark.parametrize("system_prompt", [None, "Be brief."])
+@pytest.mark.parametrize("kind", AGENTS)
+async def test_folds_and_references_survive_the_move_into_memory(kind, system_prompt, provider, openai, reports):
+    provider.reset(playing([*reads(9), "Read.", Call("ctx_decompress", {"ref": "r2"}), "Done."]), window=6_000)
+    compressor = Compressor(budget=6_000, on_report=reports.append)
+    agent, memory = paired(kind, openai, compressor, system_prompt=system_prompt)
+
+    await agent.run(RULE, memory=memory)
+    await agent.run("Show part2 again.", memory=memory)
+
+    assert any(report.fold for report in reports[:10])
+    assert 10 not in rewrites(provider)
+    assert read_file("part2.txt") in newest(provider.exchanges[-1])
+    assert [report.conversation_id for report in reports] == ["s"] * 12
+
+
+async def test_a_pair_compresses_and_records_once_per_call(provider, openai, monkeypatch):
+    provider.reset(playing([*reads(2), "Read.", *reads(2, 3), "Done."]))
+    compressed, usages = [], []
+    compress, record = Compressor._call, Compressor.record_usage
+    monkeypatch.setattr(Compressor, "_call", lambda *given: compressed.append(1) or compress(*given))
+    monkeypatch.setattr(
+        Compressor, "record_usage", lambda *given, **more: usages.append(given[2]) or record(*given, **more)
+    )
+    agent = FunctionAgent(llm=CtxfoldLLM(openai), tools=[read_file])
+
+    for words in (RULE, "Go on."):
+        await agent.run(words, memory=CtxfoldMemory(session_id="once"))
+
+    assert [usage.prompt_tokens for usage in usages] == [exchange.tokens for exchange in provider.exchanges]
+    assert len(compressed) == 6 + 1  # the memory cannot know of the wrapper before the first call
+
+
+@pytest.mark.parametrize("kind", AGENTS)
+async def test_memory_alone_folds_earlier_runs_and_counts_only_model_calls(kind, provider, openai, reports):
+    provider.reset(playing([*reads(8), "Read.", Call("ctx_decompress", {"ref": "r2"}), "Done."]))
+    memory = CtxfoldMemory(compressor=Compressor(on_report=reports.append), token_limit=3_000)
+    agent = kind(llm=openai, tools=[read_file, *memory.tools()])
+
+    await agent.run(RULE, memory=memory)
+    memory.get()
+    await agent.run("Show part2 again.", memory=memory)
+
+    running, folded, recovered = provider.exchanges[-3:]
+    assert serial("part2.txt") in running.prompt.text
+    assert serial("part2.txt") not in folded.prompt.text
+    assert RULE in folded.prompt.text
+    assert serial("part2.txt") in newest(recovered)
+    assert len(reports) == len(provider.exchanges)
+
+
+@pytest.mark.parametrize("kind", AGENTS)
+async def test_the_wrapper_alone_works_with_the_default_memory(kind, provider, openai):
+    provider.reset(playing([*reads(9), "Read.", Call("ctx_decompress", {"ref": "r2"}), "Done."]), window=6_000)
+    llm, memory = CtxfoldLLM(openai, Compressor(budget=6_000)), Memory.from_defaults()
+    agent = kind(llm=llm, tools=[read_file, *llm.tools()])
+
+    await agent.run(RULE, memory=memory)
+    await agent.run("Show part2 again.", memory=memory)
+
+    assert serial("part2.txt") not in provider.exchanges[-2].prompt.text
+    assert read_file("part2.txt") in newest(provider.exchanges[-1])
+
+
+@pytest.mark.parametrize("kind", AGENTS)
+async def test_the_model_folds_into_its_own_notes(kind, provider, openai):
+    provider.reset(playing([*reads(4), Call("ctx_compress", {"notes": "Parts 1-4 hold no bug."}), "Done."]))
+    agent, memory = paired(kind, openai, Compressor())
+
+    await agent.run(RULE, memory=memory)
+
+    assert "Parts 1-4 hold no bug." in provider.exchanges[-1].prompt.text
+    assert serial("part1.txt") not in provider.exchanges[-1].prompt.text
+
+
+@pytest.mark.parametrize("kind", AGENTS)
+async def test_a_protected_path_is_never_shortened(kind, provider, openai):
+    provider.reset(playing([*reads(2), *reads(2), "Done."]))
+    agent, memory = paired(kind, openai, Compressor(protected_paths=["part1.txt"]))
+
+    await agent.run(RULE, memory=memory)
+
+    sent = provider.exchanges[-1].prompt.text
+    assert (sent.count(serial("part1.txt")), sent.count(serial("part2.txt"))) == (2, 1)
+
+
+async def test_a_handoff_keeps_the_history_and_its_references(provider, openai):
+    handoff = Call("handoff", {"to_agent": "writer", "reason": "All read."})
+    provider.reset(playing([*reads(9), handoff, Call("ctx_decompress", {"ref": "r2"}), "Done."]), window=6_000)
+    llm, memory = CtxfoldLLM(openai), CtxfoldMemory(token_limit=6_000)
+    tools = [read_file, *memory.tools()]
+    agents = [FunctionAgent(name=name, description=name, llm=llm, tools=tools) for name in ("reader", "writer")]
+
+    await AgentWorkflow(agents, root_agent="reader").run(RULE, memory=memory)
+
+    assert read_file("part2.txt") in newest(provider.exchanges[-1])
+    assert len(memory.get_all()) == 1 + 2 * 11 + 1
+
+
+async def test_a_shared_agent_keeps_tenants_apart(provider, openai):
+    def model(prompt):
+        return "Done." if prompt.results else Call("ctx_search", {"query": "password"})
+
+    provider.reset(model)
+    compressor = Compressor()
+    llm = CtxfoldLLM(openai, compressor)
+    agent = FunctionAgent(llm=llm, tools=llm.tools())
+    for tenant in ("acme", "umbrella"):
+        compressor.for_tenant(tenant).memory.add(f"Billing runs on the {tenant} cluster.")
+
+    await asyncio.gather(
+        *(
+            agent.run(f"Where does billing run? Password {name}.", memory=CtxfoldMemory(tenant=name, session_id="s"))
+            for name in ("acme", "umbrella")
+        )
+    )
+
+    assert len(provider.exchanges) == 4
+    for exchange in provider.exchanges:
+        assert ("acme" in exchange.prompt.text) != ("umbrella" in exchange.prompt.text)
+        assert "cluster" in exchange.prompt.system
+
+
+@pytest.mark.parametrize("entry", ["memory", "llm", "both"])
+@pytest.mark.parametrize("kind", AGENTS)
+async def test_the_opening_memory_comes_once_and_holds_still(kind, entry, provider, openai, tmp_path):
+    (tmp_path / "AGENTS.md").write_text("Run make lint before a commit.\n")
+    provider.reset(playing([*reads(1), "Read.", "Done."]))
+    compressor = Compressor(project=tmp_path)
+    compressor.memory.add(NOTE)
+    memory = Memory.from_defaults() if entry == "llm" else CtxfoldMemory(compressor=compressor)
+    agent = kind(llm=openai if entry == "memory" else CtxfoldLLM(openai, compressor), tools=[read_file])
+
+    await agent.run("How are billing invoices rounded?", memory=memory)
+    await agent.run("Thanks.", memory=memory)
+
+    for exchange in provider.exchanges:
+        assert (exchange.prompt.text.count(NOTE), exchange.prompt.text.count("make lint")) == (1, 1)
+    assert rewrites(provider) == []
+    assert NOTE not in str(await memory.aget_all())
+
+
+async def test_a_passage_retrieved_again_is_sent_once(provider, openai):
+    provider.reset(playing([Call("docs", {"input": "a b"}), Call("docs", {"input": "b c"}), "Done."]))
+    memory = CtxfoldMemory()
+    docs = RetrieverTool.from_defaults(Passages(), name="docs", description="Search")
+
+    await FunctionAgent(llm=CtxfoldLLM(openai), tools=[docs, *memory.tools()]).run(RULE, memory=memory)
+
+    assert [provider.exchanges[-1].prompt.text.count(prose(name, 20)) for name in "abc"] == [1, 1, 1]
+
+
+async def test_parallel_calls_fold_whole(provider, openai):
+    provider.reset([*(Reply(calls=reads(3, 3 * step)) for step in range(5)), "Done."], window=7_000)
+    agent, memory = paired(FunctionAgent, openai, Compressor(budget=7_000))
+
+    await agent.run(RULE, memory=memory)
+
+    assert rewrites(provider)
+
+
+@pytest.mark.parametrize("wrapped", [False, True])
+async def test_agent_state_reaches_the_model_and_not_the_history(wrapped, provider, openai):
+    memory = CtxfoldMemory()
+    agent = FunctionAgent(llm=CtxfoldLLM(openai) if wrapped else openai, initial_state={"plan": "gold"})
+
+    await agent.run(RULE, memory=memory)
+
+    assert "gold" in newest(provider.exchanges[0])
+    assert memory.get()[0].content == memory.get_all()[0].content == RULE
+
+
+async def test_structured_output_is_made_from_the_view(provider, openai):
+    class Verdict(BaseModel):
+        safe: bool
+
+    provider.reset([*reads(9), "Safe.", Call("Verdict", {"safe": True})], window=6_000)
+    agent, memory = paired(FunctionAgent, openai, Compressor(budget=6_000), output_cls=Verdict)
+
+    assert (await agent.run(RULE, memory=memory)).structured_response == {"safe": True}
+
+
+async def test_the_event_loop_never_waits_for_the_store_or_a_count(provider, openai, monkeypatch):
+    provider.reset(playing([*reads(2), Call("ctx_status"), "Done."]))
+    agent, memory = paired(ReActAgent, openai, Compressor(budget=5_000))
+    threads = {"transaction": set(), "count": set()}
+    for owner, name in ((Database, "transaction"), (tokens, "count")):
+
+        def spy(*given, _name=name, _real=getattr(owner, name), **more):
+            threads[_name].add(threading.current_thread())
+            return _real(*given, **more)
+
+        monkeypatch.setattr(owner, name, spy)
+
+    await memory.aset(long_chat(20))
+    await agent.run("Go on.", memory=memory)
+    await memory.areset()
+
+    assert all(used and threading.current_thread() not in used for used in threads.values())
