@@ -28,6 +28,12 @@ def _lower(value: Any) -> Any:
     return value.strip().lower() if isinstance(value, str) else value
 
 
+def _pairs(value: Any) -> Any:
+    """Settings are hashed, so they hold no dict."""
+    return tuple(value.items()) if isinstance(value, dict) else value
+
+
+Price = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 Names = Annotated[tuple[str, ...], NoDecode, BeforeValidator(_split_commas)]
 
 
@@ -97,7 +103,7 @@ class Settings(BaseModel):
     embedding_model: str | None = None
 
     routing: Routing | None = None
-    model_prices: dict[str, Annotated[float, Field(ge=0, allow_inf_nan=False)]] = {}
+    model_prices: Annotated[tuple[tuple[str, Price], ...], BeforeValidator(_pairs)] = ()
     retention_days: float = Field(30, gt=0)
     on_report: Callable[[Any], object] | None = None
     clock: Callable[[], float] = time.time
