@@ -46,7 +46,8 @@ class Admission:
         exchanges = self.transcript.exchanges_at(index)
         if not exchanges:
             return Shown(index)
-        sources = [source for entry in visible for source in self.sources(entry)]
+        # Most results are small, and reading what is in view can wait for one that is not.
+        sources = list(self.in_view(visible)) if any(len(one.result.text) >= _SMALL for one in exchanges) else []
         decided = []
         for exchange in exchanges:
             arrived = self.arrived[exchange.ref] = self._decide(exchange, sources, page_tokens)
@@ -60,8 +61,15 @@ class Admission:
             deduplicated=sum(one.deduplicated for one in decided),
         )
 
-    def sources(self, entry: Entry) -> list[Source]:
-        """The text in an entry that later results may refer to."""
+    def in_view(self, entries: Sequence[Entry]) -> tuple[Source, ...]:
+        """The text that a later result may refer to."""
+
+        def add(known: tuple[Source, ...], more: Sequence[Entry]) -> tuple[Source, ...]:
+            return (*known, *(source for entry in more for source in self._sources(entry)))
+
+        return self.transcript.running.total("sources", entries, (), add)
+
+    def _sources(self, entry: Entry) -> list[Source]:
         found = _sources.get(entry)
         if found is None:
             found = _sources[entry] = list(self._read_sources(entry))

@@ -10,9 +10,9 @@ from ctxfold.folding.fold import Folder, page_size
 from ctxfold.folding.planner import Reason, forecast, worth_folding
 from ctxfold.folding.policy import policy_for
 from ctxfold.folding.requests import REMINDER, requested_in
-from ctxfold.folding.sections import is_step_part, speech_size
 from ctxfold.folding.summarizer import summarized
 from ctxfold.history.layout import Entry, Layout, Shown
+from ctxfold.history.tally import is_step_part, tally
 from ctxfold.memory.injection import Recall
 
 
@@ -39,15 +39,13 @@ class Advance:
     def over(self, before: Layout) -> Layout:
         """`before` itself if there is nothing to change."""
         transcript = self._transcript
-        if not transcript.steps and before.position:
-            # Every conversation that opens with these words shares this layout, and each gets today's memory.
-            if before.position < len(transcript.messages) or self.recall(0, frozenset()).text != before.preamble:
-                before = Layout(folds=before.folds + 1)
+        if not transcript.steps and before.position and self._is_outdated(before):
+            before = Layout(folds=before.folds + 1)
         self.start = before.position
         is_retry = before.position == len(transcript.messages)
         layout = before if is_retry else self._extended(before)
         limit = self.limit - tokens.count(layout.preamble)
-        size = layout.size(transcript)
+        size = self._size(layout)
         new_steps = transcript.steps[max(transcript.step_number(before.position) - 1, 0) :]
         requested = requested_in(step for step in new_steps if step.end > before.position)
         if requested and self.admission.tools and not self._must_fold:
@@ -58,10 +56,17 @@ class Advance:
             layout = self._planned(layout, size, limit)
         return layout if self.reason else self._without_stale_thinking(layout, before.position)
 
+    def _is_outdated(self, opening: Layout) -> bool:
+        """Every conversation that opens with these words shares the layout, and each gets today's memory."""
+        return opening.position < len(self._transcript.messages) or self.recall(0, frozenset()).text != opening.preamble
+
+    def _size(self, layout: Layout) -> int:
+        return tally(self._transcript, layout.entries).size
+
     def _planned(self, layout: Layout, size: int, limit: int) -> Layout:
         if size < min(self._policy.start, limit // 4):
             return layout
-        expected = forecast(self._transcript, layout, size, self._policy, limit)
+        expected = forecast(self._transcript, layout, self._policy, limit)
         reason = worth_folding(self._transcript, layout, expected, self._policy, self._settings.prices, self.cold)
         if reason == "saving" and (reminded := self._reminded(layout, limit - size)):
             return reminded
@@ -73,7 +78,7 @@ class Advance:
         recalled = self.recall(start, before.recalled)
         preamble = before.preamble if start else recalled.text
         entries: list[Entry] = list(before.entries)
-        room = max(self.limit - tokens.count(preamble) - speech_size(transcript, entries), self.limit // 4)
+        room = max(self.limit - tokens.count(preamble) - tally(transcript, entries).speech, self.limit // 4)
         # Of a long history met for the first time, only the end can stay in view; the rest need not be filtered.
         first, size = end, 0
         while first > start and size < 2 * self.limit:
@@ -110,15 +115,15 @@ class Advance:
     def _folded(self, layout: Layout, reason: Reason, limit: int, requested: set[int] | None = None) -> Layout:
         transcript = self._transcript
         folded = Folder(self.admission, self._policy, limit).fold(layout, requested or ())
-        size = folded.size(transcript)
-        if size >= layout.size(transcript) and not requested:
+        size = self._size(folded)
+        if size >= self._size(layout) and not requested:
             return layout
         self.reason = reason
         if requested or self._settings.observe:
             return folded
         written = summarized(transcript, layout, folded, limit - size, self._settings, self.loop)
         self.summarizer_tokens = written.input_tokens, written.output_tokens
-        return written.layout if written.layout.size(transcript) <= max(limit, size) else folded
+        return written.layout if self._size(written.layout) <= max(limit, size) else folded
 
     def _without_stale_thinking(self, layout: Layout, known: int) -> Layout:
         """Only the reply to a recorded view is known to be signed over what we send. If another has thinking and
@@ -131,7 +136,7 @@ class Advance:
         if not any(messages[index].thinking is not None for index in unknown):
             return layout
         shown = [entry for entry in layout.entries if isinstance(entry, Shown)]
-        edited = any(entry.results or entry.memory or entry.reminder or entry.without_thinking for entry in shown)
+        edited = not all(entry.is_untouched for entry in shown)
         if not (edited or layout.preamble or self.admission.tools or len(shown) < layout.position):
             return layout
         entries = tuple(

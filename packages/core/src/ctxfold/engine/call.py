@@ -18,7 +18,8 @@ from ctxfold.engine.render import rendered
 from ctxfold.engine.runtime import Runtime
 from ctxfold.errors import StoreError
 from ctxfold.history.journal import Journal, State
-from ctxfold.history.layout import Background, Layout, Shown
+from ctxfold.history.layout import Layout, Shown
+from ctxfold.history.tally import tally
 from ctxfold.history.transcript import Transcript
 from ctxfold.memory.injection import Recall, recall
 from ctxfold.routing.handover import without_foreign_reasoning
@@ -177,13 +178,10 @@ def _schema_tokens(remember: bool) -> int:
 
 
 def _report(transcript: Transcript, layout: Layout, advance: Advance, overhead: int, added_tools: int) -> Report:
-    shown = [entry for entry in layout.entries if isinstance(entry, Shown)]
-    preamble = _count(layout.preamble)
-    memory = preamble + sum(entry.memory_tokens for entry in shown)
-    memory += sum(entry.tokens for entry in layout.entries if isinstance(entry, Background))
-    added = added_tools + sum(entry.reminder_tokens for entry in shown)
-    before, after = transcript.tokens + overhead, layout.size(transcript) + preamble + overhead + added_tools
-    filtered, deduplicated = sum(entry.filtered for entry in shown), sum(entry.deduplicated for entry in shown)
+    sizes, preamble = tally(transcript, layout.entries), _count(layout.preamble)
+    memory, added = preamble + sizes.memory, added_tools + sizes.reminders
+    before, after = transcript.tokens + overhead, sizes.size + preamble + overhead + added_tools
+    filtered, deduplicated = sizes.filtered, sizes.deduplicated
     return Report(
         tokens_before=before,
         tokens_after=after,

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ctxfold.dialects import Dialect, Edit
-from ctxfold.history.layout import Layout, Notes, Shown
+from ctxfold.history.layout import Entry, Layout, Notes, Shown
 from ctxfold.history.transcript import Transcript
 from ctxfold.view import Host
 
@@ -15,16 +15,16 @@ def rendered(
     layout: Layout, transcript: Transcript, natives: Sequence[Any], dialect: Dialect[Any], host: Host
 ) -> list[Any]:
     breakpoints = _breakpoints(layout, transcript, host)
-    messages = []
-    for entry in layout.entries:
+
+    def native(entry: Entry) -> Any:
         if isinstance(entry, Shown):
-            message = _shown(entry, transcript, natives[entry.index], dialect)
-        else:
-            message = dialect.message("user", entry.text)
-            if isinstance(entry, Notes) and entry in breakpoints:
-                message = dialect.with_breakpoint(message, breakpoints[entry])
-        if message is not None:
-            messages.append(message)
+            return _shown(entry, transcript, natives[entry.index], dialect)
+        message = dialect.message("user", entry.text)
+        return dialect.with_breakpoint(message, breakpoints[entry]) if entry in breakpoints else message
+
+    plan = transcript.running.total("plan", layout.entries, (), _planned)
+    built = (natives[item] if isinstance(item, int) else native(item) for item in plan)
+    messages = [message for message in built if message is not None]
     if not layout.preamble or host.memory_in == "caller":
         return messages
     lead = next((at for at, message in enumerate(transcript.messages) if message.role != "system"), len(messages))
@@ -35,6 +35,11 @@ def rendered(
     return messages
 
 
+def _planned(known: tuple[Entry | int, ...], more: Sequence[Entry]) -> tuple[Entry | int, ...]:
+    """A message that passes through untouched is only its index."""
+    return (*known, *(entry.index if isinstance(entry, Shown) and entry.is_untouched else entry for entry in more))
+
+
 def _shown(entry: Shown, transcript: Transcript, native: Any, dialect: Dialect[Any]) -> Any:
     if native is None:  # it held only another model's reasoning
         return None
@@ -42,26 +47,20 @@ def _shown(entry: Shown, transcript: Transcript, native: Any, dialect: Dialect[A
     added = "\n\n".join(filter(None, [entry.memory, entry.reminder]))
     if entry.words_only:
         return dialect.message("user", "\n\n".join(filter(None, [message.text, added])))
-    if not (entry.results or added or entry.without_thinking):
-        return native
     if message.role == "user":  # its result, if any, is a text-protocol one
         return dialect.edit(native, Edit(text=dict(entry.results).get(0), append=added))
     return dialect.edit(native, Edit(dict(entry.results), append=added, drop_thinking=entry.without_thinking))
 
 
-def _breakpoints(layout: Layout, transcript: Transcript, host: Host) -> dict[Notes, Mapping[str, Any]]:
+def _breakpoints(layout: Layout, transcript: Transcript, host: Host) -> dict[Entry, Mapping[str, Any]]:
     """A client's breakpoint on a folded message moves to the notes. If one is spare, the newest notes get it,
     since that is where the next fold's prompt parts from this one."""
-    notes = [entry for entry in layout.entries if isinstance(entry, Notes)]
-    marked = (
-        {index: message.breakpoints for index, message in enumerate(transcript.messages) if message.breakpoints}
-        if notes
-        else {}
-    )
-    if not marked:
+    marked = {index: transcript.messages[index].breakpoints for index in transcript.marked}
+    notes = [entry for entry in layout.entries if isinstance(entry, Notes)] if marked else []
+    if not notes:
         return {}
     whole = {entry.index for entry in layout.entries if isinstance(entry, Shown) and not entry.words_only}
-    moved = {
+    moved: dict[Entry, Mapping[str, Any]] = {
         block: values[-1]
         for index, values in marked.items()
         if index not in whole

@@ -6,14 +6,15 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 
 from ctxfold.arrival.admission import Admission
+from ctxfold.folding.block import lines_of, new_notes
 from ctxfold.folding.notes import notes_on
 from ctxfold.folding.policy import Policy
-from ctxfold.folding.sections import is_step_part, lines_of, new_notes, speech_size
 from ctxfold.folding.speech import evicted
 from ctxfold.folding.standing import standing_steps
 from ctxfold.folding.tiers import merged, thinned
 from ctxfold.folding.working_set import working_set
 from ctxfold.history.layout import Background, Entry, Layout, Notes, Shown, WorkingSet
+from ctxfold.history.tally import is_step_part, tally
 from ctxfold.history.transcript import Step, Transcript
 
 # Shares of the limit.
@@ -60,10 +61,10 @@ class Folder:
         return replace(layout, entries=tuple(entries), folds=layout.folds + 1, folded_at=last)
 
     def _size(self, entries: Sequence[Entry]) -> int:
-        return sum(entry.size(self._transcript) for entry in entries)
+        return tally(self._transcript, entries).size
 
     def _room(self, entries: Sequence[Entry]) -> int:
-        return self.limit - speech_size(self._transcript, entries)
+        return self.limit - tally(self._transcript, entries).speech
 
     def _is_finished(self, steps: Sequence[Step]) -> bool:
         return all(not step.unanswered for step in steps) and self._transcript.messages[-1].role != "assistant"
@@ -112,7 +113,7 @@ class Folder:
         return result
 
     def _fitted(self, entries: list[Entry]) -> list[Entry]:
-        speech = speech_size(self._transcript, entries)
+        speech = tally(self._transcript, entries).speech
         if speech > self.limit * _SPEECH_FITS:
             entries = self._evicted(entries, speech - int(self.limit * _SPEECH_AFTER_EVICTION))
             entries = thinned(entries, int(self.limit * _QUOTES), quotes=True)
@@ -163,7 +164,7 @@ class Folder:
             return entries
         shown = {transcript.step_number(entry.index) for entry in entries if is_step_part(entry, transcript)}
         until = max(transcript.step_number(entry.end - 1) for entry in entries if isinstance(entry, Notes))
-        in_view = {line for entry in entries for source in self.admission.sources(entry) for line in source.lines.bare}
+        in_view = {line for source in self.admission.in_view(entries) for line in source.lines.bare}
         kept = working_set(
             transcript, lambda number: number not in shown, until, in_view, allowance, self.admission.is_protected
         )

@@ -3,11 +3,12 @@
 from collections.abc import Callable, Iterator, Sequence
 
 from ctxfold.folding import reports
+from ctxfold.folding.block import Line
 from ctxfold.folding.requests import notes_written_in
-from ctxfold.folding.sections import CHOICE, Line
 from ctxfold.folding.sentences import conclusions, options_picked_from, sentences
 from ctxfold.history.exchange import Exchange
 from ctxfold.history.lines import one_line
+from ctxfold.history.tally import CHOICE
 from ctxfold.history.transcript import Step, Transcript
 
 # A line weighs its step's number plus this many steps, so that an old decision outlives a newer search.

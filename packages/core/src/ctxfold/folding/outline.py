@@ -7,16 +7,17 @@ _MODIFIERS = (
     r"(?:(?:export|default|declare|pub(?:\([a-z]+\))?|public|private|protected|internal|static|final|abstract|async"
     r"|unsafe|override|open|sealed|data|inline|extern|virtual) +)*"
 )
+_NO_STATEMENT = r"(?!(?:if|for|while|switch|case|catch|return|else|go|defer|match|new|await|func|function)\b)"
 _DEFINITION = re.compile(
     rf"[ \t]*{_MODIFIERS}(?:"
     r"(?P<kind>class|struct|enum|trait|interface|module|object|protocol|type) +(?P<type>[A-Z_]\w*)"
     r"|(?:def|fn|fun|function\*?|sub|func(?: \([^)]{1,80}\))?) +(?P<function>[\w$.]+) *[(<\[]"
     r"|(?:const|let) +(?P<arrow>[\w$]+)[^=\n]{0,80}= *(?:async *)?(?:\([^)]*\)[^=\n]{0,40}=>|function\b|\($)"
-    r"|(?:[\w<>\[\],:*&]+ +){0,2}\*?(?P<method>(?!(?:if|for|while|switch|catch|return|else|function)\b)[A-Za-z_]\w*)"
+    rf"|(?:{_NO_STATEMENT}[\w<>\[\],:*&]+ +){{0,2}}\*?(?P<method>{_NO_STATEMENT}[A-Za-z_]\w*)"
     r"\([^;()'\"]*\)[\w :<>\[\],|]{0,60}\{$)"
     r"|(?:export +|pub +)?(?:const +|#define +|static +)?(?P<constant>[A-Z][A-Z0-9_]{3,})(?: *[=:]| +\S)"
 )
-_HEADING = re.compile(r"#{1,3} +(\S.{0,50})")
+_HEADING = re.compile(r"#{1,2} +(\S.{0,50})")
 _PROSE = (".md", ".mdx", ".markdown", ".rst", ".txt")
 
 

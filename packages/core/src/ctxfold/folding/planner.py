@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 from ctxfold.folding.policy import Policy
-from ctxfold.folding.sections import is_step_part, speech_size
-from ctxfold.history.layout import Layout, Notes, WorkingSet
+from ctxfold.history.layout import Layout
+from ctxfold.history.tally import tally
 from ctxfold.history.transcript import Transcript
 from ctxfold.settings import Prices
 
@@ -26,19 +26,13 @@ class Forecast:
     start: int
 
 
-def forecast(transcript: Transcript, layout: Layout, size: int, policy: Policy, limit: int) -> Forecast:
-    policy = policy.within(limit - speech_size(transcript, layout.entries))
-    evidence = sum(
-        entry.size(transcript)
-        for entry in layout.entries
-        if isinstance(entry, WorkingSet) or is_step_part(entry, transcript)
-    )
-    steps = transcript.steps
-    last_step = sum(message.tokens for message in transcript.messages[steps[-1].start :]) if steps else 0
-    noted = max((entry.end for entry in layout.entries if isinstance(entry, Notes)), default=0)
-    notes = min((len(steps) - transcript.step_number(noted)) * _NOTES_PER_STEP, policy.notes)
-    rewritten = notes + policy.standing + policy.working + max(policy.recent, min(last_step, evidence))
-    return Forecast(size, evidence - rewritten, rewritten, policy.start)
+def forecast(transcript: Transcript, layout: Layout, policy: Policy, limit: int) -> Forecast:
+    sizes, steps = tally(transcript, layout.entries), transcript.steps
+    policy = policy.within(limit - sizes.speech)
+    last_step = sum(message.tokens for message in transcript.messages[steps[-1].start :])
+    notes = min((len(steps) - transcript.step_number(sizes.noted)) * _NOTES_PER_STEP, policy.notes)
+    rewritten = notes + policy.standing + policy.working + max(policy.recent, min(last_step, sizes.evidence))
+    return Forecast(sizes.size, sizes.evidence - rewritten, rewritten, policy.start)
 
 
 def worth_folding(

@@ -15,21 +15,22 @@ _MOST_OUTCOMES = 3
 _SCANNED_LINES = 400
 _HIT = re.compile(r"^(?:\./)?([^\s:]{1,200}\.\w{1,8}|[^\s:]{1,200}/[^\s:]{1,80})(:|$)", re.M)
 _VERDICT = re.compile(r"\b\d+ (?:passed|failed|passing|failing|errors?|problems?)\b|^(?:OK|FAILED|PASS|FAIL|ok)\b")
-_CAUSE = re.compile(r"\w(?:Error|Exception)\b ?[:(]|\berror(?:\[\w+\]| \w+)?:|^(?:FAILED|--- FAIL|fatal:|panic:)")
+_CAUSE = re.compile(r"\w(?:Error|Exception)\b ?[:(]|\berror(?:\[\w+\]| \w+)?:|^(?:FAIL(?:ED)?\b|fatal:|panic:)")
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 
 
 def of_reads(reads: Sequence[Exchange]) -> str:
     paths = reads[0].paths
-    spans: dict[str, None] = {}
+    seen: set[int] = set()
     names: dict[str, int | None] = {}
     for read in reads:
         lines = read.body_lines()
-        if numbers := [number for number in lines.numbers if number is not None]:
-            spans[f"{min(numbers)}-{max(numbers)}"] = None
+        seen.update(filter(None, lines.numbers))
         names |= {name: lines.numbers[at] for at, name in definitions(lines.bare, paths[0])}
     outline = _some([f"{name} {number}" if number else name for name, number in names.items()], _MOST_NAMES)
-    where = f" {_some(list(spans), 6)}" if spans and len(paths) == 1 else ""
+    starts, ends = (sorted(number for number in seen if number + side not in seen) for side in (-1, 1))
+    spans = [f"{start}-{end}" for start, end in zip(starts, ends, strict=True)]
+    where = f" {_some(spans, 6)}" if spans and len(paths) == 1 else ""
     return f"Read {_paths(paths)}{where} ({_refs(reads)}){': ' + outline if outline else ''}"
 
 
@@ -80,7 +81,7 @@ def _outcome(run: Exchange) -> str:
         quotes = [lines[0], *[line for line in scanned[1:] if _CAUSE.search(line)][-1:]]
     parts = [f"exit {run.envelope.exit_code}" if run.envelope.exit_code else "failed"] if run.failed else []
     parts += [f'"{one_line(quote, 240)}"' for quote in quotes]
-    size = f", {len(lines)} lines" if len(lines) > 3 and ends is body else ""
+    size = f", from {len(lines)} lines" if sum(map(len, lines)) > 240 and len(lines) > 1 and ends is body else ""
     return f"{', '.join(parts) or 'no text'} ({run.ref}{size})"
 
 

@@ -6,8 +6,9 @@ _CODE = re.compile(r"```.*?(?:```|\Z)", re.S)
 _BREAK = re.compile(r"\n+|(?<=[^\d\s][.!?])\s+(?=[^a-z])|(?<=[。！？])")
 _BULLET = re.compile(r"^(?:[-*•>#]+\s+|THOUGHT:\s*)+", re.I)
 _DECISION = re.compile(
-    r"\b(?:decid\w+|decision|instead|rather than|chos[e]n?|go(?:ing)? with|settled on|we(?:'ll| will) (?:use|keep)"
-    r"|I(?:['’]ll| will) (?:use|keep|leave)|(?:the|my) (?:fix|solution|approach|plan) (?:is|will|should))\b",
+    r"\b(?:(?:I|we)(?:['’]ve| have)? (?:decided|chose|chosen|settled on)|^decid\w+|^decision|go(?:ing)? with"
+    r"|(?:(?:I|we)(?:['’]ll| will| should)|let['’]s) (?:use|keep|leave|.{1,200}?\b(?:instead|rather than))"
+    r"|(?:the|my) (?:fix|solution|approach|plan) (?:is|will|should))\b",
     re.I,
 )
 _FINDING = re.compile(
@@ -36,6 +37,7 @@ _PICK = re.compile(
 _OPTION = re.compile(r"\s*[#*\s-]*(?:(?:option|approach|plan|opção|opción) ?\w+\b|\(?(?:\d{1,2}|[A-Fa-f])[.):])", re.I)
 _LONGEST_TEXT = 200_000
 _LONGEST_SENTENCE = 600
+_PICK_WITHIN = 400  # characters
 
 
 def sentences(text: str) -> list[str]:
@@ -68,13 +70,15 @@ def commitments(words: str) -> list[tuple[str, bool]]:
 
 def options_picked_from(said: str, answer: str) -> list[str]:
     """The options that a reply lists, if the user's answer refers to one by its place."""
-    if not _PICK.search(answer[:2_000].strip()):
+    pick = _PICK.search(answer[:_PICK_WITHIN].strip())
+    if pick is None:
         return []
     lines = [line.strip() for line in said[:_LONGEST_TEXT].split("\n") if line.strip()]
     starts = [at for at, line in enumerate(lines) if _OPTION.match(line)]
     if len(starts) < 2:
         starts = [at for at, line in enumerate(lines) if line.startswith(("- ", "* ", "• "))]
     if len(starts) < 2:
-        return [sentence for sentence in sentences(said) if re.search(r"\boption|\bor\b|\(\w\)", sentence, re.I)]
+        in_prose = r"\boption|\(\w\) " + (r"|\bor\b" if len(answer) <= _PICK_WITHIN else "")
+        return [sentence for sentence in sentences(said) if re.search(in_prose, sentence, re.I)]
     ends = [*starts[1:], starts[-1] + 2]
     return [" ".join(lines[start:end]) for start, end in zip(starts, ends, strict=True)]

@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 
-from ctxfold.folding.sections import CHOICE, HEADING_TOKENS, RULE, Line, is_step_part, new_notes
+from ctxfold.folding.block import Line, new_notes
 from ctxfold.folding.sentences import commitments, sentences
 from ctxfold.history.layout import Background, Entry, Shown
 from ctxfold.history.lines import one_line
+from ctxfold.history.tally import CHOICE, HEADING_TOKENS, RULE, is_step_part
 from ctxfold.history.transcript import Transcript
 
 _PASTE = 1_000  # tokens

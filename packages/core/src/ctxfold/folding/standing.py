@@ -20,7 +20,8 @@ def standing_steps(transcript: Transcript, sizes: Mapping[int, int], allowance: 
             if exchange.kind == "edit" and not exchange.failed:
                 subjects = exchange.paths
             else:
-                subjects = (exchange.command,) if exchange.kind == "run" and exchange.command else ()
+                # Commands that differ only in the text below their first line, as commits do, are one command.
+                subjects = (exchange.command.partition("\n")[0],) if exchange.kind == "run" and exchange.command else ()
             for subject in subjects:
                 uses[subject] = uses.get(subject, 0) + (2 if exchange.kind == "edit" else 1)
                 latest[subject] = step.number

@@ -10,10 +10,11 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from ctxfold import tokens
-from ctxfold.folding.sections import CHOICE, Line, lines_of, with_lines
+from ctxfold.folding.block import Line, lines_of, with_lines
 from ctxfold.history.layout import Layout, Notes
 from ctxfold.history.lines import one_line
 from ctxfold.history.prose import written_out
+from ctxfold.history.tally import CHOICE, tally
 from ctxfold.history.transcript import Transcript
 from ctxfold.settings import Settings, Summarizer
 
@@ -46,11 +47,11 @@ def summarized(
     loop: asyncio.AbstractEventLoop | None,
 ) -> Summarized:
     """`room` is how much the view may still grow."""
-    noted = max((entry.end for entry in before.entries if isinstance(entry, Notes)), default=0)
+    noted = tally(transcript, before.entries).noted
     fresh = [entry for entry in after.entries if isinstance(entry, Notes) and entry.end > noted]
     if not fresh or settings.summarizer is None:
         return Summarized(after)
-    # A merge may have joined older lines to the new ones; those, and the user's words, are not the summary's to replace.
+    # A merge may have joined older lines to the new ones. Those stay, and so do the user's words.
     older = {line for entry in before.entries if isinstance(entry, Notes) for line in lines_of(entry)}
     kept = {
         notes: [
@@ -86,7 +87,7 @@ def summarized(
 
 
 def _answer(summarizer: Summarizer, prompt: str, timeout: float, loop: asyncio.AbstractEventLoop | None) -> str:
-    """Runs in a thread of its own, which can be abandoned, and whose empty context keeps it out of the host's stream."""
+    """In a thread that can be abandoned, and whose empty context keeps the call out of the host's stream."""
     outcome: Future[object] = Future()
 
     async def awaited(pending: Awaitable[str]) -> str:

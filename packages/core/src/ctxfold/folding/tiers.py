@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 
 from ctxfold import tokens
-from ctxfold.folding.sections import CHOICE, lines_of, new_notes, with_lines
+from ctxfold.folding.block import lines_of, new_notes, with_lines
 from ctxfold.history.layout import Entry, Notes
+from ctxfold.history.tally import CHOICE
 from ctxfold.history.transcript import Transcript
 
 # Thinning rewrites the oldest part of the prompt, so it goes well below the allowance and is then rare.

@@ -121,12 +121,13 @@ class Exchange:
         found = lines.split(self.envelope.body)
         if self.first_line is None or any(found.numbers):
             return found
-        return found._replace(numbers=list(range(self.first_line, self.first_line + len(found.raw))))
+        count = len(found.raw) - (not found.raw[-1])  # a final line break starts no line
+        return found._replace(numbers=[*range(self.first_line, self.first_line + count), None][: len(found.raw)])
 
     def described(self, limit: int) -> str:
         """The call, on one line."""
         if self.command is not None:
-            return f"`{lines.one_line(self.command, limit)}`"
+            return f"`{lines.one_line(' ⏎ '.join(self.command[: limit * 4].strip().splitlines()), limit)}`"
         values = ", ".join(f"{key}={lines.one_line(str(value), limit // 2)}" for key, value in self.call.values.items())
         return lines.one_line(f"{self.call.name}({values})", limit)
 

@@ -25,6 +25,10 @@ class Shown:
     words_only: bool = False
     """Its results were folded; what the user said beside them stays."""
 
+    @property
+    def is_untouched(self) -> bool:
+        return not (self.results or self.memory or self.reminder or self.without_thinking or self.words_only)
+
     @cached_property
     def memory_tokens(self) -> int:
         return tokens.count(self.memory) + bool(self.memory)
@@ -107,9 +111,6 @@ class Layout:
     reminded: bool = False
     prefix: str = ""
     """A digest of the model, tools and system prompt that it was sent with."""
-
-    def size(self, transcript: Transcript) -> int:
-        return sum(entry.size(transcript) for entry in self.entries)
 
     def dump(self, since: "Layout | None") -> dict[str, Any]:
         """As JSON: whole, or only what it adds to a layout that it extends."""

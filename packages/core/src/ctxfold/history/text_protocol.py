@@ -11,7 +11,7 @@ from ctxfold.dialects import Call
 _OBSERVATION = re.compile(
     r"\s*(?:<(?:returncode|output|observation|tool_response|tool_result|tool_output|function_results?)\b"
     r"|(?:observation|tool (?:output|result|response)|execution (?:result|output|logs)[^:\n]*|exitcode):"
-    r"|\[\w+[^\]\n]*\] Result:)",
+    r"|\[\w+[^\]\n]*\] Result:|[^\n<]{0,60}<command>)",
     re.I,
 )
 _SHELL_PROMPT = re.compile(r"\(Current directory: [^\n]*\)\s*bash-\$\s*\Z")

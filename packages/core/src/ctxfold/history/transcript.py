@@ -10,6 +10,7 @@ from typing import Any
 
 from ctxfold.dialects import Call, Dialect, Message, Result
 from ctxfold.history.exchange import Exchange
+from ctxfold.history.running import Running
 from ctxfold.history.text_protocol import call_answered_by
 
 
@@ -36,6 +37,10 @@ class Transcript:
     steps: list[Step] = field(default_factory=list)
     snapshots: list[object] = field(default_factory=list)
     tokens: int = 0
+    marked: tuple[int, ...] = ()
+    """The messages that hold a cache breakpoint."""
+    running: Running = field(default_factory=Running)
+    """Passed on for as long as the messages that it has counted stay the same size."""
 
     def shared_with(self, natives: Sequence[Any], read: Callable[[int], Message]) -> tuple[int, dict[int, Message]]:
         """How many messages have the same identity, and those among them that differ in some other way."""
@@ -53,6 +58,8 @@ class Transcript:
         """The transcript of `natives`, reading only what `shared_with` found to be new."""
         messages, hashes, snapshots = self.messages[:shared], self.hashes[:shared], self.snapshots[:shared]
         total = self.tokens - sum(message.tokens for message in self.messages[shared:])
+        resized = any(message.tokens != messages[index].tokens for index, message in retouched.items())
+        running = self.running if shared == len(self.messages) and not resized else Running()
         for index, message in retouched.items():
             if message != messages[index]:
                 total += message.tokens - messages[index].tokens
@@ -65,11 +72,13 @@ class Transcript:
             messages.append(message)
             snapshots.append(dialect.snapshot(native))
             total += message.tokens
+        candidates = {*self.marked, *retouched, *range(shared, len(messages))}
+        marked = tuple(sorted(index for index in candidates if index < len(messages) and messages[index].breakpoints))
         # The last shared step may have gained or lost messages.
         kept = max(self.step_number(shared - 1) - 1, 0)
         start = self.steps[kept].start if self.step_number(shared - 1) else 0
         steps = self.steps[:kept] + list(_steps(messages, start, kept + 1))
-        return Transcript(self.seed, messages, hashes, steps, snapshots, total)
+        return Transcript(self.seed, messages, hashes, steps, snapshots, total, marked, running)
 
     def step_number(self, index: int) -> int:
         """The step that a message belongs to or follows; 0 before the first."""

@@ -1,9 +1,9 @@
 """`ctx_status` and `ctx_compress`: which steps can be folded, and the answer to a request to fold them."""
 
 from ctxfold.folding.requests import acceptance
-from ctxfold.folding.sections import is_step_part
 from ctxfold.history.layout import Layout
 from ctxfold.history.lines import one_line
+from ctxfold.history.tally import is_step_part, tally
 from ctxfold.history.transcript import Transcript
 from ctxfold.tools.arguments import Compress
 
@@ -11,7 +11,9 @@ _MOST_ROWS = 30
 
 
 def status(transcript: Transcript, layout: Layout, budget: int) -> str:
-    used = layout.size(transcript) + sum(message.tokens for message in transcript.messages[layout.position :])
+    used = tally(transcript, layout.entries).size + sum(
+        message.tokens for message in transcript.messages[layout.position :]
+    )
     sizes = _foldable(transcript, layout)
     lines = [f"Messages take {used:,} of {budget:,} tokens."]
     if not sizes:

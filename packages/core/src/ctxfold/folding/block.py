@@ -1,17 +1,11 @@
-"""Tells the parts of a layout apart: the agent's steps, what people said, and our notes."""
+"""A block of notes as a heading and weighted lines."""
 
-from collections.abc import Iterable, Sequence
-from typing import NamedTuple, TypeGuard
+from collections.abc import Sequence
+from typing import NamedTuple
 
 from ctxfold.arrival.markers import pointer
-from ctxfold.history.layout import Background, Entry, Notes, Shown
+from ctxfold.history.layout import Notes
 from ctxfold.history.transcript import Transcript
-
-HEADING_TOKENS = 24
-
-RULE = 2_000_000_000
-CHOICE = 1_000_000_000
-"""Added to the weight of the user's own sentences, which go after all other notes."""
 
 
 class Line(NamedTuple):
@@ -19,26 +13,6 @@ class Line(NamedTuple):
 
     text: str
     weight: int
-
-
-def is_step_part(entry: Entry, transcript: Transcript) -> TypeGuard[Shown]:
-    if not isinstance(entry, Shown) or entry.words_only:
-        return False
-    role = transcript.messages[entry.index].role
-    if role == "user":
-        return bool(transcript.exchanges_at(entry.index))
-    return role == "assistant" or (role == "tool" and transcript.step_number(entry.index) > 0)
-
-
-def speech_size(transcript: Transcript, entries: Iterable[Entry]) -> int:
-    """The tokens that folding steps cannot free: people's words, and the headings between them."""
-    total = 0
-    for entry in entries:
-        if isinstance(entry, Notes):
-            total += HEADING_TOKENS + entry.quoted_tokens(CHOICE)
-        elif isinstance(entry, Background) or (isinstance(entry, Shown) and not is_step_part(entry, transcript)):
-            total += entry.size(transcript)
-    return total
 
 
 def lines_of(notes: Notes) -> list[Line]:
