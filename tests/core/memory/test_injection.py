@@ -169,6 +169,21 @@ def test_a_subfolders_file_arrives_once_when_the_agent_goes_there(absolute, repo
     assert views[3][: len(views[2])] == views[2]
 
 
+def test_what_memory_gave_survives_folds(repository):
+    write(repository / "AGENTS.md", "Root rules.")
+    write(repository / "web/AGENTS.md", "Web rules.")
+    compressor, history = Compressor(project=repository, budget=3_000), [user("hi")]
+    compressor.memory.add(MIGRATIONS)
+    sent(compressor, history)
+    history += [assistant("Hello."), user("Write an Alembic migration")]
+    for step in range(15):
+        sent(compressor, history)
+        history += reads(f"web/{step}.py", "\n".join(f"value_{step}_{n} = compute({n})" for n in range(50)))
+    view = sent(compressor, history)
+    assert len(view) < len(history)
+    assert [str(view).count(text) for text in ("Root rules.", "Web rules.", MIGRATIONS)] == [1, 1, 1]
+
+
 def test_a_file_that_the_agent_read_itself_is_not_repeated(repository):
     write(repository / "web/AGENTS.md", "Web rules.")
     compressor, history = Compressor(project=repository), [HOST, user("hi")]

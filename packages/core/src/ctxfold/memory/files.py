@@ -9,6 +9,7 @@ from typing import NamedTuple
 NAMES = ("AGENTS.md", "CLAUDE.md")
 LARGEST_BYTES = 512 * 1024
 
+_LONGEST_PATH = 4_096
 _log = logging.getLogger("ctxfold")
 
 
@@ -31,7 +32,7 @@ class Project:
     def subfolders(self, paths: Iterable[str]) -> list[Path]:
         """Those that lead to the paths. A request names the paths, so any outside the project are ignored."""
         folders: dict[Path, None] = {}
-        for path in paths:
+        for path in (path for path in paths if len(path) <= _LONGEST_PATH):
             try:
                 target = (self.folder / path).resolve()
             except (OSError, ValueError, RuntimeError):
