@@ -64,8 +64,9 @@ def read(tmp_path, warnings):
         "\ufeff" + lines(CHAT).replace("\n", "\r\n\r\n"),
         lines(CHAT).encode("utf-16"),
         gzip.compress(lines(CHAT).encode(), mtime=0),
+        json.dumps([{**message, "role": message["role"].title() + " "} for message in CHAT]),
     ],
-    ids=["list", "request", "batch", "lines", "line", "request log", "windows", "utf-16", "gzip"],
+    ids=["list", "request", "batch", "lines", "line", "request log", "windows", "utf-16", "gzip", "roles"],
 )
 def test_every_form_gives_the_same_conversation(read, warnings, data):
     (conversation,) = read(data)
@@ -172,8 +173,9 @@ def test_a_cut_last_line_is_skipped_with_a_warning(read, warnings):
         (gzip.compress(lines(CHAT).encode(), mtime=0)[:-20], "gzip data is damaged"),
         (json.dumps(CHAT[:1]), "no reply from a model"),
         (json.dumps([CHAT[0], {"role": "assistant", "content": 5}]), "malformed"),
+        (json.dumps([*CHAT, {"role": "ai", "content": "Hi"}]), "message 5 has the role 'ai'"),
     ],
-    ids=range(13),
+    ids=range(14),
 )
 def test_another_kind_of_file_gets_one_line_with_its_name_and_the_cause(read, data, cause):
     with pytest.raises(CtxfoldError, match=rf"\A\S+recording: [^\n]*{cause}[^\n]*\Z"):

@@ -6,19 +6,21 @@ from ctxfold.dialects import Json
 from ctxfold.replay.conversation import Conversation
 from ctxfold.replay.readers.records import Unreadable
 
+_ROLES = ("system", "developer", "user", "assistant", "tool", "function")
 _ANTHROPIC_BLOCKS = {"tool_use", "tool_result", "thinking", "redacted_thinking", "image", "document"}
 _OPENING = {"chat": ("tools",), "anthropic": ("system", "tools"), "responses": ("instructions", "tools")}
 
 
 def read(records: list[Json]) -> list[Conversation]:
     if _are_messages(records):
-        return [_conversation({}, records)]
+        return [_conversation({}, _with_plain_roles(records))]
     conversations: list[Conversation] = []
     for number, record in enumerate(records, 1):
         body = next((record[key] for key in ("body", "request") if isinstance(record.get(key), dict)), record)
         messages = body.get("messages") or body.get("input")
         if not _are_messages(messages):
             raise _no_messages(number if conversations else None)
+        messages = _with_plain_roles(messages)
         # In a log, each request repeats the one before it.
         if conversations and _extends(messages, conversations[-1].messages):
             conversations.pop()
@@ -38,8 +40,21 @@ def _are_messages(values: Any) -> TypeGuard[list[Json]]:
     return (
         isinstance(values, list)
         and all(isinstance(value, dict) and ("role" in value or "type" in value) for value in values)
-        and any(value.get("role") in ("user", "assistant") and "content" in value for value in values)
+        and any("role" in value and "content" in value for value in values)
     )
+
+
+def _with_plain_roles(messages: list[Json]) -> list[Json]:
+    """A role that passed unrecognised would drop a call from the figures without a word."""
+    plain = []
+    for number, message in enumerate(messages, 1):
+        if "role" in message:
+            role = str(message["role"]).strip().lower()
+            if role not in _ROLES:
+                raise Unreadable(f"message {number} has the role {message['role']!a}, not one of {', '.join(_ROLES)}")
+            message = {**message, "role": role}
+        plain.append(message)
+    return plain
 
 
 def _extends(later: list[Json], earlier: list[Json]) -> bool:
