@@ -3,11 +3,12 @@
 import asyncio
 import copy
 from collections.abc import AsyncIterator, Hashable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.language_models import LanguageModelInput
-from langchain_core.messages import BaseMessage, HumanMessage, convert_to_messages
+from langchain_core.messages import BaseMessage, convert_to_messages
 from langchain_core.outputs import LLMResult
 from langchain_core.prompt_values import PromptValue
 from langchain_core.runnables import Runnable, RunnableConfig, RunnableSequence, ensure_config
@@ -36,12 +37,14 @@ class CtxfoldTransformer(Runnable[LanguageModelInput, list[BaseMessage]]):
     def invoke(
         self, input: LanguageModelInput, config: RunnableConfig | None = None, **kwargs: Any
     ) -> list[BaseMessage]:
-        return self._call_with_config(self._compress, input, config)
+        config = ensure_config(config)
+        return self._call_with_config(partial(self._compress, Caller.of(config)), input, config)
 
     async def ainvoke(
         self, input: LanguageModelInput, config: RunnableConfig | None = None, **kwargs: Any
     ) -> list[BaseMessage]:
-        return await self._acall_with_config(self._acompress, input, config)
+        config = ensure_config(config)
+        return await self._acall_with_config(partial(self._acompress, Caller.of(config)), input, config)
 
     def __or__(self, other: Any) -> Any:
         target = Target.behind(other, {})
@@ -51,20 +54,20 @@ class CtxfoldTransformer(Runnable[LanguageModelInput, list[BaseMessage]]):
         informed._target = target
         return RunnableSequence(informed, _Recorded(other))
 
-    def _compress(self, input: LanguageModelInput, config: RunnableConfig) -> list[BaseMessage]:
+    def _compress(self, caller: Caller, input: LanguageModelInput) -> list[BaseMessage]:
         if view := as_view(input):
             return view
-        call = self._call(input, config)
+        call = self._call(caller, input)
         return self._awaiting_reply(call, call.view())
 
-    async def _acompress(self, input: LanguageModelInput, config: RunnableConfig) -> list[BaseMessage]:
+    async def _acompress(self, caller: Caller, input: LanguageModelInput) -> list[BaseMessage]:
         if view := as_view(input):
             return view
-        call = await asyncio.to_thread(self._call, input, config)
+        call = await asyncio.to_thread(self._call, caller, input)
         return self._awaiting_reply(call, await call.aview())
 
-    def _call(self, input: LanguageModelInput, config: RunnableConfig) -> Call:
-        call = Call(self.compressor, Caller.of(config), self._target, _messages(input))
+    def _call(self, caller: Caller, input: LanguageModelInput) -> Call:
+        call = Call(self.compressor, caller, self._target, _messages(input))
         # In the middle of a chain we never meet the model. Its reply comes back, with its usage, in the next history.
         if (last := last_reply(call.history)) and (receipt := self._unanswered.pop(_place(call, last[0]))):
             receipt.record(last[1])
@@ -83,8 +86,8 @@ def _place(call: Call, length: int) -> Hashable:
 def _messages(input: LanguageModelInput) -> list[BaseMessage]:
     if isinstance(input, PromptValue):
         return input.to_messages()
-    if isinstance(input, str):
-        return [HumanMessage(input)]
+    if isinstance(input, str | BaseMessage):
+        return convert_to_messages([input])
     if isinstance(input, Mapping) or not isinstance(input, Sequence):
         raise TypeError(
             f"CtxfoldTransformer takes a prompt, a string or a list of messages, not {type(input).__name__}. "

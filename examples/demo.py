@@ -1,0 +1,101 @@
+"""One agent repairs the project in examples/parcels twice: without ctxfold, then with it. Needs no API key."""
+
+import shutil
+import tempfile
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from demo_agent import ScriptedModel, repair, tools_for
+from langchain.agents import create_agent
+from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
+from rich.console import Console
+from rich.panel import Panel
+from rich.table import Column, Table
+from rich.text import Text
+
+from ctxfold import Report, dialects
+from ctxfold.replay.meter import Cost, Meter
+from ctxfold.settings import Prices
+from ctxfold_langchain import CtxfoldMiddleware
+
+BUDGET = 4_000
+TASK = "Make the tests pass. CONTRACT.md is the authority on prices. Do not edit the tests."
+
+
+class Run(NamedTuple):
+    history: list[BaseMessage]
+    requests: list[dict[str, Any]]
+    costs: list[Cost]
+
+
+def run(*middleware: CtxfoldMiddleware) -> Run:
+    model = ScriptedModel(script=repair())
+    with tempfile.TemporaryDirectory() as folder:
+        project = Path(shutil.copytree(Path(__file__).with_name("parcels"), Path(folder, "parcels")))
+        agent = create_agent(model, tools_for(project), system_prompt="You repair code.", middleware=middleware)
+        history = agent.invoke({"messages": [{"role": "user", "content": TASK}]})["messages"]
+    meter = Meter(dialects.named("chat"), Prices(), cache_ttl=300)
+    return Run(history, model.requests, [meter.charge(body, now=0) for body in model.requests])
+
+
+def steps(folded: Run, reports: list[Report]) -> Table:
+    figures = (Column(name, justify="right") for name in ("History", "Sent"))
+    table = Table("Step", "The model's call", *figures, "What ctxfold did", box=None)
+    replies = [message for message in folded.history if isinstance(message, AIMessage)]
+    # A step's result first goes out with the next request.
+    for number, (reply, report) in enumerate(zip(replies, reports[1:], strict=False), 1):
+        call = reply.tool_calls[0]
+        done = [
+            f"result {one.tokens_before:,} → {one.tokens_after:,}"
+            for one in report.outputs
+            if one.tokens_after < one.tokens_before
+        ]
+        done += ["folded"] if report.fold else []
+        asked = f"{call['name']} {next(iter(call['args'].values()))}"
+        table.add_row(str(number), asked, f"{report.tokens_before:,}", f"{report.tokens_after:,}", ", ".join(done))
+    return table
+
+
+def recovery(folded: Run) -> list[Panel]:
+    results = [message for message in folded.history if isinstance(message, ToolMessage)]
+    ours = [(at, result) for at, result in enumerate(results) if str(result.name).startswith("ctx_")]
+    if not ours:
+        return []
+    sent = folded.requests[ours[0][0]]["messages"]
+    notes = [message["content"] for message in sent if message["role"] == "user" and message["content"] != TASK]
+    panels = [("In place of the folded steps, the model had", "\n".join(notes))]
+    panels += [(f"Step {at + 1}: {result.name} answered", result.text) for at, result in ours]
+    return [Panel(Text(text), title=title, title_align="left") for title, text in panels]
+
+
+def totals(plain: Run, folded: Run) -> Table:
+    table = Table("", *(Column(name, justify="right") for name in ("Before", "After", "Change")), box=None)
+    measures = {
+        "Model calls": len,
+        "Largest request, tokens": lambda costs: max(cost.tokens for cost in costs),
+        "All requests, tokens": lambda costs: sum(cost.tokens for cost in costs),
+        "Input bill, in uncached tokens": lambda costs: sum(cost.bill for cost in costs),
+    }
+    for name, measure in measures.items():
+        before, after = measure(plain.costs), measure(folded.costs)
+        table.add_row(name, f"{before:,.0f}", f"{after:,.0f}", f"{after / before - 1:+.0%}")
+    return table
+
+
+def main() -> None:
+    console, prices = Console(highlight=False), Prices()
+    console.print("A LangChain agent repairs a copy of examples/parcels, without ctxfold and then with it.")
+    console.print("[bold]The model is scripted.[/] The file reads, edits, test runs and compression are real.")
+    console.print(f"The budget is only {BUDGET:,} tokens, so that a small project needs a fold.\n")
+    reports: list[Report] = []
+    plain = run()
+    folded = run(CtxfoldMiddleware(budget=BUDGET, store="memory", on_report=reports.append))
+    console.print(steps(folded, reports), "", *recovery(folded))
+    console.print(f"\nWithout ctxfold: {plain.history[-1].text}\nWith ctxfold:    {folded.history[-1].text}\n")
+    console.print(totals(plain, folded))
+    console.print(f"\nThe bill simulates a prefix cache: reads cost {prices.cache_read}, writes {prices.cache_write}.")
+    console.print("For your own conversations: ctxfold replay FILE")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,117 @@
+"""The demo's agent: real tools on a real folder, and a script in place of a model."""
+
+import os
+import re
+import subprocess
+import sys
+from collections.abc import Generator, Sequence
+from pathlib import Path
+from typing import Any
+
+from langchain_core.language_models import BaseChatModel
+from langchain_core.messages import AIMessage, BaseMessage, convert_to_openai_messages
+from langchain_core.outputs import ChatGeneration, ChatResult
+from langchain_core.runnables import Runnable
+from langchain_core.tools import BaseTool, tool
+from langchain_core.utils.function_calling import convert_to_openai_tool
+from pydantic import Field
+
+Script = Generator[AIMessage, list[BaseMessage], None]
+
+SURCHARGE = re.compile(r"island costs (\d+) cents")
+
+
+def tools_for(project: Path) -> list[BaseTool]:
+    @tool
+    def read_file(path: str) -> str:
+        """Read a file, with line numbers."""
+        lines = (project / path).read_text(encoding="utf-8").splitlines()
+        return "\n".join(f"{number}\t{line}" for number, line in enumerate(lines, 1))
+
+    @tool
+    def edit_file(path: str, old: str, new: str) -> str:
+        """Replace a piece of text in a file."""
+        text = (project / path).read_text(encoding="utf-8")
+        if text.count(old) != 1:
+            return f"Error: the text occurs {text.count(old)} times in {path}."
+        (project / path).write_text(text.replace(old, new), encoding="utf-8")
+        return f"Edited {path}."
+
+    @tool
+    def pytest(arguments: str) -> str:
+        """Run the tests."""
+        environment = {**os.environ, "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "PYTHONDONTWRITEBYTECODE": "1"}
+        command = [sys.executable, "-m", "pytest", "--color=no", *arguments.split()]
+        done = subprocess.run(command, cwd=project, env=environment, capture_output=True, text=True, check=False)
+        return done.stdout + done.stderr
+
+    return [read_file, edit_file, pytest]
+
+
+def repair() -> Script:
+    """The steps are fixed, but the island surcharge is not in the script: it must come from what the model is sent."""
+    yield _call("I'll start with the contract.", "read_file", path="CONTRACT.md")
+    yield _call("", "pytest", arguments="-v")
+    for path in ("tests/test_parcel_prices.py", "parcels/money.py", "parcels/invoice.py", "parcels/weight.py"):
+        yield _call("", "read_file", path=path)
+    yield _call(
+        "An exact half kilogram is charged twice, so I'll round up instead of adding one.",
+        "edit_file",
+        path="parcels/weight.py",
+        old="math.floor(grams / GRAMS_PER_UNIT) + 1",
+        new="math.ceil(grams / GRAMS_PER_UNIT)",
+    )
+    yield _call("", "read_file", path="parcels/weight.py")
+    yield _call("", "pytest", arguments="-v")
+    yield _call("", "read_file", path="parcels/zones.py")
+    yield _call(
+        "zone_of ignores lower case.",
+        "edit_file",
+        path="parcels/zones.py",
+        old="if country in",
+        new="if country.upper() in",
+    )
+    yield _call("", "read_file", path="parcels/zones.py")
+    yield _call("", "pytest", arguments="-v")
+    shown = yield _call("", "read_file", path="parcels/quote.py")
+    if not SURCHARGE.search(_text(shown)):
+        shown = yield _call("The island surcharge is no longer in view.", "ctx_search", query="island delivery cents")
+        ref = re.findall(r"\br\d+", shown[-1].text)[0]
+        shown = yield _call("", "ctx_decompress", ref=ref, lines="23-28")
+    cents = SURCHARGE.findall(_text(shown))[0]
+    yield _call("", "edit_file", path="parcels/quote.py", old="ISLAND_CENTS = 0", new=f"ISLAND_CENTS = {cents}")
+    shown = yield _call("", "pytest", arguments="-v")
+    yield AIMessage(
+        f"The island surcharge is now {cents} cents. Tests: {re.findall(r'=+ (.*) in ', shown[-1].text)[-1]}."
+    )
+
+
+class ScriptedModel(BaseChatModel):
+    """No language model: it plays a script, and keeps each request as a Chat Completions body."""
+
+    script: Any
+    requests: list[dict[str, Any]] = Field(default_factory=list)
+
+    @property
+    def _llm_type(self) -> str:
+        return "scripted"
+
+    def bind_tools(self, tools: Sequence[Any], **options: Any) -> Runnable[Any, AIMessage]:
+        return self.bind(tools=[convert_to_openai_tool(one) for one in tools])
+
+    def _generate(
+        self, messages: list[BaseMessage], stop: Any = None, run_manager: Any = None, **options: Any
+    ) -> ChatResult:
+        reply = self.script.send(messages if self.requests else None)
+        self.requests.append({"tools": options["tools"], "messages": convert_to_openai_messages(messages)})
+        for call in reply.tool_calls:
+            call["id"] = f"call_{len(self.requests)}"
+        return ChatResult(generations=[ChatGeneration(message=reply)])
+
+
+def _call(said: str, name: str, **arguments: str) -> AIMessage:
+    return AIMessage(said, tool_calls=[{"name": name, "args": arguments, "id": None}])
+
+
+def _text(messages: list[BaseMessage]) -> str:
+    return "\n".join(message.text for message in messages)

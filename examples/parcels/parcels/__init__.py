@@ -1,0 +1,1 @@
+"""Prices for parcels. An example project with three deliberate faults."""

@@ -1,0 +1,144 @@
+"""The transformer in chains and graphs, and what it keeps of LangChain's messages."""
+
+import copy
+import json
+import subprocess
+import sys
+import threading
+
+import pytest
+from langchain_adapter.rig import RULE, SECRET, SYSTEM, TASK, Reviewer, client, graph, read_file, sizes, source
+from langchain_core.chat_history import InMemoryChatMessageHistory
+from langchain_core.messages import AIMessage, HumanMessage, SystemMessage, ToolMessage
+from langchain_core.output_parsers import StrOutputParser
+from langchain_core.prompts import ChatPromptTemplate, MessagesPlaceholder
+from langchain_core.runnables.history import RunnableWithMessageHistory
+
+from ctxfold import Compressor, CtxfoldError
+from ctxfold_langchain import CtxfoldCallback, CtxfoldTransformer, context_tools
+
+PROMPT = ChatPromptTemplate([("system", SYSTEM), MessagesPlaceholder("history", optional=True), ("human", "{input}")])
+CACHED = {"cache_control": {"type": "ephemeral"}}
+
+
+def step(number, content, **fields):
+    call = {"name": "read_file", "args": {"path": "a.py"}, "id": f"c{number}"}
+    return [AIMessage("", tool_calls=[call]), ToolMessage(content, tool_call_id=f"c{number}", **fields)]
+
+
+@pytest.mark.filterwarnings("ignore:.*deprecated")
+@pytest.mark.parametrize(("joined", "unseen"), [(False, 1), (True, 0)])
+def test_with_message_history(provider, recorded, joined, unseen):
+    provider.reset(lambda prompt: source(prompt.user), window=3_000)
+    history, reports, model = InMemoryChatMessageHistory(), [], client(provider)
+    transformer = CtxfoldTransformer(budget=3_000, on_report=reports.append)
+    chain = PROMPT | (transformer | model) if joined else PROMPT | transformer | model
+    chat = RunnableWithMessageHistory(
+        chain, lambda session_id: history, input_messages_key="input", history_messages_key="history"
+    )
+    questions = [RULE, *(f"Write part {number}." for number in range(8))]
+
+    for question in questions:
+        chat.invoke({"input": question}, {"configurable": {"session_id": "s1"}})
+
+    assert [message.text for message in history.messages] == [text for one in questions for text in (one, source(one))]
+    assert all(RULE in one.prompt.text and one.prompt.system == SYSTEM for one in provider.exchanges)
+    assert {report.conversation_id for report in reports} == {"s1"}
+    assert recorded == sizes(provider)[: 9 - unseen]
+
+
+async def test_a_chain_streams_and_batches(provider, recorded):
+    provider.reset(lambda prompt: f"You said {prompt.user} and no more.")
+    chain = PROMPT | (CtxfoldTransformer() | client(provider).with_retry()) | StrOutputParser()
+    assert await chain.abatch([{"input": "a"}, {"input": "b"}]) == [f"You said {x} and no more." for x in "ab"]
+    chain = PROMPT | (CtxfoldTransformer() | client(provider)) | StrOutputParser()
+    for parts in (list(chain.stream({"input": "c"})), [part async for part in chain.astream({"input": "c"})]):
+        assert len(list(filter(None, parts))) > 1
+        assert "".join(parts) == "You said c and no more."
+    assert sorted(recorded) == sorted(sizes(provider))
+
+
+def test_a_callback_records_usage_at_once_for_a_transformer_in_mid_chain(provider, recorded, caplog):
+    chain, config = PROMPT | CtxfoldTransformer() | client(provider), {"callbacks": [CtxfoldCallback()]}
+    reply = chain.invoke({"input": "a"}, config)
+    chain.invoke({"input": "b", "history": [HumanMessage("a"), reply]}, config)
+    assert recorded == sizes(provider)
+    assert not caplog.records
+
+
+def test_references_allow_for_examples_in_the_prompt(provider):
+    provider.reset(Reviewer(8, recover=True))
+    compressor = Compressor(budget=3_000)
+    tools = [read_file, *context_tools(compressor)]
+    examples = [SystemMessage(SYSTEM), HumanMessage("Is 1 odd?"), AIMessage("Yes.")]
+    agent = graph(CtxfoldTransformer(compressor) | client(provider).bind_tools(tools), tools, examples)
+    state = agent.invoke(TASK)
+    assert "r3" in provider.exchanges[9].prompt.results[0]
+    assert SECRET in state["messages"][-1].text
+
+
+def test_an_edited_result_keeps_its_other_fields_and_blocks(provider):
+    image = {"type": "image", "base64": "aGk=", "mime_type": "image/png"}
+    content = [{"type": "text", "text": source("a.py"), **CACHED}, image]
+    fields = {"id": "t2", "name": "read_file", "artifact": threading.Lock(), "status": "error"}
+    history = [HumanMessage("Look."), *step(1, content, status="error"), *step(2, copy.deepcopy(content), **fields)]
+
+    view = CtxfoldTransformer().invoke(history)
+
+    assert all(shown is given for shown, given in zip(view[:4], history, strict=False))
+    assert len(view[4].text) < 300
+    assert {name: getattr(view[4], name) for name in fields} == fields
+    assert history[4].content == content
+    client(provider, "anthropic").invoke(view)
+    [result] = provider.bodies[0]["messages"][-1]["content"]
+    assert (result["is_error"], result["cache_control"]) == (True, CACHED["cache_control"])
+    assert [block["type"] for block in result["content"]] == ["text", "image"]
+
+
+def test_a_breakpoint_on_a_folded_message_moves_to_the_notes(provider):
+    first = step(0, [{"type": "text", "text": source("m2.py"), **CACHED}])
+    history = [HumanMessage("Look."), *first, *(one for n in range(1, 8) for one in step(n, source(str(n))))]
+    (CtxfoldTransformer(budget=3_000) | client(provider, "anthropic")).invoke(history)
+    sent = json.dumps(provider.bodies[0])
+    assert SECRET not in sent
+    assert sent.count("cache_control") == 1
+
+
+def test_a_message_changed_in_place_is_read_again():
+    transformer = CtxfoldTransformer()
+    history = [HumanMessage("Look."), *step(1, [source("a.py")]), *step(2, [source("a.py")])]
+    assert transformer.invoke(history)[4].text != source("a.py")
+    history[2].content[0] = "Gone."
+    assert transformer.invoke(history)[4].text == source("a.py")
+
+
+def test_two_transformers_compress_once_but_a_view_that_grew_is_a_history():
+    reports = []
+    transformer = CtxfoldTransformer(on_report=reports.append)
+    view = (transformer | transformer).invoke("Hello")
+    assert (view, len(reports)) == ([HumanMessage("Hello")], 1)
+    view.append(HumanMessage("More"))
+    transformer.invoke(view)
+    assert len(reports) == 2
+
+
+def test_wrong_use_is_explained():
+    assert CtxfoldTransformer().invoke([]) == []
+    with pytest.raises(TypeError, match=r'state\["messages"\]'):
+        CtxfoldTransformer().invoke(TASK)
+    with pytest.raises(CtxfoldError, match="ToolNode"):
+        context_tools()[0].invoke({"notes": "x"})
+
+
+def test_only_the_middleware_needs_the_langchain_package():
+    program = """
+import sys
+sys.modules.update(langchain=None, langgraph=None)
+from ctxfold_langchain import CtxfoldCallback, CtxfoldTransformer
+CtxfoldCallback()
+print(CtxfoldTransformer().invoke("Hello")[0].text)
+from ctxfold_langchain import CtxfoldMiddleware
+"""
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert done.stdout == "Hello\n"
+    assert "pip install 'ctxfold-langchain[langchain]'" in done.stderr.splitlines()[-1]
