@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
-from ctxfold.cli import filter, hook, memory, replay, run, show
+from ctxfold.cli import cache, doctor, filter, forget, hook, memory, prune, replay, run, serve, show, stats
 from ctxfold.errors import CtxfoldError
 
 
@@ -25,6 +25,12 @@ app.command("replay")(replay.replay)
 app.command("run", context_settings={"allow_interspersed_args": False})(run.run)
 app.command("filter")(filter.filter_stdin)
 app.command("show")(show.show)
+app.command("serve")(serve.serve)
+app.command("stats")(stats.stats)
+app.command("cache")(cache.cache)
+app.command("doctor")(doctor.doctor)
+app.command("prune")(prune.prune)
+app.command("forget")(forget.forget)
 app.add_typer(hook.app, name="hook")
 app.add_typer(memory.app, name="memory")
 

@@ -1,0 +1,6 @@
+"""Runs the context tools for a client that knows nothing of them, and keeps those rounds in its conversation."""
+
+from ctxfold.rounds.offer import reason_against_tools
+from ctxfold.rounds.turn import CLOSING, Next, Turn
+
+__all__ = ["CLOSING", "Next", "Turn", "reason_against_tools"]

@@ -1,0 +1,83 @@
+"""Hidden tool rounds. A row is unowned, and can be replaced, until a later request carries its visible reply."""
+
+import json
+from collections.abc import Collection
+from typing import Any, NamedTuple
+
+from sqlalchemy import Boolean, Column, Connection, Double, Integer, MetaData, Table, Text, bindparam, func, select
+
+from ctxfold.store.database import Database, Scope
+
+rounds = Table(
+    "ctxfold_rounds",
+    MetaData(),
+    Column("key", Text, primary_key=True),
+    Column("tenant", Text),
+    Column("user_id", Text),
+    Column("conversation", Text),
+    Column("position", Integer),
+    Column("owned", Boolean),
+    Column("used_at", Double),
+    Column("body", Text),
+)
+
+_c = rounds.c
+_MINE = (_c.tenant == bindparam("of_tenant")) & (_c.user_id == bindparam("of_user"))
+_NAMED = _MINE & _c.key.in_(bindparam("keys", expanding=True))
+_HEADS = select(_c.key, _c.position, _c.owned).where(_MINE, _c.conversation == bindparam("of_conversation"))
+_BODIES = select(_c.key, _c.body).where(_NAMED)
+_OWN = rounds.update().where(_NAMED).values(owned=True, used_at=bindparam("now"))
+_DISCARD = rounds.delete().where(_NAMED, ~_c.owned)
+
+
+class Head(NamedTuple):
+    """A row without its body. `position` is where the visible reply starts in the client's history."""
+
+    key: str
+    position: int
+    owned: bool = False
+
+
+class Rounds:
+    def __init__(self, database: Database, scope: Scope) -> None:
+        self._database = database
+        self._scope = scope
+        self._mine = {"of_tenant": scope.tenant, "of_user": scope.user}
+
+    def heads(self, conversation: str) -> list[Head]:
+        with self._database.transaction(urgent=True) as connection:
+            return [Head(*row) for row in connection.execute(_HEADS, {**self._mine, "of_conversation": conversation})]
+
+    def use(self, keys: Collection[str], *, claim: Collection[str], now: float) -> dict[str, Any]:
+        """The bodies by key. The rows in `claim` become owned, and keep their conversation from expiring."""
+        with self._database.transaction(urgent=True) as connection:
+            connection.execute(_OWN, {**self._mine, "keys": list(claim), "now": now})
+            rows = connection.execute(_BODIES, {**self._mine, "keys": list(keys)}).all()
+        return {key: json.loads(body) for key, body in rows}
+
+    def put(self, conversation: str, head: Head, body: Any, now: float) -> None:
+        """Replaces an unowned row; an owned one stays."""
+        row = {**head._asdict(), "tenant": self._scope.tenant, "user_id": self._scope.user}
+        row |= {"conversation": conversation, "used_at": now, "body": json.dumps(body)}
+        with self._database.transaction(urgent=True) as connection:
+            connection.execute(_DISCARD, {**self._mine, "keys": [head.key]})
+            connection.execute(self._database.insert_new(rounds), row)
+
+    def discard(self, key: str) -> None:
+        """Removes a row unless it is owned."""
+        with self._database.transaction(urgent=True) as connection:
+            connection.execute(_DISCARD, {**self._mine, "keys": [key]})
+
+
+def erase(connection: Connection, tenant: str, user: str | None) -> int:
+    """Erase the rounds of a tenant, or of one of its users. Returns how many."""
+    whose = _c.tenant == tenant
+    if user is not None:
+        whose &= _c.user_id == user
+    return connection.execute(rounds.delete().where(whose)).rowcount
+
+
+def expire(connection: Connection, before: float) -> int:
+    """Erase the rounds of conversations that were last used before a time. Returns how many."""
+    idle = select(_c.conversation).group_by(_c.conversation).having(func.max(_c.used_at) < before)
+    return connection.execute(rounds.delete().where(_c.conversation.in_(idle))).rowcount

@@ -1,0 +1,138 @@
+"""Serves one request: compress, call, answer the context tools, call again, and give the client one reply."""
+
+import asyncio
+import contextvars
+import logging
+from collections.abc import AsyncGenerator, AsyncIterator, Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
+
+from fastapi import HTTPException
+
+from ctxfold import View
+from ctxfold.rounds import CLOSING, Next, Turn
+from ctxfold_litellm import refusals
+from ctxfold_litellm.proxy.seam import Client
+from ctxfold_litellm.proxy.stream import SplicedStream
+from ctxfold_litellm.proxy.upstream import Upstream
+from ctxfold_litellm.replies import SPLICES, Round
+from ctxfold_litellm.replies.base import changed, part
+
+_CLIENT_LEFT = 499
+_T = TypeVar("_T")
+
+_log = logging.getLogger("ctxfold")
+# LiteLLM needs the event loop's own threads for every call, so a slow store must not fill those.
+_threads = ThreadPoolExecutor(32, "ctxfold")
+
+
+class Exchange:
+    def __init__(self, turn: Turn, upstream: Upstream, client: Client, timeout: float) -> None:
+        self._turn = turn
+        self._upstream = upstream
+        self._client = client
+        self._timeout = timeout
+        self._splice = SPLICES[turn.dialect](turn.names, turn.body)
+        self._view: View
+
+    async def reply(self) -> Any:
+        view = await self._off_loop(self._turn.view)
+        if view is None:
+            self._client.headers["x-ctxfold"] = "failed"
+            return await self._upstream.call(self._turn.body)
+        response = await self._call(view)
+        if isinstance(response, AsyncIterator):
+            return SplicedStream(response, self._streamed)
+        return await self._whole(response)
+
+    async def _whole(self, response: Any) -> Any:
+        costs = [_cost(response)]
+        while (step := await self._take(_guarded(self._splice.read, response))) == "again":
+            if (following := await self._next_round()) is None:
+                break
+            response = following
+            costs.append(_cost(response))
+        joined = _guarded(self._splice.joined, "" if step == "done" else CLOSING) or response
+        return _with_cost(joined, sum(costs)) if len(costs) > 1 and all(costs) else joined
+
+    async def _streamed(self, stream: SplicedStream) -> AsyncGenerator[Any, None]:
+        while True:
+            async for chunk in stream.current:
+                shown = _guarded(list, self._splice.feed(chunk))
+                for piece in [chunk] if shown is None else shown:
+                    yield piece
+            step = await self._take(_guarded(self._splice.end_round))
+            if step != "again" or (following := await self._next_round()) is None:
+                break
+            await stream.close_round()
+            stream.current = following
+        for piece in _guarded(list, self._splice.tail("" if step == "done" else CLOSING)) or ():
+            yield piece
+
+    async def _take(self, taken: Round | None) -> Next:
+        messages, usage = taken or Round([], None)
+        step = await self._off_loop(self._turn.take, self._view, messages, usage)
+        return step or ("close" if _guarded(self._turn.awaits_us, messages) else "done")
+
+    async def _next_round(self) -> Any:
+        if await self._client.request.is_disconnected():
+            raise HTTPException(_CLIENT_LEFT, "The client has disconnected")
+        view = await self._off_loop(self._turn.view)
+        if view is None:
+            return None
+        await self._upstream.begin_round(view.request)
+        return await self._call(view)
+
+    async def _call(self, view: View) -> Any:
+        try:
+            return await self._send(view)
+        except Exception as error:
+            mended = refusals.is_mendable(error) and await self._off_loop(refusals.mended, self._turn, view, error)
+            if not mended:
+                raise
+        return await self._send(mended)
+
+    async def _send(self, view: View) -> Any:
+        self._view, report, request = view, view.report, view.request
+        self._client.headers |= {
+            "x-ctxfold": "failed" if report.failed else "observed" if report.observed else "on",
+            "x-ctxfold-tokens-before": str(report.tokens_before),
+            "x-ctxfold-tokens-after": str(report.tokens_after),
+        }
+        if not report.observed and (report.added_memory or self._turn.restored or self._turn.rounds):
+            request = await self._upstream.screened(request)
+        return await self._upstream.call(request)
+
+    async def _off_loop(self, work: Callable[..., _T], *arguments: Any) -> _T | None:
+        """None if the work fails or takes too long."""
+        job = asyncio.wrap_future(_threads.submit(contextvars.copy_context().run, work, *arguments))
+        try:
+            async with asyncio.timeout(self._timeout):
+                return await job
+        except TimeoutError:
+            _log.warning("ctxfold carried on after waiting %g s for its own work or its store", self._timeout)
+        except Exception:
+            _log.warning("ctxfold carried on after a fault", exc_info=True)
+        return None
+
+
+def _guarded(work: Callable[..., _T], *arguments: Any) -> _T | None:
+    try:
+        return work(*arguments)
+    except Exception:
+        _log.warning("ctxfold could not read a reply, and passed it on", exc_info=True)
+        return None
+
+
+def _cost(response: Any) -> float:
+    return float((part(response, "_hidden_params") or {}).get("response_cost") or 0)
+
+
+def _with_cost(response: Any, cost: float) -> Any:
+    """For the proxy's cost header. Each round's own cost has gone to the spend log."""
+    hidden = {**part(response, "_hidden_params"), "response_cost": cost}
+    if isinstance(response, dict):
+        return {**response, "_hidden_params": hidden}
+    response = changed(response)
+    response._hidden_params = hidden
+    return response

@@ -1,0 +1,40 @@
+"""Refusals by the provider that a different view can mend."""
+
+import re
+
+from litellm.exceptions import ContextWindowExceededError
+
+from ctxfold import View
+from ctxfold.rounds import Turn
+
+_TOO_LONG = re.compile(r"context_length_exceeded|exceeds the context window|prompt is too long|maximum context length")
+_SIZES = (
+    re.compile(r"(?P<sent>\d+) tokens > (?P<most>\d+)"),
+    re.compile(r"context length is (?P<most>\d+) tokens\D+(?P<sent>\d+)"),
+)
+_BAD_SIGNATURE = "Invalid `signature` in `thinking` block"
+_BLIND_SHARE = 0.5
+_HEADROOM = 0.75
+
+
+def is_mendable(error: Exception) -> bool:
+    return _is_too_long(error) or _BAD_SIGNATURE in str(error)
+
+
+def mended(turn: Turn, refused: View, error: Exception) -> View | None:
+    """The view for one more attempt, or None if there is no point in one."""
+    if refused.report.observed:
+        return None
+    if _is_too_long(error):
+        return turn.smaller_view(refused, _share_that_fits(str(error)))
+    binding = (turn.body.get("thinking") or {}).get("block_binding") or {}
+    return None if binding.get("prefix_mismatch_behavior") == "error" else turn.view_without_thinking(refused)
+
+
+def _is_too_long(error: Exception) -> bool:
+    return isinstance(error, ContextWindowExceededError) or bool(_TOO_LONG.search(str(error)))
+
+
+def _share_that_fits(message: str) -> float:
+    sizes = next(filter(None, (pattern.search(message) for pattern in _SIZES)), None)
+    return _HEADROOM * min(int(sizes["most"]) / max(int(sizes["sent"]), 1), 1) if sizes else _BLIND_SHARE

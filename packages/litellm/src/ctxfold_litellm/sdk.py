@@ -1,0 +1,114 @@
+"""ctxfold for programs that call `litellm.completion` or a `Router` themselves."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator, Iterator
+from typing import Any, Generic, Self, TypeVar, cast
+
+from ctxfold import Compressor, View
+from ctxfold.dialects import Json
+from ctxfold.rounds import Turn
+from ctxfold_litellm import refusals
+from ctxfold_litellm.models import Model
+from ctxfold_litellm.replies import SPLICES, Round
+
+_Target = TypeVar("_Target")
+
+_log = logging.getLogger("ctxfold")
+
+
+def wrap(target: _Target, compressor: Compressor | None = None) -> _Target:
+    """The `litellm` module or a `Router`, with a `completion` and an `acompletion` that compress.
+
+    The target itself is not changed, so its retries and fallbacks resend the view and never compress it again.
+    """
+    if isinstance(target, _Wrapped):
+        target, compressor = target._target, compressor or target._compressor
+    return cast(_Target, _Wrapped(target, compressor or Compressor()))
+
+
+class _Wrapped(Generic[_Target]):
+    def __init__(self, target: _Target, compressor: Compressor) -> None:
+        self._target: Any = target
+        self._compressor = compressor
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._target, name)
+
+    def completion(self, model: str, messages: list[Any], **arguments: Any) -> Any:
+        turn = self._turn({"model": model, "messages": messages, **arguments})
+        view = turn.view()
+        try:
+            response = self._target.completion(**view.request)
+        except Exception as error:
+            if not (refusals.is_mendable(error) and (mended := refusals.mended(turn, view, error))):
+                raise
+            view, response = mended, self._target.completion(**mended.request)
+        return _Recording(turn, view, response).result()
+
+    async def acompletion(self, model: str, messages: list[Any], **arguments: Any) -> Any:
+        turn = self._turn({"model": model, "messages": messages, **arguments})
+        turn.loop = asyncio.get_running_loop()
+        view = await asyncio.to_thread(turn.view)
+        try:
+            response = await self._target.acompletion(**view.request)
+        except Exception as error:
+            mended = refusals.is_mendable(error) and await asyncio.to_thread(refusals.mended, turn, view, error)
+            if not mended:
+                raise
+            view, response = mended, await self._target.acompletion(**mended.request)
+        return await asyncio.to_thread(_Recording(turn, view, response).result)
+
+    def _turn(self, body: Json) -> Turn:
+        model = Model.named(body["model"], self._target if hasattr(self._target, "get_model_list") else None)
+        if any(str(entry["model"]).startswith("litellm_proxy/") for entry in model.entries):
+            body["extra_headers"] = {**(body.get("extra_headers") or {}), "x-ctxfold": "off"}
+        return Turn(model.fitted(self._compressor, body), body, "chat", conversation_id=body.get("litellm_session_id"))
+
+
+class _Recording:
+    """Records a call's usage: at once, or as the stream that it stands in for ends."""
+
+    def __init__(self, turn: Turn, view: View, response: Any) -> None:
+        self._turn, self._view, self._response = turn, view, response
+        self._splice = SPLICES["chat"](frozenset(), turn.body)
+        self._is_recorded = False
+
+    def result(self) -> Any:
+        if isinstance(self._response, Iterator | AsyncIterator):
+            return self
+        self._record(streamed=False)
+        return self._response
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._response, name)
+
+    def __iter__(self) -> Self:
+        return self
+
+    def __aiter__(self) -> Self:
+        return self
+
+    def __next__(self) -> Any:
+        try:
+            return next(self._splice.feed(next(self._response)))
+        except Exception:
+            self._record(streamed=True)
+            raise
+
+    async def __anext__(self) -> Any:
+        try:
+            return next(self._splice.feed(await anext(self._response)))
+        except Exception:
+            await asyncio.to_thread(self._record, streamed=True)
+            raise
+
+    def _record(self, *, streamed: bool) -> None:
+        if self._is_recorded:
+            return
+        self._is_recorded = True
+        try:
+            taken = self._splice.end_round() if streamed else self._splice.read(self._response)
+            self._turn.take(self._view, *(taken or Round([], None)))
+        except Exception:
+            _log.warning("ctxfold could not record a call's usage", exc_info=True)

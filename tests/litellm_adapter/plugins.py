@@ -1,0 +1,37 @@
+"""What an operator would put beside config.yaml: keys, a spend log and a masking guardrail."""
+
+import base64
+import json
+import os
+
+from litellm.integrations.custom_guardrail import CustomGuardrail
+from litellm.integrations.custom_logger import CustomLogger
+from litellm.proxy._types import UserAPIKeyAuth
+
+
+async def authenticate(request, api_key):
+    """A test's key spells out the row that a database would hold for it."""
+    return UserAPIKeyAuth(api_key=api_key, **json.loads(base64.b16decode(api_key.removeprefix("sk-"))))
+
+
+class SpendLog(CustomLogger):
+    async def async_log_success_event(self, kwargs, response_obj, start_time, end_time):
+        logged = kwargs["standard_logging_object"]
+        row = {name: logged[name] for name in ("id", "prompt_tokens", "completion_tokens", "response_cost")}
+        with open("spend.jsonl", "a") as file:
+            file.write(json.dumps({**row, "key": logged["metadata"]["user_api_key_alias"]}) + "\n")
+
+
+class Worker(CustomLogger):
+    async def async_post_call_response_headers_hook(self, *_, **__):
+        return {"x-worker": str(os.getpid())}
+
+
+class Mask(CustomGuardrail):
+    async def apply_guardrail(self, inputs, request_data, input_type, logging_obj=None):
+        return {**inputs, "texts": [text.replace("hunter2", "[MASKED]") for text in inputs.get("texts", [])]}
+
+
+spend_log = SpendLog()
+worker = Worker()
+mask_first = Mask(guardrail_name="first", event_hook=["pre_call", "post_call"])
