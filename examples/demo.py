@@ -18,8 +18,8 @@ from ctxfold.replay.meter import Cost, Meter
 from ctxfold.settings import Prices
 from ctxfold_langchain import CtxfoldMiddleware
 
-BUDGET = 4_000
-TASK = "Make the tests pass. CONTRACT.md is the authority on prices. Do not edit the tests."
+BUDGET = 3_000
+TASK = "Make the tests pass. Do not edit them."
 
 
 class Run(NamedTuple):

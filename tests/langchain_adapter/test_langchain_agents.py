@@ -98,13 +98,15 @@ async def run(agent, mode, inputs, config):
         return list(agent.stream(inputs, config, stream_mode="messages"))
     if mode == "astream":
         return [part async for part in agent.astream(inputs, config, stream_mode="messages")]
+    if mode == "events":
+        return [event async for event in agent.astream_events(inputs, config)]
     if mode == "batch":
         return agent.batch([inputs], config)
     return await agent.ainvoke(inputs, config)
 
 
 @pytest.mark.parametrize("entry", ENTRIES)
-@pytest.mark.parametrize("mode", ["ainvoke", "stream", "astream", "batch"])
+@pytest.mark.parametrize("mode", ["ainvoke", "stream", "astream", "events", "batch"])
 async def test_every_mode_compresses_and_leaves_checkpoints_whole(provider, recorded, entry, mode):
     provider.reset(Reviewer(6), window=3_000)
     agent = build(entry, client(provider), Compressor(budget=3_000), checkpointer=InMemorySaver())
@@ -246,5 +248,5 @@ def test_the_model_folds_steps_and_is_told_of_wrong_arguments(provider):
 
     assert "Call ctx_compress like this" in provider.exchanges[4].prompt.results[0]
     assert "All three are sound." in provider.exchanges[5].prompt.text
-    assert sizes(provider)[5] < sizes(provider)[4] - 500
+    assert "read_file" not in [call.name for call in provider.exchanges[5].prompt.calls]
     assert state["structured_response"] == Verdict(sound=True)

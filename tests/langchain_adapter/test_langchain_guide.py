@@ -1,0 +1,58 @@
+"""The guide's code, the example and the demo, run as they stand."""
+
+import re
+import runpy
+import sys
+from pathlib import Path
+
+from langchain_adapter.rig import client, read_file, source
+
+from support.provider import Call
+
+ROOT = Path(__file__).parents[2]
+
+
+def test_each_block_of_the_guide_compresses(provider, monkeypatch, tmp_path):
+    def reads_twice(prompt):
+        return Call("read_file", {"path": "a.py"}) if prompt.tools and prompt.assistant_turns < 2 else "Done."
+
+    monkeypatch.chdir(tmp_path)
+    names = {"model": client(provider), "cheap_model": client(provider), "tools": [read_file]}
+    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs/langchain.md").read_text(encoding="utf-8"), re.DOTALL)
+    assert len(blocks) == 5
+    for block in blocks:
+        provider.reset(reads_twice)
+        exec(block, names)
+        assert provider.exchanges[-1].prompt.text.count(source("a.py")) == 1
+        assert [message.text for message in names["result"]["messages"]].count(source("a.py")) == 2
+
+
+def test_the_example_answers_from_the_working_folder(provider, monkeypatch, tmp_path, capsys):
+    (tmp_path / "a.py").write_text(source("a.py"))
+    (tmp_path / ".env").write_text("private")
+    provider.reset(
+        [Call("list_files"), *(Call("read_file", {"path": path}) for path in (".env", "a.py", "a.py")), "Fine."]
+    )
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("OPENAI_API_BASE", provider.openai_url)
+    monkeypatch.setenv("OPENAI_API_KEY", "test")
+    monkeypatch.setattr(sys, "argv", ["langchain_agent.py", "openai:gpt-test", "How is a.py?"])
+
+    runpy.run_path(str(ROOT / "examples/langchain_agent.py"), run_name="__main__")
+
+    assert capsys.readouterr().out.endswith("Fine.\n")
+    assert [one.prompt.results for one in provider.exchanges[1:3]] == [["a.py"], ["Error: no file .env"]]
+    assert provider.exchanges[-1].prompt.text.count(source("a.py")) == 1
+
+
+def test_the_demo_recovers_a_folded_detail_and_lowers_the_bill(monkeypatch, capsys):
+    monkeypatch.syspath_prepend(ROOT / "examples")
+    monkeypatch.setenv("COLUMNS", "120")
+
+    runpy.run_path(str(ROOT / "examples/demo.py"), run_name="__main__")
+
+    printed = capsys.readouterr().out
+    assert "The model is scripted" in printed
+    assert "island costs 435 cents" in printed.partition("ctx_decompress answered")[2]
+    assert printed.count("now 435 cents. Tests: 93 passed.") == 2
+    assert re.search(r"Input bill.* -\d+%", printed)
