@@ -6,16 +6,14 @@ from collections.abc import Awaitable, Callable
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-import platformdirs
 import pydantic_settings
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, field_validator
 from pydantic_settings import BaseSettings, EnvSettingsSource, NoDecode, SettingsConfigDict
 
 from ctxfold.errors import SettingsError
+from ctxfold.locations import default_store, settings_file
 
 Summarizer = Callable[[str], str | Awaitable[str]]
-
-FILE_NAME = "ctxfold.toml"
 
 
 def _split_commas(value: Any) -> Any:
@@ -85,7 +83,7 @@ class Settings(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     budget: int = Field(100_000, ge=1_000)
-    store: str = Field(default_factory=lambda: f"sqlite:///{platformdirs.user_data_path('ctxfold') / 'store.db'}")
+    store: str = Field(default_factory=default_store)
     preset: Annotated[Literal["balanced", "lean"], BeforeValidator(_lower)] = "balanced"
     prices: Prices = Prices()
     cache_ttl: float = Field(300, gt=0)
@@ -161,12 +159,6 @@ class Settings(BaseModel):
 
 class _Environment(BaseSettings, Settings):
     model_config = SettingsConfigDict(env_prefix="CTXFOLD_", env_nested_delimiter="__", env_ignore_empty=True)
-
-
-def settings_file() -> Path | None:
-    """The nearest `ctxfold.toml` from the working folder up, else the one in the user's config folder."""
-    folders = (Path.cwd(), *Path.cwd().parents, platformdirs.user_config_path("ctxfold"))
-    return next((file for folder in folders if (file := folder / FILE_NAME).is_file()), None)
 
 
 def _from_file() -> dict[str, Any]:

@@ -30,6 +30,8 @@ class Figures:
     retrieval_tokens: int = 0
     projected_tokens: int = 0
     """What observed calls would have saved."""
+    estimated_tokens: int = 0
+    """The input of the calls that were not measured."""
 
     # Tokens by the provider's count
     lost_tokens: int = 0
@@ -56,6 +58,10 @@ class Figures:
     @property
     def total_cost(self) -> float:
         return self.cost + self.estimated_cost + self.summarizer_cost
+
+    @property
+    def billed_tokens(self) -> int:
+        return self.input + self.output + self.estimated_tokens + self.summarizer_tokens
 
     @property
     def saved(self) -> float:

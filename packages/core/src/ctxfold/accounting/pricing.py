@@ -93,7 +93,7 @@ class Pricing:
         else:
             figures.baseline = self._input_cost(self._raw(), self._raw_cached()) + usage.output * prices.output
         if not self._measured:
-            return replace(figures, estimated_cost=cost)
+            return replace(figures, estimated_cost=cost, estimated_tokens=usage.input)
         figures.drops, figures.lost_tokens, figures.drop_cost = int(self._lost > 0), self._lost, drop_cost
         return replace(figures, measured=1, cost=cost, **usage._asdict())
 

@@ -6,6 +6,7 @@ import sys
 from contextlib import suppress
 
 import ctxfold
+from ctxfold.accounting import runs
 
 MAX_HELD = 64 * 2**20
 _CHUNK = 2**16
@@ -25,17 +26,21 @@ def shorten(text: str, command: str | None) -> str:
     """The filtered text, or on any failure the text itself: output is never cut unless it is stored."""
     try:
         filtered = ctxfold.filter_output(text, command)
-        if not filtered.lossy:
-            return filtered.text
-        if len(filtered.text) + _FOOTER_ROOM >= len(text):
-            return text
-        from ctxfold.shell.originals import keep  # only output that is cut pays for opening the store
-
-        footer = _FOOTER.format(lines=text.removesuffix("\n").count("\n") + 1, ref=keep(text))
-        return filtered.text.removesuffix("\n") + "\n" + footer
+        shown = _with_reference(filtered.text, text) if filtered.lossy else filtered.text
     except Exception as error:
         print(f"ctxfold: output left unfiltered: {error}".splitlines()[0], file=sys.stderr)
         return text
+    runs.record(command, filtered.filter, text, shown)
+    return shown
+
+
+def _with_reference(shortened: str, text: str) -> str:
+    if len(shortened) + _FOOTER_ROOM >= len(text):
+        return text
+    from ctxfold.shell.originals import keep  # only output that is cut pays for opening the store
+
+    footer = _FOOTER.format(lines=text.removesuffix("\n").count("\n") + 1, ref=keep(text))
+    return shortened.removesuffix("\n") + "\n" + footer
 
 
 class Stream:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from sqlalchemy import Column, ColumnElement, Double, MetaData, Table, Text, func, select, tuple_
 
-from ctxfold.store import chats, ledger, notes
+from ctxfold.store import chats, ledger, notes, rounds
 from ctxfold.store.database import Database
 from ctxfold.store.decisions import decisions
 from ctxfold.store.originals import originals
@@ -52,6 +52,7 @@ def forget(database: Database, tenant: str, user: str | None) -> Counter[str]:
             connection.execute(table.delete().where(owned(table)))
         for name, table in (("originals", originals), ("ledger rows", ledger.calls)):
             removed[name] = connection.execute(table.delete().where(owned(table))).rowcount
+        removed["hidden rounds"] = rounds.erase(connection, tenant, user)
         removed["notes"] = notes.erase(connection, tenant, user)
         removed["chat messages"] = chats.erase(connection, tenant, user)
     _empty_log(database)
@@ -61,7 +62,10 @@ def forget(database: Database, tenant: str, user: str | None) -> Counter[str]:
 def _expiry(database: Database, days: float, now: float) -> Steps:
     before = now - days * _DAY
     yield from _idle_conversations(database, before)
-    # A conversation renews its originals once a day, so they can be that much older than it is.
+    # A conversation renews its originals and rounds once a day, so they can be that much older than it is.
+    with database.transaction() as connection:
+        expired = rounds.expire(connection, before - _DAY)
+    yield Counter({"hidden rounds": expired})
     yield from _old_rows(database, "originals", originals, originals.c.used_at < before - _DAY)
     yield from _old_rows(database, "ledger rows", ledger.calls, ledger.calls.c.at < before)
     with database.transaction() as connection:

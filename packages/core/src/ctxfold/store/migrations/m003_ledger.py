@@ -5,7 +5,7 @@ from sqlalchemy import Connection
 _COUNTS = (
     "calls measured observed faults folds retrievals finished failed drops"
     " tokens_before tokens_after filtered deduplicated folded added_tools added_memory summarizer_tokens"
-    " retrieval_tokens projected_tokens lost_tokens input cache_read cache_write output"
+    " retrieval_tokens projected_tokens estimated_tokens lost_tokens input cache_read cache_write output"
 )
 _COSTS = "cost estimated_cost baseline projected summarizer_cost retrieval_cost fold_cost routing_cost drop_cost"
 

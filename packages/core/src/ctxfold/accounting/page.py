@@ -1,0 +1,133 @@
+"""One self-contained HTML page: no script, and nothing fetched."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from importlib.resources import files
+from pathlib import Path
+from typing import NamedTuple
+
+from jinja2 import Environment, StrictUndefined
+
+from ctxfold.accounting import wording
+from ctxfold.accounting.stats import Point
+from ctxfold.errors import CtxfoldError
+
+_LEFT, _RIGHT, _TOP, _BOTTOM = 52, 992, 16, 216
+_STRIP_TOP, _STRIP_BOTTOM = 232, 268
+_MOST_COLUMNS = 470
+
+
+class Card(NamedTuple):
+    label: str
+    value: str
+    note: str
+    tone: str = ""
+
+
+class Grid(NamedTuple):
+    title: str
+    headings: Sequence[str]
+    rows: Sequence[Sequence[str]]
+
+
+@dataclass(frozen=True)
+class Chart:
+    """A conversation's context size, call by call."""
+
+    name: str
+    caption: str
+    points: Sequence[Point]
+
+    def drawing(self) -> dict[str, object]:
+        points = _thinned(self.points)
+        peak = max(max(point.before, point.after, 4) for point in points)
+        step = _round_step(peak / 4)
+        top = step * math.ceil(peak / step)
+        width = (_RIGHT - _LEFT) / len(points)
+
+        def x(at: float) -> float:
+            return round(_LEFT + at * width, 1)
+
+        def y(size: float) -> float:
+            return round(_BOTTOM - size / top * (_BOTTOM - _TOP), 1)
+
+        def line(sizes: list[int]) -> str:
+            return " ".join(f"{x(at + 0.5)},{y(size)}" for at, size in enumerate(sizes))
+
+        after = line([point.after for point in points])
+        hits = [(at, point.cache_hit) for at, point in enumerate(points) if point.cache_hit is not None]
+        first, last = (f" · {wording.moment(p.at)} UTC" if p.at else "" for p in (self.points[0], self.points[-1]))
+        return {
+            "before": line([point.before for point in points]),
+            "after": after,
+            "area": f"{x(0.5)},{_BOTTOM} {after} {x(len(points) - 0.5)},{_BOTTOM}",
+            "end": (x(len(points) - 0.5), y(points[-1].before), y(points[-1].after)),
+            "ticks": [(y(size), _short(size)) for size in range(0, top + 1, step)],
+            "folds": [(x(at + 0.5), y(point.after)) for at, point in enumerate(points) if point.fold],
+            "hits": [(x(at), round(hit * (_STRIP_BOTTOM - _STRIP_TOP), 1)) for at, hit in hits],
+            "tips": [(x(at), _tip(point)) for at, point in enumerate(points)],
+            "width": round(width, 2),
+            "first": f"call 1{first}",
+            "last": f"call {len(self.points):,}{last}",
+        }
+
+
+@dataclass(frozen=True)
+class Page:
+    subtitle: str
+    cards: Sequence[Card]
+    charts: Sequence[Chart]
+    layers: dict[str, int]
+    """Tokens saved, under the names in `wording.LAYERS`."""
+    tokens_before: int
+    grids: Sequence[Grid] = field(default_factory=tuple)
+    notes: Sequence[str] = field(default_factory=tuple)
+
+    def bars(self) -> list[tuple[str, int, str, float]]:
+        layers = {wording.LAYERS[name]: size for name, size in self.layers.items() if size}
+        layers["Net"] = sum(layers.values())
+        longest = max(map(abs, layers.values())) or 1
+        return [
+            (name, size, wording.share(size / (self.tokens_before or 1)), round(100 * abs(size) / longest, 1))
+            for name, size in layers.items()
+        ]
+
+
+def write(page: Page, file: Path) -> None:
+    environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
+    template = environment.from_string(files("ctxfold.accounting").joinpath("page.html").read_text(encoding="utf-8"))
+    frame = {"left": _LEFT, "right": _RIGHT, "top": _TOP, "strip_top": _STRIP_TOP, "strip_bottom": _STRIP_BOTTOM}
+    try:
+        file.expanduser().write_text(template.render(page=page, **frame), encoding="utf-8", errors="replace")
+    except OSError as error:
+        raise CtxfoldError(f"--html: cannot write {file}: {error.strerror}") from None
+
+
+def _thinned(points: Sequence[Point]) -> Sequence[Point]:
+    """Of calls that share a column, the largest sizes and the worst cache hit show."""
+    size = math.ceil(len(points) / _MOST_COLUMNS)
+    return [
+        Point(
+            run[0].at,
+            max(point.before for point in run),
+            max(point.after for point in run),
+            min((point.cache_hit for point in run if point.cache_hit is not None), default=None),
+            any(point.fold for point in run),
+        )
+        for run in (points[at : at + size] for at in range(0, len(points), size))
+    ]
+
+
+def _round_step(least: float) -> int:
+    power: int = 10 ** int(math.log10(least))
+    return next(power * factor for factor in (1, 2, 5, 10) if power * factor >= least)
+
+
+def _short(size: int) -> str:
+    return f"{size / 1e6:g}M" if size >= 1e6 else f"{size / 1e3:g}k" if size >= 1e3 else str(size)
+
+
+def _tip(point: Point) -> str:
+    hit = "" if point.cache_hit is None else f", cache hit {point.cache_hit:.0%}"
+    return f"{point.before:,} → {point.after:,} tokens{hit}{', folded' if point.fold else ''}"

@@ -1,0 +1,71 @@
+"""What the commands that read or clean the store share."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from datetime import UTC, date, datetime, timedelta
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from ctxfold.errors import CtxfoldError, StoreError
+
+if TYPE_CHECKING:
+    from ctxfold.accounting.stats import Stats
+    from ctxfold.settings import Settings
+    from ctxfold.store import Database
+
+Store = Annotated[str | None, typer.Option("--store", help="A store other than the one in the settings.")]
+Tenant = Annotated[str | None, typer.Option("--tenant", help="Only this tenant.")]
+User = Annotated[str | None, typer.Option("--user", help="Only this user.")]
+Since = Annotated[str | None, typer.Option("--since", help="From this UTC day: 2026-01-31, or 7d for the last 7.")]
+Until = Annotated[str | None, typer.Option("--until", help="Up to and including this UTC day.")]
+Limit = Annotated[int, typer.Option("--limit", min=0, max=10**9, help="The most rows in a table; 0 for all.")]
+Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+
+
+def opened(store: str | None) -> tuple["Settings", "Database"]:
+    """The store, with everything in it that this process or `ctxfold run` had yet to write."""
+    from ctxfold.accounting import runs
+    from ctxfold.accounting.writer import writer
+    from ctxfold.settings import Settings
+    from ctxfold.store import Database
+
+    settings = Settings.load(store=store)
+    database = Database(settings.store)
+    if database.is_sqlite and not database.path:
+        raise StoreError('store="memory" lasts only as long as its own process. Name a file or a database.')
+    writer.flush()
+    runs.collect(database, settings.store)
+    if store and database.path and not database.path.exists():
+        raise StoreError(f"--store: there is no {database.path}")
+    return settings, database
+
+
+@contextmanager
+def reading(
+    store: str | None, tenant: str | None, user: str | None, since: str | None, until: str | None
+) -> Iterator["Stats"]:
+    from ctxfold.accounting.stats import Selection, Stats
+
+    first, last = _day("--since", since), _day("--until", until)
+    if first and last and first > last:
+        raise CtxfoldError(f"--since {first} is after --until {last}")
+    settings, database = opened(store)
+    with database.transaction() as connection:
+        yield Stats(connection, Selection(tenant, user, first, last), dict(settings.model_prices))
+
+
+def _day(option: str, value: str | None) -> str | None:
+    if value is None:
+        return None
+    text = value.strip().lower()
+    try:
+        if text.endswith("d") and text[:-1].isdigit():
+            return (datetime.now(UTC).date() - timedelta(days=int(text[:-1]) - 1)).isoformat()
+        return date.fromisoformat(text).isoformat()
+    except (ValueError, OverflowError):
+        raise CtxfoldError(f"{option}: {value!r} is neither a day such as 2026-01-31 nor a count such as 7d") from None
+
+
+def listed(removed: Mapping[str, int]) -> str:
+    return ", ".join(f"{kind} {count:,}" for kind, count in removed.items() if count) or "nothing"
