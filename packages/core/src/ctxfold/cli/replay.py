@@ -12,7 +12,7 @@ def replay(
     paths: Annotated[
         list[Path],
         typer.Argument(
-            metavar="FILE|DIR...",
+            metavar="FILE|DIR",
             readable=False,
             help="Messages as JSON or JSON Lines, Claude Code transcripts or Codex rollouts; gzipped or not.",
         ),
