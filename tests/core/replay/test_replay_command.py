@@ -3,6 +3,7 @@ import json
 import os
 import pty
 import subprocess
+from contextlib import suppress
 from datetime import UTC, datetime
 
 import pytest
@@ -228,8 +229,12 @@ def test_a_bad_option_names_the_setting(save):
 def test_progress_goes_to_the_terminal_and_json_stays_clean(save):
     terminal, device = pty.openpty()
     command = [CTXFOLD, "replay", "--json", save(chat())]
-    result = subprocess.run(command, stdout=subprocess.PIPE, stderr=device, env={**os.environ, "TERM": "xterm"})
+    process = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=device, env={**os.environ, "TERM": "xterm"})
     os.close(device)
-    assert b"Replaying" in os.read(terminal, 4096)
+    drawn = b""
+    with suppress(OSError):  # how Linux says that the other end has closed
+        while chunk := os.read(terminal, 4096):
+            drawn += chunk
     os.close(terminal)
-    assert json.loads(result.stdout)["totals"]["calls"] == 4
+    assert b"Replaying" in drawn
+    assert json.loads(process.communicate(timeout=60)[0])["totals"]["calls"] == 4
