@@ -1,3 +1,5 @@
+import warnings
+
 import pytest
 from llama_index.llms.openai import OpenAI
 
@@ -15,6 +17,11 @@ def provider():
 def openai(provider):
     usage = {"stream_options": {"include_usage": True}}
     return OpenAI("gpt-4o", api_base=provider.openai_url, api_key="test", max_retries=0, additional_kwargs=usage)
+
+
+@pytest.fixture(autouse=True)
+def without_the_frameworks_own_deprecations():
+    warnings.filterwarnings("ignore", category=DeprecationWarning, module="inspect|llama_index")
 
 
 @pytest.fixture

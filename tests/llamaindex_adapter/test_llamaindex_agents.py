@@ -1,10 +1,12 @@
 import asyncio
+import json
 import threading
 
 import pytest
 from llama_index.core.agent.workflow import AgentWorkflow, FunctionAgent, ReActAgent
 from llama_index.core.memory import Memory
-from llama_index.core.tools import RetrieverTool
+from llama_index.core.tools import FunctionTool, RetrieverTool
+from llama_index.core.workflow import Context, HumanResponseEvent, InputRequiredEvent
 from pydantic import BaseModel
 
 from ctxfold import Compressor, tokens
@@ -127,7 +129,44 @@ async def test_the_model_folds_into_its_own_notes(kind, provider, openai):
     await agent.run(RULE, memory=memory)
 
     assert "Parts 1-4 hold no bug." in provider.exchanges[-1].prompt.text
-    assert serial("part1.txt") not in provider.exchanges[-1].prompt.text
+    assert provider.exchanges[-1].prompt.assistant_turns == 1
+
+
+@pytest.mark.parametrize("kind", AGENTS)
+async def test_a_json_result_is_compacted_on_arrival(kind, provider, openai, reports):
+    rows = json.dumps([{"id": number, "state": "open"} for number in range(60)], indent=2)
+    provider.reset(playing([Call("orders"), "Done."]))
+    tool = FunctionTool.from_defaults(lambda: rows, name="orders")
+
+    await kind(llm=CtxfoldLLM(openai, Compressor(on_report=reports.append)), tools=[tool]).run(RULE)
+
+    sent = newest(provider.exchanges[-1])
+    assert [output.filter for output in reports[-1].outputs] == ["json"]
+    assert len(sent) < len(rows) / 2
+    assert sent.startswith("Observation: ") == (kind is ReActAgent)
+
+
+async def test_a_run_that_waits_for_a_person_resumes_from_json(provider, openai):
+    async def confirm(ctx: Context) -> str:
+        """Ask the user."""
+        return (await ctx.wait_for_event(HumanResponseEvent, InputRequiredEvent(), "confirm")).response
+
+    provider.reset([*reads(9), Call("confirm"), Call("ctx_decompress", {"ref": "r2"}), "Done."], window=6_000)
+    memory = CtxfoldMemory(token_limit=6_000)
+    agent = FunctionAgent(llm=CtxfoldLLM(openai), tools=[read_file, confirm, *memory.tools()], streaming=False)
+    run = agent.run(RULE, memory=memory)
+    async for event in run.stream_events():
+        if isinstance(event, InputRequiredEvent):
+            break
+    saved = json.dumps(run.ctx.to_dict())
+    await run.cancel_run()
+
+    run = agent.run(ctx=Context.from_dict(agent, json.loads(saved)))
+    run.ctx.send_event(HumanResponseEvent(response="yes"))
+    await run
+
+    assert read_file("part2.txt") in newest(provider.exchanges[-1])
+    assert memory.get_all()[-1].content == "Done."
 
 
 @pytest.mark.parametrize("kind", AGENTS)
@@ -241,13 +280,12 @@ async def test_the_event_loop_never_waits_for_the_store_or_a_count(provider, ope
     provider.reset(playing([*reads(2), Call("ctx_status"), "Done."]))
     agent, memory = paired(ReActAgent, openai, Compressor(budget=5_000))
     threads = {"transaction": set(), "count": set()}
+
+    def spy(real, used):
+        return lambda *given, **more: used.add(threading.current_thread()) or real(*given, **more)
+
     for owner, name in ((Database, "transaction"), (tokens, "count")):
-
-        def spy(*given, _name=name, _real=getattr(owner, name), **more):
-            threads[_name].add(threading.current_thread())
-            return _real(*given, **more)
-
-        monkeypatch.setattr(owner, name, spy)
+        monkeypatch.setattr(owner, name, spy(getattr(owner, name), threads[name]))
 
     await memory.aset(long_chat(20))
     await agent.run("Go on.", memory=memory)

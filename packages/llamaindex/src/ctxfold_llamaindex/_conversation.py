@@ -48,7 +48,8 @@ class Conversation:
 
     wrapper: Compressor | None = None
     """What `CtxfoldLLM` compressed the latest call with, if there was one."""
-    _latest: Ticket | None = None
+    latest: Ticket | None = None
+    """The last `get`, until its reply is stored."""
     _unreported: deque[View] = field(default_factory=lambda: deque(maxlen=_MOST_CALLS_IN_A_RUN))
 
     def __deepcopy__(self, memo: object) -> Self:
@@ -65,8 +66,8 @@ class Conversation:
             view, shown = self._compressed(history, question, reserved, loop)
         ticket = Ticket(self, history, shown, question)
         if question or awaits_reply(history.messages):
-            self._latest = ticket
-            if view:
+            self.latest = ticket
+            if view and not self.expects_wrapper:
                 self._unreported.append(view)
         return ticket
 
@@ -92,15 +93,15 @@ class Conversation:
         replies = [message for message in _react.unpacked(messages) if is_reply(message)]
         if not replies:
             return
-        latest, views = self._latest, list(self._unreported)[-len(replies) :]
-        self._latest = None
+        latest, views = self.latest, list(self._unreported)[-len(replies) :]
+        self.latest = None
         self._unreported.clear()
         if latest and not latest.claimed:
             self.wrapper = None
             with _lock:
                 _sent.pop(self._key, None)
-        for view in views:
-            self.compressor.record_usage(_core.report(self.compressor, view, self.session_id), None, reply=replies[:1])
+        for view, reply in zip(views, replies, strict=False):
+            self.compressor.record_usage(_core.report(self.compressor, view, self.session_id), None, reply=[reply])
 
     @property
     def _key(self) -> tuple[Scope, str]:

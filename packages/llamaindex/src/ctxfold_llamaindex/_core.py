@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Sequence
+from typing import Any
 
 from llama_index.core.llms import ChatMessage, LLMMetadata
 
@@ -13,6 +14,7 @@ from ctxfold_llamaindex._dialect import DIALECT
 
 SMALLEST_BUDGET = 1_000
 
+_NOT_PORTABLE = {"store", "filters", "summarizer", "embedder", "on_report", "clock"}
 _REPLY_SHARE = 4  # a model that states no output limit keeps a quarter of its window for the reply
 
 
@@ -26,6 +28,21 @@ def database_of(compressor: Compressor) -> Database:
 
 def chat_of(compressor: Compressor, session_id: str) -> Chat:
     return Chat(database_of(compressor), scope_of(compressor), session_id)
+
+
+def portable(compressor: Compressor) -> dict[str, Any]:
+    """What of a compressor can go to another process as JSON: no functions, and no URL that could hold a password."""
+    settings, scope = compressor.settings, scope_of(compressor)
+    values = settings.model_dump(mode="json", include=settings.model_fields_set - _NOT_PORTABLE)
+    if settings.embedder == "local":
+        values["embedder"] = "local"
+    if (database := database_of(compressor)).is_sqlite:
+        values["store"] = f"sqlite:///{database.path}" if database.path else "memory"
+    return {"settings": values, "tenant": scope.tenant, "user": scope.user}
+
+
+def rebuilt(portable: dict[str, Any]) -> Compressor:
+    return Compressor(**portable["settings"]).for_tenant(portable["tenant"], portable["user"])
 
 
 def within_window(compressor: Compressor, model: LLMMetadata) -> Compressor:

@@ -39,6 +39,11 @@ def breakpoints_of(message: ChatMessage) -> tuple[Mapping[str, Any], ...]:
 class _LlamaIndex(Dialect[ChatMessage]):
     def read(self, native: ChatMessage) -> Message:
         text, breakpoints = native.content or "", breakpoints_of(native)
+        if isinstance(native, _react.Observation):
+            return Message("tool", results=(Result("", text.removeprefix(_react.LABEL)),))
+        if isinstance(native, _react.Action):
+            said, call = native.thought_and_call()
+            return Message("assistant", said, calls=(call,))
         opaque = tuple(
             blocks.opaque({**block.model_dump(exclude_none=True), "type": block.block_type})
             for block in native.blocks
@@ -54,7 +59,7 @@ class _LlamaIndex(Dialect[ChatMessage]):
         signed = any(block.additional_information.get("signature") for block in thoughts)
         return Message(
             "assistant",
-            _react.with_json_input(text),
+            text,
             calls=_calls(native),
             opaque=opaque,
             thinking=thought if signed else None,
@@ -65,9 +70,7 @@ class _LlamaIndex(Dialect[ChatMessage]):
     def edit(self, native: ChatMessage, edit: Edit) -> ChatMessage | None:
         content, extras = list(native.blocks), dict(native.additional_kwargs)
         if (text := edit.results.get(0, edit.text)) is not None:
-            if (native.content or "").startswith(_react.OBSERVATION) and not text.startswith(_react.OBSERVATION):
-                text = _react.OBSERVATION + text
-            content = _with_text(content, text)
+            content = _with_text(content, _react.LABEL + text if isinstance(native, _react.Observation) else text)
         if edit.append:
             content = appended(content, edit.append)
         if edit.drop_thinking:

@@ -10,7 +10,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Self, SupportsIndex
 
-from llama_index.core.llms import ChatMessage, MessageRole
+from llama_index.core.llms import ChatMessage, MessageRole, TextBlock
 from pydantic import PrivateAttr
 
 from ctxfold_llamaindex._dialect import is_reply, is_system
@@ -78,8 +78,7 @@ def traced(messages: Sequence[ChatMessage]) -> tuple[History, Ticket | None]:
     marked = [(at, one._ticket) for at, one in enumerate(messages) if isinstance(one, _Shown) and one._ticket]
     if not marked:
         ticket = _empty_handed.get()
-        asks = ticket and not ticket.claimed and messages and messages[-1].content == ticket.question
-        if ticket and asks:
+        if ticket and ticket is ticket.conversation.latest and messages and messages[-1].content == ticket.question:
             return replace(ticket.history, head=list(messages[:-1]), messages=[messages[-1]]), ticket
         return History.of(messages), None
     (start, ticket), end = marked[0], marked[-1][0] + 1
@@ -104,4 +103,5 @@ def _with_agent_state(stored: list[ChatMessage], handed: ChatMessage, received: 
 
 
 def _copied_fields(message: ChatMessage) -> dict[str, Any]:
-    return copy.deepcopy({name: getattr(message, name) for name in ChatMessage.model_fields})
+    blocks = [copy.copy(block) if isinstance(block, TextBlock) else copy.deepcopy(block) for block in message.blocks]
+    return {"role": message.role, "blocks": blocks, "additional_kwargs": copy.deepcopy(message.additional_kwargs)}

@@ -1,8 +1,9 @@
 """The wrapper that compresses what an LLM is sent."""
 
 import asyncio
+import copy
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Self
 
 from llama_index.core import Settings
 from llama_index.core.base.llms.types import (
@@ -22,9 +23,11 @@ from llama_index.core.tools import BaseTool
 from pydantic import Field, SerializeAsAny
 
 from ctxfold import Compressor, SettingsError
+from ctxfold_llamaindex import _core
 from ctxfold_llamaindex._request import Request
 from ctxfold_llamaindex._tools import context_tools
 
+_Tools = Sequence[BaseTool]
 _Words = str | ChatMessage | None
 _Messages = list[ChatMessage] | None
 
@@ -41,7 +44,8 @@ class CtxfoldLLM(FunctionCallingLLM):
     def __init__(self, llm: LLM | None = None, compressor: Compressor | None = None, **kwargs: Any) -> None:
         llm = Settings.llm if llm is None else llm
         if isinstance(llm, CtxfoldLLM):
-            llm, compressor = llm.llm, compressor or llm.compressor
+            compressor = compressor or llm.compressor
+            llm = llm.llm
         if not isinstance(llm, LLM):
             raise SettingsError(f"llm: needs a LlamaIndex LLM, not {type(llm).__name__}")
         # Prompts are formatted out here, and calls are limited in there.
@@ -53,6 +57,13 @@ class CtxfoldLLM(FunctionCallingLLM):
         super().__setattr__(name, value)
         if name == "callback_manager":  # the wrapped LLM emits the events, so each fires once and shows the view
             self.llm.callback_manager = value
+
+    def __deepcopy__(self, memo: dict[int, Any] | None = None) -> Self:
+        return type(self)(copy.deepcopy(self.llm, memo), self.compressor)
+
+    def __reduce_ex__(self, protocol: object) -> tuple[Any, ...]:
+        # LlamaIndex's own pickling would delete the compressor from this very object.
+        return _unpickled, (self.llm, _core.portable(self.compressor))
 
     @classmethod
     def class_name(cls) -> str:
@@ -82,29 +93,29 @@ class CtxfoldLLM(FunctionCallingLLM):
         request = await self._arequest(messages)
         return request.astreamed(await self.llm.astream_chat(request.messages, **kwargs))
 
-    def chat_with_tools(  # type: ignore[override]
-        self, tools: Sequence[BaseTool], user_msg: _Words = None, chat_history: _Messages = None, **kwargs: Any
+    def chat_with_tools(
+        self, tools: _Tools, user_msg: _Words = None, chat_history: _Messages = None, *args: Any, **kwargs: Any
     ) -> ChatResponse:
         llm, request = self._tool_caller, self._request(_joined(chat_history, user_msg), tools)
-        return request.answered(llm.chat_with_tools(tools, chat_history=request.messages, **kwargs))
+        return request.answered(llm.chat_with_tools(tools, None, request.messages, *args, **kwargs))
 
-    async def achat_with_tools(  # type: ignore[override]
-        self, tools: Sequence[BaseTool], user_msg: _Words = None, chat_history: _Messages = None, **kwargs: Any
+    async def achat_with_tools(
+        self, tools: _Tools, user_msg: _Words = None, chat_history: _Messages = None, *args: Any, **kwargs: Any
     ) -> ChatResponse:
         llm, request = self._tool_caller, await self._arequest(_joined(chat_history, user_msg), tools)
-        return await request.aanswered(await llm.achat_with_tools(tools, chat_history=request.messages, **kwargs))
+        return await request.aanswered(await llm.achat_with_tools(tools, None, request.messages, *args, **kwargs))
 
-    def stream_chat_with_tools(  # type: ignore[override]
-        self, tools: Sequence[BaseTool], user_msg: _Words = None, chat_history: _Messages = None, **kwargs: Any
+    def stream_chat_with_tools(
+        self, tools: _Tools, user_msg: _Words = None, chat_history: _Messages = None, *args: Any, **kwargs: Any
     ) -> ChatResponseGen:
         llm, request = self._tool_caller, self._request(_joined(chat_history, user_msg), tools)
-        return request.streamed(llm.stream_chat_with_tools(tools, chat_history=request.messages, **kwargs))
+        return request.streamed(llm.stream_chat_with_tools(tools, None, request.messages, *args, **kwargs))
 
-    async def astream_chat_with_tools(  # type: ignore[override]
-        self, tools: Sequence[BaseTool], user_msg: _Words = None, chat_history: _Messages = None, **kwargs: Any
+    async def astream_chat_with_tools(
+        self, tools: _Tools, user_msg: _Words = None, chat_history: _Messages = None, *args: Any, **kwargs: Any
     ) -> ChatResponseAsyncGen:
         llm, request = self._tool_caller, await self._arequest(_joined(chat_history, user_msg), tools)
-        return request.astreamed(await llm.astream_chat_with_tools(tools, chat_history=request.messages, **kwargs))
+        return request.astreamed(await llm.astream_chat_with_tools(tools, None, request.messages, *args, **kwargs))
 
     def get_tool_calls_from_response(
         self, response: ChatResponse, error_on_no_tool_call: bool = True, **kwargs: Any
@@ -143,6 +154,10 @@ class CtxfoldLLM(FunctionCallingLLM):
 
     def _completion(self, prompt: str) -> Request:
         return Request.for_completion(self.compressor, self.metadata, prompt)
+
+
+def _unpickled(llm: LLM, compressor: dict[str, Any]) -> CtxfoldLLM:
+    return CtxfoldLLM(llm, _core.rebuilt(compressor))
 
 
 def _joined(history: _Messages, words: _Words) -> list[ChatMessage]:

@@ -1,6 +1,7 @@
 """The chat memory."""
 
 import asyncio
+import inspect
 import logging
 import uuid
 from collections.abc import Callable, Iterator, Sequence
@@ -218,6 +219,8 @@ def _users_keeper(
     memory: BaseMemory | None, chat_store: Any, key: str | None, token_limit: int | None, options: dict[str, Any]
 ) -> BaseMemory | None:
     """The memory to keep the history in, if the arguments ask for a place other than ctxfold's store."""
+    if unknown := options.keys() - inspect.signature(Memory.from_defaults).parameters.keys():
+        raise SettingsError(f"{', '.join(sorted(unknown))}: no such argument; ctxfold's settings go to the Compressor")
     if memory is not None:
         if chat_store is not None or options:
             raise SettingsError(f"memory: already has its own {', '.join(options) or 'chat_store'}")

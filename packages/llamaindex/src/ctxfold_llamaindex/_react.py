@@ -1,4 +1,4 @@
-"""ReActAgent's text protocol."""
+"""ReActAgent writes calls and results as text. Marked as what they are, they get all that function calls get."""
 
 import ast
 import json
@@ -8,11 +8,29 @@ from collections.abc import Iterable, Iterator
 from llama_index.core.agent.react.output_parser import ReActOutputParser
 from llama_index.core.llms import ChatMessage, MessageRole, TextBlock
 
-OBSERVATION = "Observation: "
+from ctxfold.dialects import Call
+
+LABEL = "Observation: "
 
 _THOUGHT = "\nThought: "
-_ACTION = re.compile(r"\nAction: [^\n]*\nAction Input: \{[^\n]*\}(?=\nObservation: )")
-_INPUT = "\nAction Input: "
+_CALL = r"\nAction: ([^\n]*)\nAction Input: (\{[^\n]*\})"
+_LAST_CALL = re.compile(_CALL + r"\Z")
+_ANSWERED_CALL = re.compile(f"{_CALL}(?=\n{LABEL})")
+
+
+class Action(ChatMessage):
+    def thought_and_call(self) -> tuple[str, Call]:
+        before, _, arguments = (self.content or "").rpartition("\nAction Input: ")
+        thought, _, name = before.rpartition("\nAction: ")
+        return thought.removeprefix("Thought: "), Call("", name, _as_json(arguments))
+
+
+class Observation(ChatMessage):
+    pass
+
+
+def is_prompt(system: str) -> bool:
+    return "\nAction Input:" in system
 
 
 def offers(system: str, tool: str) -> bool:
@@ -22,13 +40,27 @@ def offers(system: str, tool: str) -> bool:
 def unpacked(messages: Iterable[ChatMessage]) -> list[ChatMessage]:
     """The agent stores a whole run as one assistant message. This gives back the steps that the model was sent,
     so that they keep their references, filters and folds."""
-    return [part for message in messages for part in _steps(message)]
+    steps: list[ChatMessage] = []
+    for message in (part for whole in messages for part in _parts(whole)):
+        if steps and _is_observation(message) and _is_action(steps[-1]):
+            steps[-1:] = Action.model_construct(**vars(steps[-1])), Observation.model_construct(**vars(message))
+        else:
+            steps.append(message)
+    return steps
 
 
-def _steps(message: ChatMessage) -> Iterator[ChatMessage]:
-    block = message.blocks[0] if message.role == MessageRole.ASSISTANT and len(message.blocks) == 1 else None
-    text = block.text if isinstance(block, TextBlock) else ""
-    ends = [action.end() for action in _ACTION.finditer(text)] if text.startswith("Thought: ") else []
+def as_resent(reply: ChatMessage) -> ChatMessage:
+    """A reply in the words that the agent will send back."""
+    try:
+        text = ReActOutputParser().parse(reply.content or "").get_content()
+    except ValueError:
+        return reply
+    return (Action if _LAST_CALL.search(text) else ChatMessage)(text, role=MessageRole.ASSISTANT)
+
+
+def _parts(message: ChatMessage) -> Iterator[ChatMessage]:
+    text = _reasoning(message)
+    ends = [call.end() for call in _ANSWERED_CALL.finditer(text)]
     if not ends or _THOUGHT not in text[ends[-1] :]:
         yield message
         return
@@ -42,20 +74,26 @@ def _steps(message: ChatMessage) -> Iterator[ChatMessage]:
     yield ChatMessage(text[start:], role=MessageRole.ASSISTANT)
 
 
-def with_json_input(text: str) -> str:
-    """The agent writes arguments as a Python literal, and the core reads paths and commands from JSON."""
-    head, found, arguments = text.rpartition(_INPUT)
-    if not (found and arguments.startswith("{'")):
-        return text
-    try:
-        return head + found + json.dumps(ast.literal_eval(arguments), ensure_ascii=False)
-    except (ValueError, SyntaxError, TypeError, RecursionError):
-        return text
+def _only_text(message: ChatMessage) -> str:
+    return block.text if len(message.blocks) == 1 and isinstance(block := message.blocks[0], TextBlock) else ""
 
 
-def as_resent(reply: ChatMessage) -> ChatMessage:
-    """A reply in the words that the agent will send back."""
+def _reasoning(message: ChatMessage) -> str:
+    text = _only_text(message)
+    return text if message.role == MessageRole.ASSISTANT and text.startswith("Thought: ") else ""
+
+
+def _is_action(message: ChatMessage) -> bool:
+    return bool(_LAST_CALL.search(_reasoning(message)))
+
+
+def _is_observation(message: ChatMessage) -> bool:
+    is_unmarked = message.role in (MessageRole.USER, MessageRole.TOOL) and not isinstance(message, Observation)
+    return is_unmarked and _only_text(message).startswith(LABEL)
+
+
+def _as_json(literal: str) -> str:
     try:
-        return ChatMessage(ReActOutputParser().parse(reply.content or "").get_content(), role=MessageRole.ASSISTANT)
-    except ValueError:
-        return reply
+        return json.dumps(ast.literal_eval(literal), ensure_ascii=False)
+    except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+        return literal

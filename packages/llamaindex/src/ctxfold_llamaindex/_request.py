@@ -63,7 +63,7 @@ class Request:
             ticket.conversation.note_sent(ticket, steps, view.messages[1:])
             shown = history.with_aside(shown, ticket.history.messages)
         head = _with_memory(history, view.memory, model.system_role)
-        return cls(compressor, view, [*head, *shown], is_react="\nAction Input:" in host.system)
+        return cls(compressor, view, [*head, *shown], is_react=_react.is_prompt(host.system))
 
     @classmethod
     def for_completion(cls, compressor: Compressor, model: LLMMetadata, prompt: str) -> "Request":

@@ -13,7 +13,7 @@ from ctxfold_llamaindex import _core
 from ctxfold_llamaindex._conversation import Conversation
 from ctxfold_llamaindex._stored import StoredChat
 
-_NOT_PORTABLE = {"store", "filters", "summarizer", "embedder", "on_report", "clock"}
+_OPTIONS = ("token_limit", "has_own_compressor", "expects_wrapper", "has_tools")
 
 _lock = threading.Lock()
 _names: WeakKeyDictionary[Conversation, str] = WeakKeyDictionary()
@@ -32,26 +32,15 @@ def register(conversation: Conversation) -> None:
 
 def described(conversation: Conversation) -> dict[str, Any]:
     """It holds no message and no password."""
-    settings, scope = conversation.compressor.settings, _core.scope_of(conversation.compressor)
-    portable = settings.model_dump(mode="json", include=settings.model_fields_set - _NOT_PORTABLE)
-    if settings.embedder == "local":
-        portable["embedder"] = "local"
-    if path := _core.database_of(conversation.compressor).path:
-        portable["store"] = f"sqlite:///{path}"
     with _lock:
         name = _names[conversation]
         _described[name] = conversation
     return {
         "name": name,
         "place": _place(conversation),
-        "settings": portable,
-        "tenant": scope.tenant,
-        "user": scope.user,
+        "compressor": _core.portable(conversation.compressor),
         "session_id": conversation.session_id,
-        "token_limit": conversation.token_limit,
-        "has_own_compressor": conversation.has_own_compressor,
-        "expects_wrapper": conversation.expects_wrapper,
-        "has_tools": conversation.has_tools,
+        **{option: getattr(conversation, option) for option in _OPTIONS},
     }
 
 
@@ -62,11 +51,10 @@ def revived(description: dict[str, Any]) -> Conversation | None:
         found = _alive.get(name) or _alive.get(place or "")
     if found or not place:
         return found
-    compressor = Compressor(**description["settings"]).for_tenant(description["tenant"], description["user"])
+    compressor = _core.rebuilt(description["compressor"])
     session_id = description["session_id"]
     keeper = StoredChat.from_defaults(chat=_core.chat_of(compressor, session_id))
-    flags = {key: description[key] for key in ("token_limit", "has_own_compressor", "expects_wrapper", "has_tools")}
-    conversation = Conversation(compressor, session_id, keeper, **flags)
+    conversation = Conversation(compressor, session_id, keeper, **{option: description[option] for option in _OPTIONS})
     if _place(conversation) != place:
         return None
     register(conversation)

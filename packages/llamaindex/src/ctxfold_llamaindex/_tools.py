@@ -51,7 +51,7 @@ async def _answer(compressor: Compressor, name: str, arguments: dict[str, Any], 
     running = await _running_turn(ctx)
 
     def answer() -> str:
-        history = [*head, *_react.unpacked(History.of(stored).messages), *running]
+        history = [*head, *_react.unpacked([*History.of(stored).messages, *running])]
         return compressor.call_tool(name, arguments, history, dialect=DIALECT)
 
     return await asyncio.to_thread(answer)
@@ -66,4 +66,6 @@ async def _running_turn(ctx: Context) -> list[ChatMessage]:
         )
         for step in await ctx.store.get("current_reasoning", default=[])
     ]
+    if reasoning:  # the call that is being answered has no observation yet
+        reasoning[-1] = _react.Action.model_construct(**vars(reasoning[-1]))
     return await ctx.store.get("scratchpad", default=[]) or reasoning

@@ -1,0 +1,237 @@
+import copy
+import gc
+import json
+import pickle
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from llama_index.core.agent.workflow import FunctionAgent
+from llama_index.core.base.llms.types import ChatMessage, ImageBlock, TextBlock, ThinkingBlock, ToolCallBlock
+from llama_index.core.chat_engine import SimpleChatEngine
+from llama_index.core.memory import ChatMemoryBuffer, Memory, StaticMemoryBlock
+from llama_index.core.storage.chat_store import SimpleChatStore
+from llama_index.core.workflow import Context
+
+from ctxfold import Compressor, SettingsError, StoreError
+from ctxfold.store import Database, chats
+from ctxfold_llamaindex import CtxfoldLLM, CtxfoldMemory, _conversation, _revival
+from support.provider import Call
+
+from .scenario import RULE, long_chat, newest, playing, read_file, reads, rewrites
+
+
+def said(memory):
+    return [message.content for message in memory.get_all()]
+
+
+def forget_this_process():
+    for cache in (_revival._alive, _revival._described, _conversation._sent):
+        cache.clear()
+
+
+def test_messages_come_back_from_the_store_unchanged(store_url):
+    messages = [
+        ChatMessage([TextBlock(text="NUL \0, half \ud83d, CRLF\r\n"), ImageBlock(image=b"\x89PNG\r\n\x1a\n\xff")]),
+        ChatMessage([ImageBlock(url="https://example.com/a.png")], additional_kwargs={"name": "é", "n": [1, None]}),
+        ChatMessage(
+            [
+                ThinkingBlock(content="Hm", additional_information={"signature": "x"}),
+                ToolCallBlock(tool_call_id="c", tool_name="f", tool_kwargs='{"a": 1}'),
+            ],
+            role="assistant",
+        ),
+        ChatMessage("", role="tool", additional_kwargs={"tool_call_id": "c"}),
+    ]
+    CtxfoldMemory(compressor=Compressor(store=store_url), session_id="s", chat_history=messages)
+
+    memory = CtxfoldMemory(compressor=Compressor(store=store_url), session_id="s")
+
+    assert memory.get_all() == memory.get() == messages
+
+
+def test_a_memory_sees_what_another_worker_wrote(store_url):
+    one, other = (CtxfoldMemory(compressor=Compressor(store=store_url), chat_store_key="s") for _ in range(2))
+    one.put(ChatMessage("a"))
+    assert said(other) == ["a"]
+    one.put(ChatMessage("b"))
+    assert said(other) == ["a", "b"]
+    one.set([ChatMessage("c")])
+    assert said(other) == ["c"]
+    other.get_all()[0].content = "edited"
+    assert said(other) == ["c"]
+    one.reset()
+    assert said(other) == []
+
+
+def test_concurrent_writes_stay_whole(store_url):
+    memories = [CtxfoldMemory(compressor=Compressor(store=store_url), session_id="s") for _ in range(4)]
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda n: memories[n % 4].put_messages([ChatMessage(f"{n}")] * 3), range(20)))
+
+    texts = said(memories[0])
+    assert texts[::3] == texts[1::3] == texts[2::3]
+    assert sorted(map(int, texts[::3])) == list(range(20))
+
+
+def test_histories_are_scoped_and_erased_by_tenant_and_user(store_url):
+    compressor, owners = Compressor(store=store_url), [("a", "u1"), ("a", "u2"), ("a", None), ("b", "u1")]
+    memories = [CtxfoldMemory(compressor=compressor, tenant=t, user=u, session_id="s") for t, u in owners]
+    for memory, owner in zip(memories, owners, strict=True):
+        memory.put_messages([ChatMessage(str(owner))] * 2)
+    assert [said(memory) for memory in memories] == [[str(owner)] * 2 for owner in owners]
+
+    for user, count, left in (("u1", 2, [0, 2, 2, 2]), (None, 4, [0, 0, 0, 2])):
+        with Database(store_url).transaction() as connection:
+            assert chats.erase(connection, "a", user) == count
+        assert [len(memory.get()) for memory in memories] == left
+
+
+def test_a_history_that_cannot_be_stored_or_read_is_an_error(tmp_path, caplog):
+    (tmp_path / "store.db").write_text("not a database, " * 100)
+    memory = CtxfoldMemory(compressor=Compressor(store=tmp_path / "store.db"))
+
+    for action in (lambda: memory.put(ChatMessage("a")), memory.get, memory.reset):
+        with pytest.raises(StoreError, match="not a database"):
+            action()
+    assert "could not store the chat history" in caplog.text
+
+
+def test_a_failed_write_behind_a_stream_is_not_silent(provider, openai, monkeypatch, caplog):
+    append = chats.Chat.append
+
+    def refuse(chat, messages):
+        if messages[0]["role"] == "assistant":
+            raise StoreError("disk full")
+        append(chat, messages)
+
+    monkeypatch.setattr(chats.Chat, "append", refuse)
+    monkeypatch.setattr("threading.excepthook", lambda arguments: None)
+    response = SimpleChatEngine.from_defaults(llm=openai, memory=CtxfoldMemory()).stream_chat("Hello")
+    response.write_response_to_history_thread.join()
+
+    assert "could not store the chat history: disk full" in caplog.text
+
+
+def test_a_message_that_is_not_json_is_refused_and_replaces_nothing():
+    memory = CtxfoldMemory(chat_history=[ChatMessage("kept")])
+    with pytest.raises(StoreError, match="not JSON"):
+        memory.set([ChatMessage("a", additional_kwargs={"handle": object()})])
+    assert said(memory) == ["kept"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "named"),
+    [
+        ({"token_limit": 10}, "token_limit"),
+        ({"session_id": " "}, "session_id"),
+        ({"session_id": "a\0"}, "session_id"),
+        ({"session_id": "a", "chat_store_key": "b"}, "chat_store_key"),
+        ({"tenant": ""}, "tenant"),
+        ({"budget": 5_000}, "budget"),
+        ({"memory": ChatMemoryBuffer.from_defaults(), "chat_store": SimpleChatStore()}, "chat_store"),
+    ],
+)
+def test_a_bad_argument_is_named(arguments, named):
+    with pytest.raises(SettingsError, match=named):
+        CtxfoldMemory.from_defaults(**arguments)
+
+
+def test_memories_without_a_session_id_share_nothing():
+    CtxfoldMemory().put(ChatMessage("a"))
+    assert CtxfoldMemory().get() == []
+
+
+@pytest.mark.parametrize("place", ["chat_store", "buffer", "memory"])
+async def test_a_history_stays_where_the_user_keeps_it(place, provider, openai):
+    provider.reset(window=3_000)
+    history, store = long_chat(12), SimpleChatStore()
+    if place == "memory":
+        theirs = Memory.from_defaults(token_limit=1_000)
+    else:
+        theirs = ChatMemoryBuffer.from_defaults(chat_store=store, chat_store_key="k", token_limit=1_000)
+    await theirs.aput_messages(history)
+    given = {"chat_store": store, "chat_store_key": "k"} if place == "chat_store" else {"memory": theirs}
+    memory = CtxfoldMemory.from_defaults(token_limit=3_000, **given)
+
+    await FunctionAgent(llm=openai).run("Go on.", memory=memory)
+
+    assert RULE in provider.exchanges[0].prompt.text
+    assert [one.content for one in await theirs.aget_all()] == [*(one.content for one in history), "Go on.", "OK"]
+    assert CtxfoldMemory(session_id=memory.session_id).get_all() == []
+
+
+@pytest.mark.parametrize("wrapped", [False, True])
+@pytest.mark.parametrize("role", ["system", "user"])
+async def test_memory_blocks_reach_the_model_where_they_belong(role, wrapped, provider, openai, reports):
+    provider.reset(window=4_000)
+    block = StaticMemoryBlock(name="profile", static_content="The user prefers tabs.")
+    compressor = Compressor(budget=4_000, on_report=reports.append)
+    memory = CtxfoldMemory(compressor=compressor, memory_blocks=[block], insert_method=role, token_limit=4_000)
+    await memory.aput_messages(long_chat(12))
+    agent = FunctionAgent(llm=CtxfoldLLM(openai) if wrapped else openai)
+
+    for words in ("Go on.", "And then?"):
+        await agent.run(words, memory=memory)
+        prompt = provider.exchanges[-1].prompt
+        assert prompt.text.count("prefers tabs") == 1
+        assert "prefers tabs" in getattr(prompt, role)
+        assert prompt.user.endswith(words) and RULE in prompt.text
+
+    assert [bool(report.fold) for report in reports] == [True, False]
+
+
+@pytest.mark.parametrize("given", [{}, {"chat_store": SimpleChatStore()}])
+async def test_a_reused_context_keeps_the_memory_that_nobody_else_holds(given, provider, openai, reports):
+    agent = FunctionAgent(llm=openai)
+    context, compressor = Context(agent), Compressor(store="memory", on_report=reports.append)
+
+    await agent.run(RULE, ctx=context, memory=CtxfoldMemory(compressor=compressor, **given))
+    gc.collect()
+    await agent.run("Go on.", ctx=context)
+
+    assert said(await context.store.get("memory")) == [RULE, "OK", "Go on.", "OK"]
+    assert len(reports) == 2
+
+
+async def test_a_serialised_context_carries_on_after_a_restart(store_url, provider, openai, monkeypatch):
+    def start():
+        llm = CtxfoldLLM(openai)
+        return FunctionAgent(llm=llm, tools=[read_file, *llm.tools()])
+
+    provider.reset(playing([*reads(9), "Read.", Call("ctx_decompress", {"ref": "r2"}), "Done."]), window=6_000)
+    agent = start()
+    context, compressor = Context(agent), Compressor(store=store_url, budget=6_000).for_tenant("acme", "u1")
+    await agent.run(RULE, ctx=context, memory=CtxfoldMemory(compressor=compressor, session_id="s"))
+    saved = json.dumps(context.to_dict())
+
+    forget_this_process()
+    if store_url.startswith("postgres"):
+        assert "postgresql:" not in saved
+        monkeypatch.setenv("CTXFOLD_STORE", store_url)
+    agent = start()
+    await agent.run("Show part2 again.", ctx=Context.from_dict(agent, json.loads(saved)))
+
+    assert rewrites(provider) and 10 not in rewrites(provider)
+    assert read_file("part2.txt") in newest(provider.exchanges[-1])
+    assert said(CtxfoldMemory(compressor=compressor, session_id="s"))[-1] == "Done."
+
+
+async def test_after_a_restart_a_users_own_store_is_taken_from_the_run(provider, openai, caplog):
+    agent, store = FunctionAgent(llm=openai), SimpleChatStore()
+    context = Context(agent)
+    await agent.run(RULE, ctx=context, memory=CtxfoldMemory(chat_store=store))
+    saved, lost = context.to_dict(), (await context.store.get("memory")).to_dict()
+
+    forget_this_process()
+    await agent.run("Go on.", ctx=Context.from_dict(agent, saved), memory=CtxfoldMemory(chat_store=store))
+
+    assert RULE in provider.exchanges[-1].prompt.text
+    with pytest.raises(StoreError, match="Build that memory again"):
+        CtxfoldMemory.from_dict(lost).get()
+
+
+@pytest.mark.parametrize("clone", [copy.copy, copy.deepcopy, lambda value: pickle.loads(pickle.dumps(value))])
+def test_copies_share_the_history(clone):
+    memory = CtxfoldMemory()
+    clone(memory).put(ChatMessage("a"))
+    assert clone(memory.get()) == memory.get_all() == [ChatMessage("a")]
