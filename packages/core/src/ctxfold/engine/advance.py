@@ -46,6 +46,7 @@ class Advance:
         layout = before if is_retry else self._extended(before)
         limit = self.limit - tokens.count(layout.preamble)
         size = self._size(layout)
+        limit = self._attainable(layout, limit) if size > limit else limit
         new_steps = transcript.steps[max(transcript.step_number(before.position) - 1, 0) :]
         requested = requested_in(step for step in new_steps if step.end > before.position)
         if requested and self.admission.tools and not self._must_fold:
@@ -59,6 +60,16 @@ class Advance:
     def _is_outdated(self, opening: Layout) -> bool:
         """Every conversation that opens with these words shares the layout, and each gets today's memory."""
         return opening.position < len(self._transcript.messages) or self.recall(0, frozenset()).text != opening.preamble
+
+    def _attainable(self, layout: Layout, limit: int) -> int:
+        """System messages and the newest user message go whole. If they alone break the budget, starving the rest
+        would not mend it."""
+        transcript = self._transcript
+        shown = [entry for entry in layout.entries if isinstance(entry, Shown)]
+        whole = [entry for entry in shown if transcript.messages[entry.index].role == "system"]
+        whole += [entry for entry in shown if transcript.is_speech(entry.index)][-1:]
+        size, budget = sum(entry.size(transcript) for entry in whole), self._settings.budget
+        return size + budget // 3 if size > limit + budget // 25 else limit
 
     def _size(self, layout: Layout) -> int:
         return tally(self._transcript, layout.entries).size
@@ -78,10 +89,11 @@ class Advance:
         recalled = self.recall(start, before.recalled)
         preamble = before.preamble if start else recalled.text
         entries: list[Entry] = list(before.entries)
-        room = max(self.limit - tokens.count(preamble) - tally(transcript, entries).speech, self.limit // 4)
+        room = self.limit - tokens.count(preamble) - tally(transcript, entries).speech
+        room = max(room, self._settings.budget // 4)
         # Of a long history met for the first time, only the end can stay in view; the rest need not be filtered.
         first, size = end, 0
-        while first > start and size < 2 * self.limit:
+        while first > start and size < 2 * self._settings.budget:
             first -= 1
             size += transcript.messages[first].tokens
         self._must_fold = first > start

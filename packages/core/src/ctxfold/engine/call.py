@@ -56,7 +56,7 @@ class Call:
             return self._view() if self.natives else View([], Report())
         except Exception as error:
             self._failed(error)
-            messages = [native for native in self.handed_over or self.natives if native is not None]
+            messages = [native for native in self.handed_over if native is not None] or list(self.natives)
             return View(messages, Report(failed=self.failure, model=self.host.model, route=self.route))
 
     def _view(self) -> View:

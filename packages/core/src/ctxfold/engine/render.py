@@ -22,7 +22,8 @@ def rendered(
         message = dialect.message("user", entry.text)
         return dialect.with_breakpoint(message, breakpoints[entry]) if entry in breakpoints else message
 
-    plan = transcript.running.total("plan", layout.entries, (), _planned)
+    plan: tuple[Entry | int, ...] = ()
+    plan = transcript.running.total("plan", layout.entries, plan, _planned)
     built = (natives[item] if isinstance(item, int) else native(item) for item in plan)
     messages = [message for message in built if message is not None]
     if not layout.preamble or host.memory_in == "caller":

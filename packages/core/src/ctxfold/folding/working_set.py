@@ -47,7 +47,7 @@ def working_set(
     is_protected: Callable[[Exchange], bool],
 ) -> WorkingSet | None:
     exchanges = _recent_exchanges(transcript, until, is_protected)
-    copies = copies_from(exchanges, until) + [*_outputs(exchanges, until, is_protected), *_replies(transcript, until)]
+    copies = [*copies_from(exchanges, until), *_outputs(exchanges, until, is_protected), *_replies(transcript, until)]
     chunks = [chunk for copy in copies for chunk in _chunks(copy) if folded(chunk.piece.step)]
     _score(transcript, chunks, is_protected)
     plan = _plan(exchanges, until)

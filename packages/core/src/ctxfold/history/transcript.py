@@ -44,7 +44,7 @@ class Transcript:
 
     def shared_with(self, natives: Sequence[Any], read: Callable[[int], Message]) -> tuple[int, dict[int, Message]]:
         """How many messages have the same identity, and those among them that differ in some other way."""
-        retouched = {}
+        retouched: dict[int, Message] = {}
         for index in compress(count(), map(ne, self.snapshots, natives)):
             message = read(index)
             if message.digest != self.messages[index].digest:

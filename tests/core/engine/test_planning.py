@@ -1,0 +1,189 @@
+"""When folds happen, and what they must respect."""
+
+import asyncio
+import threading
+
+import pytest
+
+from ctxfold import Compressor
+from support.conversation import DIALECTS, Conversation, all_text, source_file
+from support.provider import check
+
+EPHEMERAL = {"type": "ephemeral"}
+
+
+def started(dialect="chat", tools=True, thinking=False, **settings):
+    compressor = Compressor(store="memory", **settings)
+    return Conversation(compressor, dialect, tools=tools, thinking=thinking).user("Review the shop.")
+
+
+def first_fold(**settings):
+    talk = started(preset="lean", **settings).explore(60)
+    return next((number for number, view in enumerate(talk.views) if view.report.fold), 99)
+
+
+def test_the_dearer_cached_tokens_are_the_sooner_a_fold_pays():
+    assert first_fold(prices={"cache_read": 0.5}) < first_fold() < first_fold(prices={"cache_read": 0.01})
+
+
+def test_without_tools_only_the_budget_folds():
+    assert set(started(tools=False, preset="lean", budget=40_000).explore(70).folds) == {"budget"}
+
+
+@pytest.mark.parametrize(("pause", "ttl", "fold"), [(200, None, None), (400, None, "cold cache"), (400, "1h", None)])
+def test_an_expired_cache_makes_a_fold_free(pause, ttl, fold):
+    now = [0.0]
+    talk = started("anthropic", preset="lean", prices={"cache_read": 0.01}, clock=lambda: now[0]).explore(45)
+    talk.history[-1]["content"][0]["cache_control"] = {**EPHEMERAL, **({"ttl": ttl} if ttl else {})}
+    now[0] += pause
+    assert not talk.folds and talk.send().report.fold == fold
+
+
+def test_the_model_is_reminded_once_before_a_fold_and_the_reminder_stays_put():
+    talk = started(preset="lean").explore(110)
+    reminded = [number for number, view in enumerate(talk.views) if "call ctx_compress" in all_text(view.messages)]
+    assert len(talk.folds) > 1 and len(reminded) == 1
+    assert "call ctx_compress" in talk.views[reminded[0]].messages[-1]["content"]
+    assert talk.views[reminded[0] + 1].report.fold == "saving"
+
+
+@pytest.mark.parametrize("dialect", DIALECTS)
+def test_folds_are_reused_under_a_system_prompt_that_changes_on_every_call(dialect):
+    talk = started(dialect, budget=12_000)
+    for turn in range(40):
+        talk.system = f"Passages for question {turn}: {source_file(f'passage{turn}', 3)}"
+        talk.explore(1, f"turn{turn}_")
+        assert talk.system in all_text(talk.views[-1].request)
+    skip = dialect == "chat"
+    for earlier, view in zip(talk.views, talk.views[1:], strict=False):
+        assert view.report.fold or view.messages[skip : len(earlier.messages)] == earlier.messages[skip:]
+    assert 1 < len(talk.folds) < 14
+
+
+def thoughts(view):
+    blocks = [
+        block for message in view.messages if isinstance(message["content"], list) for block in message["content"]
+    ]
+    return [block["thinking"] for block in blocks if block["type"] == "thinking"]
+
+
+def test_a_fold_in_a_tool_loop_removes_thinking_for_good_and_later_thinking_stays():
+    talk = started("anthropic", thinking=True, budget=12_000).explore(25)
+    fold = next(number for number, view in enumerate(talk.views) if view.report.fold)
+    assert len(thoughts(talk.views[fold - 1])) == fold - 1
+    assert [len(thoughts(view)) for view in talk.views[fold : fold + 3]] == [0, 1, 2]
+
+
+def test_thinking_signed_before_ctxfold_saw_the_conversation_is_not_sent_behind_changed_text():
+    talk = started("anthropic", tools=False, thinking=True, observe=True).explore(2).explore(2)
+    talk.compressor = Compressor(store="memory")
+    view = talk.send()
+    assert view.report.deduplicated and not thoughts(view)
+
+
+def test_reasoning_content_and_unknown_fields_stay_on_the_steps_that_stay():
+    talk = started(budget=5_000).explore(12)
+    for message in talk.history:
+        message["x_trace"] = "kept"
+        message.update({"reasoning_content": "because"} if message["role"] == "assistant" else {})
+    steps = [message for message in talk.send().messages if message["role"] in ("assistant", "tool")]
+    assert steps and all(message["x_trace"] == "kept" for message in steps)
+    assert all(message["reasoning_content"] == "because" for message in steps if message["role"] == "assistant")
+
+
+def test_breakpoints_can_move_and_one_on_a_folded_message_goes_to_the_notes():
+    talk = started("anthropic", budget=5_000).explore(12)
+    plain = talk.send()
+    for message in (talk.history[2], talk.history[-1]):
+        message["content"][0]["cache_control"] = EPHEMERAL
+    view = talk.send()
+    assert not view.report.fold
+    assert view.messages[1]["content"] == [
+        {"type": "text", "text": plain.messages[1]["content"], "cache_control": EPHEMERAL}
+    ]
+    assert view.messages[-1]["content"][0]["cache_control"] == EPHEMERAL
+
+
+@pytest.mark.parametrize("dialect", DIALECTS)
+def test_a_huge_call_is_folded_with_its_step(dialect):
+    content = source_file("huge", 500)
+    talk = started(dialect, budget=5_000).call("write", {"path": "huge.py", "content": content}, "ok")
+    assert not talk.send().report.over_budget and "Wrote huge.py (s1)" in talk.text
+    assert content[:1_000] in talk.ask("ctx_decompress", {"ref": "s1"})
+
+
+@pytest.mark.parametrize("dialect", DIALECTS)
+def test_many_parallel_results_fit_together(dialect):
+    calls = [("read_file", {"path": f"m{number}.py"}, source_file(f"m{number}")) for number in range(60)]
+    assert not started(dialect, budget=5_000).step(*calls).send().report.over_budget
+
+
+@pytest.mark.parametrize("dialect", DIALECTS)
+def test_a_deliberately_long_document_goes_whole_and_the_report_says_so(dialect):
+    document = source_file("contract", 300)
+    talk = started(dialect, budget=5_000).explore(3).reply("Done.").user(document)
+    assert talk.send().report.over_budget and document in talk.text and "Review the shop." in talk.text
+    assert talk.send().request == talk.views[-2].request
+    talk.explore(1, "annex").send()
+    assert "annex0 adjustment 0" in talk.text
+    assert not talk.reply("Read.").user("Thanks.").send().report.over_budget
+
+
+def test_a_long_history_met_for_the_first_time_is_one_fold_and_one_summary():
+    prompts = []
+    talk = started(observe=True, budget=1_000_000).explore(40).reply("Done.").user("More.").explore(40, "more")
+    talk.compressor = Compressor(
+        store="memory", budget=8_000, summarizer=lambda text: prompts.append(text) or "All fine."
+    )
+    assert talk.send().report.fold == "budget" and len(prompts) == 1
+
+
+def test_the_providers_own_count_tightens_the_budget():
+    talk = started(budget=10_000).explore(9)
+    view = talk.send()
+    talk.compressor.record_usage(view, {"prompt_tokens": int(view.report.tokens_after * 1.5)})
+    assert not talk.folds and talk.send().report.tokens_after * 1.5 <= 10_000
+
+
+def test_a_summarizer_writes_each_range_once(tmp_path):
+    prompts = []
+    settings = {
+        "budget": 8_000,
+        "store": tmp_path / "s.db",
+        "summarizer": lambda text: prompts.append(text) or "Sound.",
+    }
+    talk = Conversation(Compressor(**settings)).user("Review the shop.").explore(25)
+    view = talk.send()
+    assert len(prompts) == len(talk.folds) > 1 and "module0_step_0" in prompts[0] and "module0_step_0" not in prompts[1]
+    assert "Sound." in talk.text and "Read shop/module0.py" not in talk.text
+    talk.compressor = Compressor(**settings)
+    assert talk.send().request == view.request and len(prompts) == len(talk.folds)
+
+
+async def test_an_async_summarizer_runs_on_the_callers_loop_or_on_its_own():
+    loops = []
+
+    async def summarize(prompt):
+        loops.append(asyncio.get_running_loop())
+        return "Sound."
+
+    history = started(observe=True).explore(12).history
+    view = await Compressor(store="memory", budget=5_000, summarizer=summarize).acompress(history)
+    assert "Sound." in all_text(view.messages) and loops == [asyncio.get_running_loop()]
+    assert Compressor(store="memory", budget=5_000, summarizer=summarize).compress(history).messages == view.messages
+
+
+@pytest.mark.parametrize(
+    "summarizer",
+    [lambda prompt: 1 / 0, lambda prompt: None, lambda prompt: " ", lambda prompt: threading.Event().wait(3)],
+)
+def test_a_summarizer_that_fails_or_hangs_leaves_the_default_notes(summarizer):
+    history = started(observe=True).explore(12).history
+    view = Compressor(store="memory", budget=5_000, summarizer=summarizer, summarizer_timeout=0.05).compress(history)
+    assert view.messages == Compressor(store="memory", budget=5_000).compress(history).messages
+
+
+def test_an_endless_summary_is_cut_to_the_budget():
+    talk = started(budget=5_000, summarizer=lambda prompt: "Long story. " * 50_000).explore(15)
+    check("chat", talk.send().request, window=5_000)
+    assert "Long story." in talk.text
