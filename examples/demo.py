@@ -65,7 +65,13 @@ def recovery(folded: Run) -> list[Panel]:
     notes = [message["content"] for message in sent if message["role"] == "user" and message["content"] != TASK]
     panels = [("In place of the folded steps, the model had", "\n".join(notes))]
     panels += [(f"Step {at + 1}: {result.name} answered", result.text) for at, result in ours]
-    return [Panel(Text(text), title=title, title_align="left") for title, text in panels]
+    return [Panel(_start_of(text), title=title, title_align="left") for title, text in panels]
+
+
+def _start_of(text: str, most: int = 7) -> Text:
+    lines = text.splitlines()
+    rest = [f"… and {len(lines) - most} more lines"] if len(lines) > most else []
+    return Text("\n".join([*lines[:most], *rest]), no_wrap=True, overflow="ellipsis")
 
 
 def totals(plain: Run, folded: Run) -> Table:
@@ -84,8 +90,8 @@ def totals(plain: Run, folded: Run) -> Table:
 
 def main() -> None:
     console, prices = Console(highlight=False), Prices()
-    console.print("A LangChain agent repairs a copy of examples/parcels, without ctxfold and then with it.")
-    console.print("[bold]The model is scripted.[/] The file reads, edits, test runs and compression are real.")
+    console.print("A LangChain agent repairs examples/parcels, without ctxfold and then with it.")
+    console.print("[bold]The model is scripted.[/] File reads, edits, test runs and compression are real.")
     console.print(f"The budget is only {BUDGET:,} tokens, so that a small project needs a fold.\n")
     reports: list[Report] = []
     plain = run()

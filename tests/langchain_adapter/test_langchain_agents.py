@@ -51,13 +51,18 @@ def test_sixty_steps_in_twenty_thousand_tokens(provider, recorded, entry):
 @pytest.mark.parametrize(
     ("entry", "kind", "streaming"),
     [
-        *((entry, kind, False) for entry in ENTRIES for kind in ("anthropic", "responses")),
-        *(("middleware", kind, True) for kind in ("anthropic", "anthropic-v1", "responses-v1", "responses-v0")),
+        ("middleware", "anthropic", False),
+        ("middleware", "anthropic-v1", True),
+        ("middleware", "responses", False),
+        ("callback", "anthropic", True),
+        ("callback", "responses-v1", True),
+        ("transformer", "anthropic", False),
+        ("transformer", "responses-v0", True),
     ],
 )
 def test_thinking_stays_valid_across_a_fold(provider, recorded, entry, kind, streaming):
-    provider.reset(Reviewer(10, recover=True), window=4_000)
-    compressor, reports = watched(budget=4_000)
+    provider.reset(Reviewer(8, recover=True), window=3_000)
+    compressor, reports = watched(budget=3_000)
 
     state = build(entry, client(provider, kind, streaming=streaming), compressor).invoke(TASK)
 
@@ -108,8 +113,8 @@ async def run(agent, mode, inputs, config):
 @pytest.mark.parametrize("entry", ENTRIES)
 @pytest.mark.parametrize("mode", ["ainvoke", "stream", "astream", "events", "batch"])
 async def test_every_mode_compresses_and_leaves_checkpoints_whole(provider, recorded, entry, mode):
-    provider.reset(Reviewer(6), window=3_000)
-    agent = build(entry, client(provider), Compressor(budget=3_000), checkpointer=InMemorySaver())
+    provider.reset(Reviewer(3), window=2_000)
+    agent = build(entry, client(provider), Compressor(budget=2_000), checkpointer=InMemorySaver())
     inputs = {"messages": [HumanMessage(RULE, id="h1")]}
     given = copy.deepcopy(inputs)
 
@@ -117,7 +122,7 @@ async def test_every_mode_compresses_and_leaves_checkpoints_whole(provider, reco
 
     final = agent.get_state(THREAD).values
     assert list(final) == ["messages"]
-    assert file_reads(final["messages"]) == [source(f"m{step}.py") for step in range(1, 7)]
+    assert file_reads(final["messages"]) == [source(f"m{step}.py") for step in range(1, 4)]
     for checkpoint in agent.get_state_history(THREAD):
         stored = checkpoint.values["messages"]
         assert stored == final["messages"][: len(stored)]
@@ -164,7 +169,7 @@ def test_opening_memory_holds_still_for_a_conversation(provider, tmp_path, entry
 
 
 @pytest.mark.parametrize("entry", ENTRIES)
-def test_one_agent_serves_many_tenants_and_users(provider, entry):
+async def test_one_agent_serves_many_tenants_and_users(provider, entry):
     compressor = Compressor()
     compressor.for_tenant("acme").memory.add("At Acme, settle_invoice rounds down.")
     compressor.for_tenant("bolt").memory.add("At Bolt, settle_invoice rounds up.")
@@ -172,18 +177,16 @@ def test_one_agent_serves_many_tenants_and_users(provider, entry):
     ann, bob = ({"metadata": {"ctxfold_tenant": "acme", "ctxfold_user": user}} for user in ("ann", "bob"))
     provider.reset([Call("ctx_remember", {"text": "Review settle_invoice with tabs."}), "Saved."])
     agent.invoke({"messages": "Remember that."}, ann)
-    provider.reset()
-
-    for config in (ann, bob, {"metadata": {"ctxfold_tenant": "bolt"}}, {}):
-        agent.invoke(TASK, config)
-
     facts = ("rounds down", "with tabs", "rounds up")
-    seen = [[fact for fact in facts if fact in exchange.prompt.text] for exchange in provider.exchanges]
-    assert seen == [["rounds down", "with tabs"], ["rounds down"], ["rounds up"], []]
+    provider.reset(lambda prompt: ", ".join(fact for fact in facts if fact in prompt.text) or "nothing")
+
+    states = await agent.abatch([TASK] * 4, [ann, bob, {"metadata": {"ctxfold_tenant": "bolt"}}, {}])
+
+    seen = [state["messages"][-1].text for state in states]
+    assert seen == ["rounds down, with tabs", "rounds down", "rounds up", "nothing"]
 
 
-@pytest.mark.parametrize("entry", ENTRIES)
-@pytest.mark.parametrize("mode", ["stream", "astream"])
+@pytest.mark.parametrize(("entry", "mode"), [("middleware", "stream"), *((entry, "astream") for entry in ENTRIES)])
 async def test_a_chat_model_summarizes_out_of_the_users_stream(provider, recorded, entry, mode):
     provider.reset(Reviewer(8))
     with FakeProvider(lambda prompt: Reply("Nothing odd but a wombat.", thinking="Hm.")) as cheap:

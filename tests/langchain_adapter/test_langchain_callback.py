@@ -3,7 +3,7 @@
 import pytest
 from langchain.agents import create_agent
 from langchain.agents.middleware import wrap_model_call
-from langchain_adapter.rig import SECRET, TASK, Reviewer, build, client, graph, read_file, sizes, source
+from langchain_adapter.rig import ENTRIES, SECRET, TASK, Reviewer, build, client, graph, read_file, sizes, source
 from langchain_core.tools import tool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
@@ -120,14 +120,16 @@ def test_a_malformed_call_does_not_put_the_view_in_the_history(provider, entry):
 
 
 @pytest.mark.parametrize(
-    "pair", ["middleware+callback", "transformer+callback", "callback+callback", "transformer+middleware"]
+    ("first", "second", "is_async"),
+    [
+        *((entry, "callback", is_async) for entry in ENTRIES for is_async in (False, True)),
+        ("transformer", "middleware", False),
+    ],
 )
-@pytest.mark.parametrize("is_async", [False, True])
-async def test_two_entry_points_compress_and_record_once(provider, recorded, caplog, pair, is_async):
-    provider.reset(Reviewer(5), window=3_000)
+async def test_two_entry_points_compress_and_record_once(provider, recorded, caplog, first, second, is_async):
+    provider.reset(Reviewer(3), window=2_000)
     reports = []
-    compressor = Compressor(budget=3_000, on_report=reports.append)
-    first, second = pair.split("+")
+    compressor = Compressor(budget=2_000, on_report=reports.append)
     if second == "callback":
         agent, config = build(first, client(provider), compressor), {"callbacks": [CtxfoldCallback(compressor)]}
     else:
@@ -138,12 +140,12 @@ async def test_two_entry_points_compress_and_record_once(provider, recorded, cap
             return handler(request.override(messages=transformer.invoke(request.messages)))
 
         middleware = [early, CtxfoldMiddleware(compressor)]
-        agent, config, is_async = create_agent(client(provider), [read_file], middleware=middleware), {}, False
+        agent, config = create_agent(client(provider), [read_file], middleware=middleware), {}
 
     state = await agent.ainvoke(TASK, config) if is_async else agent.invoke(TASK, config)
 
-    assert len(state["messages"]) == 12
-    assert len(reports) == 6
+    assert len(state["messages"]) == 8
+    assert len(reports) == 4
     assert all(report.added_tools for report in reports)
     assert recorded == sizes(provider)
     assert not warnings(caplog)

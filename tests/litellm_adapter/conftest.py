@@ -29,8 +29,8 @@ def proxy(shared_provider, tmp_path_factory):
         "model_list": [
             model("gpt", "openai/gpt-4.1"),
             model("claude", "anthropic/claude-sonnet-4-5"),
-            model("small", "openai/gpt-4.1", max_input_tokens=8_000),
-            model("toolless", "openai/gpt-4.1", supports_function_calling=False),
+            model("small", "openai/small", max_input_tokens=8_000),
+            model("toolless", "openai/toolless", supports_function_calling=False),
             model("flaky", "openai/gpt-4o"),
             model("exempt-1", "openai/gpt-4.1"),
             model("cheap", "openai/gpt-4.1-mini"),
@@ -44,7 +44,11 @@ def proxy(shared_provider, tmp_path_factory):
                 "store": str(folder / "store.db"),
                 "max_rounds": 3,
                 "models": {"exempt-*": {"enabled": False}},
-                "teams": {"shop": {"project": str(project)}, "notes": {"remember": True}},
+                "teams": {
+                    "shop": {"project": str(project)},
+                    "notes": {"remember": True},
+                    "routed": {"routing": {"explore": {"model": "cheap"}, "build": {"tools": ["edit"]}}},
+                },
                 "keys": {"always": {"enabled": True}, "hasty": {"timeout": 0.3}},
             }
         },

@@ -97,9 +97,9 @@ def test_a_model_that_ignores_the_cap_still_ends_in_text(connect, provider):
 
 
 def test_the_model_can_fold_its_own_history(connect, provider):
-    provider.reset([Call("ctx_compress", {"notes": "All six files compute values."}), "Folded.", "Bye."])
+    provider.reset([Call("ctx_compress", {"notes": "All the files compute values."}), "Folded.", "Bye."])
     agent = connect()
-    agent.recall(map(source, range(6)))
+    agent.recall(map(source, range(24)))
     agent.send()
     agent.say("Thanks")
     first, second, third = provider.exchanges

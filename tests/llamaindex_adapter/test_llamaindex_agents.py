@@ -217,6 +217,18 @@ async def test_a_shared_agent_keeps_tenants_apart(provider, openai):
         assert "cluster" in exchange.prompt.system
 
 
+async def test_a_memory_that_names_only_the_user_keeps_the_wrappers_tenant(provider, openai):
+    compressor = Compressor()
+    compressor.memory.add("Billing runs on the default cluster.")
+    compressor.for_tenant("acme", "u1").memory.add("Billing runs on the acme cluster.")
+    agent = FunctionAgent(llm=CtxfoldLLM(openai, compressor.for_tenant("acme")))
+
+    await agent.run("Where does billing run?", memory=CtxfoldMemory(user="u1"))
+
+    assert "acme cluster" in provider.exchanges[0].prompt.text
+    assert "default cluster" not in provider.exchanges[0].prompt.text
+
+
 @pytest.mark.parametrize("entry", ["memory", "llm", "both"])
 @pytest.mark.parametrize("kind", AGENTS)
 async def test_the_opening_memory_comes_once_and_holds_still(kind, entry, provider, openai, tmp_path):

@@ -25,9 +25,13 @@ class Model:
     entries: list[Json]
 
     @classmethod
-    def named(cls, name: str, router: Any = None, team: str | None = None) -> "Model":
-        deployments = router.get_model_list(model_name=name, team_id=team) if router else None
-        return cls([_entry(deployment) for deployment in deployments or [{"litellm_params": {"model": name}}]])
+    def named(cls, *names: str, router: Any = None, team: str | None = None) -> "Model":
+        """The first name is the one that the request asks for; routing may choose the others."""
+        entries: list[Json] = []
+        for name in names:
+            deployments = router.get_model_list(model_name=name, team_id=team) if router else None
+            entries += map(_entry, deployments or [{"litellm_params": {"model": name}}])
+        return cls(entries)
 
     @property
     def takes_tools(self) -> bool:

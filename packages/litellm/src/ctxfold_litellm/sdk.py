@@ -7,10 +7,10 @@ from typing import Any, Generic, Self, TypeVar, cast
 
 from ctxfold import Compressor, View
 from ctxfold.dialects import Json
-from ctxfold.rounds import Turn
+from ctxfold.rounds import Round, Turn
 from ctxfold_litellm import refusals
 from ctxfold_litellm.models import Model
-from ctxfold_litellm.replies import SPLICES, Round
+from ctxfold_litellm.replies import SPLICES
 
 _Target = TypeVar("_Target")
 
@@ -60,10 +60,11 @@ class _Wrapped(Generic[_Target]):
         return await asyncio.to_thread(_Recording(turn, view, response).result)
 
     def _turn(self, body: Json) -> Turn:
-        model = Model.named(body["model"], self._target if hasattr(self._target, "get_model_list") else None)
+        model = Model.named(body["model"], router=self._target if hasattr(self._target, "get_model_list") else None)
         if any(str(entry["model"]).startswith("litellm_proxy/") for entry in model.entries):
             body["extra_headers"] = {**(body.get("extra_headers") or {}), "x-ctxfold": "off"}
-        return Turn(model.fitted(self._compressor, body), body, "chat", conversation_id=body.get("litellm_session_id"))
+        compressor = model.fitted(self._compressor, body).with_metadata(body.get("metadata"))
+        return Turn(compressor, body, "chat", conversation_id=body.get("litellm_session_id"))
 
 
 class _Recording:
@@ -109,6 +110,6 @@ class _Recording:
         self._is_recorded = True
         try:
             taken = self._splice.end_round() if streamed else self._splice.read(self._response)
-            self._turn.take(self._view, *(taken or Round([], None)))
+            self._turn.take(self._view, taken or Round([]))
         except Exception:
             _log.warning("ctxfold could not record a call's usage", exc_info=True)

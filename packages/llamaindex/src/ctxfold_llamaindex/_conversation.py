@@ -76,8 +76,9 @@ class Conversation:
         ticket.claimed = True
         self._unreported.clear()
         compressor, scope = self.compressor, _core.scope_of(self.compressor)
-        if scope == Scope():
-            scope = _core.scope_of(wrapper)
+        if scope.tenant == Scope().tenant:
+            wrappers = _core.scope_of(wrapper)
+            scope = Scope(wrappers.tenant, scope.user or wrappers.user)
         if not self.has_own_compressor:
             compressor = wrapper.with_settings(budget=self.token_limit) if self.token_limit else wrapper
         self.wrapper = compressor.for_tenant(scope.tenant, scope.user)

@@ -55,7 +55,8 @@ def as_resent(reply: ChatMessage) -> ChatMessage:
         text = ReActOutputParser().parse(reply.content or "").get_content()
     except ValueError:
         return reply
-    return (Action if _LAST_CALL.search(text) else ChatMessage)(text, role=MessageRole.ASSISTANT)
+    kind = Action if _LAST_CALL.search(text) else ChatMessage
+    return kind(role=MessageRole.ASSISTANT, blocks=[TextBlock(text=text)])
 
 
 def _parts(message: ChatMessage) -> Iterator[ChatMessage]:

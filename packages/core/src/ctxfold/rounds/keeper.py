@@ -93,24 +93,23 @@ class Keeper:
         return Visible.of(reply).key(self._transcript.hashes[start - 1]) if reply else None
 
 
-def owe(runtime: Runtime, reply: Sequence[Message], answers: Mapping[str, str]) -> None:
-    """Keep our answers to a mixed reply for a client that continues it by `previous_response_id`."""
-    key = _debt_key(runtime, Visible.of(reply).calls)
-    Rounds(runtime.database, runtime.scope).put(key, Head(key, 0), answers, runtime.settings.clock())
+class Sequel(NamedTuple):
+    """How to continue a response that the provider holds, where the client's idea of it is not enough."""
 
+    response_id: str
+    """The last round's. A stream has to keep the id that it opened with."""
+    answers: dict[str, str]
+    """Ours, which the provider awaits beside the client's."""
 
-def owed(runtime: Runtime, new: Sequence[Message]) -> Mapping[str, str]:
-    """The answers that the provider awaits from us, beside the client's results in `new`."""
-    calls = sorted(result.call_id for message in new for result in message.results)
-    if not calls:
-        return {}
-    key = _debt_key(runtime, calls)
-    found = Rounds(runtime.database, runtime.scope).use([key], claim=[key], now=runtime.settings.clock())
-    return dict(found.get(key, {}))
+    def keep(self, runtime: Runtime, shown_id: str) -> None:
+        key = _hash(runtime.scope.tenant, runtime.scope.user, shown_id)
+        Rounds(runtime.database, runtime.scope).put(key, Head(key, 0), self, runtime.settings.clock())
 
-
-def _debt_key(runtime: Runtime, calls: Sequence[str]) -> str:
-    return _hash(runtime.scope.tenant, runtime.scope.user, calls)
+    @classmethod
+    def of(cls, runtime: Runtime, shown_id: str) -> "Sequel | None":
+        key = _hash(runtime.scope.tenant, runtime.scope.user, shown_id)
+        found = Rounds(runtime.database, runtime.scope).use([key], claim=[key], now=runtime.settings.clock())
+        return cls(*found[key]) if found else None
 
 
 def _hash(*parts: object) -> str:

@@ -5,12 +5,12 @@ import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from ctxfold.compressor import Compressor
 from ctxfold.dialects import Edit, Json, named
 from ctxfold.errors import StoreError
-from ctxfold.rounds.keeper import Keeper, owe, owed
+from ctxfold.rounds.keeper import Keeper, Sequel
 from ctxfold.rounds.shapes import SHAPES
 from ctxfold.tools.arguments import TOOLS
 from ctxfold.view import View
@@ -24,6 +24,16 @@ _LAST_ROUND = "\n\n[ctxfold: that was the last tool call of this turn. Answer no
 _SMALLEST_BUDGET = 1_000
 
 _log = logging.getLogger("ctxfold")
+
+
+class Round(NamedTuple):
+    """One reply of the provider, as history messages."""
+
+    messages: list[Json]
+    usage: Json | None = None
+    id: str = ""
+    """Where the provider can hold the history: the id that continues it, and the id that the client is given."""
+    shown_id: str = ""
 
 
 @dataclass
@@ -68,8 +78,8 @@ class Turn:
         if self.rounds and self.rounds >= self.max_rounds:
             body = {**body, "tool_choice": self._shape.no_tools}
         view = self.compressor._request(body, self.dialect, self.tools, self.conversation_id, self.loop)
-        if self._wire.continues_on_server(body):
-            view = self._with_owed_answers(view)
+        if body.get("previous_response_id") and not view.report.observed:
+            view = self._continued(view)
         return replace(view, report=replace(view.report, failed=self._failure)) if self._failure else view
 
     def smaller_view(self, refused: View, share: float) -> View | None:
@@ -88,23 +98,18 @@ class Turn:
         request = {**refused.request, wire.history_key: [item for item in kept if item is not None]}
         return replace(refused, request=request) if kept != history else None
 
-    def take(self, view: View, reply: list[Json], usage: Any) -> Next:
-        """Take the provider's reply to a view, as history messages, and answer its calls to the context tools."""
-        reply = self._replayable(reply)
-        self.compressor.record_usage(view, usage, reply=reply)
-        messages = [self._wire.read(message) for message in reply]
-        calls = [call for message in messages for call in message.calls]
+    def take(self, view: View, taken: Round) -> Next:
+        """Take the provider's reply to a view, and answer its calls to the context tools."""
+        reply = self._replayable(taken.messages)
+        self.compressor.record_usage(view, taken.usage, reply=reply)
+        calls = [call for message in reply for call in self._wire.read(message).calls if call.name in self.names]
         history = [*(self._history or ()), *self._hidden, *reply]
         answers = {
             call.id: self.compressor.call_tool(call.name, call.arguments, history, dialect=self.dialect)
             for call in calls
-            if call.name in self.names
         }
         if not self.awaits_us(reply):
-            with self._failing_open():
-                if answers and self.dialect == "responses" and self.body.get("store") is not False:
-                    owe(self.compressor._runtime, messages, answers)
-                self._bind(reply, answers)
+            self._bind(taken, reply, answers, answers)
             return "done"
         if self.rounds + 1 == self.max_rounds:
             answers[calls[-1].id] += _LAST_ROUND
@@ -112,8 +117,7 @@ class Turn:
         if self.rounds < self.max_rounds:
             self.rounds += 1
             return "again"
-        with self._failing_open():
-            self._bind([self._wire.message("assistant", CLOSING)], {})
+        self._bind(taken, [self._wire.message("assistant", CLOSING)], {}, answers)
         return "close"
 
     def _restored_history(self) -> list[Any]:
@@ -127,11 +131,11 @@ class Turn:
         self.restored = history is not own
         return history
 
-    def _with_owed_answers(self, view: View) -> View:
+    def _continued(self, view: View) -> View:
         with self._failing_open():
-            items = self._wire.history(view.request)
-            if self.max_rounds and (answers := owed(self.compressor._runtime, list(map(self._wire.read, items)))):
-                request = {**view.request, self._wire.history_key: [*self._shape.results(answers), *items]}
+            if sequel := Sequel.of(self.compressor._runtime, self.body["previous_response_id"]):
+                items = [*self._shape.results(sequel.answers), *self._wire.history(view.request)]
+                request = {**view.request, "previous_response_id": sequel.response_id, "input": items}
                 return replace(view, request=request)
         return view
 
@@ -142,9 +146,12 @@ class Turn:
             return reply
         return [{key: value for key, value in item.items() if key != "id"} for item in reply if item not in lost]
 
-    def _bind(self, reply: list[Json], answers: dict[str, str]) -> None:
-        if self._keeper and self.tools and reply:
-            self._keeper.bind(self._hidden, reply, answers)
+    def _bind(self, last: Round, reply: list[Json], answers: dict[str, str], awaited: dict[str, str]) -> None:
+        with self._failing_open():
+            if last.id and self.body.get("store") is not False and (awaited or last.id != last.shown_id):
+                Sequel(last.id, awaited).keep(self.compressor._runtime, last.shown_id)
+            if self._keeper and self.tools and reply:
+                self._keeper.bind(self._hidden, reply, answers)
 
     @contextmanager
     def _failing_open(self) -> Iterator[None]:

@@ -62,10 +62,10 @@ def forget(database: Database, tenant: str, user: str | None) -> Counter[str]:
 def _expiry(database: Database, days: float, now: float) -> Steps:
     before = now - days * _DAY
     yield from _idle_conversations(database, before)
-    # A conversation renews its originals and rounds once a day, so they can be that much older than it is.
     with database.transaction() as connection:
-        expired = rounds.expire(connection, before - _DAY)
+        expired = rounds.expire(connection, before)
     yield Counter({"hidden rounds": expired})
+    # A conversation renews its originals once a day, so they can be that much older than it is.
     yield from _old_rows(database, "originals", originals, originals.c.used_at < before - _DAY)
     yield from _old_rows(database, "ledger rows", ledger.calls, ledger.calls.c.at < before)
     with database.transaction() as connection:

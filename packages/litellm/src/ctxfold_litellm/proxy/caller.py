@@ -11,6 +11,7 @@ from urllib.parse import quote
 from litellm.constants import LITELLM_PROXY_MASTER_KEY_ALIAS
 from litellm.proxy import proxy_server
 from litellm.proxy._types import UserAPIKeyAuth
+from litellm.proxy.auth.auth_checks import can_key_call_resolved_model
 from litellm.proxy.auth.auth_utils import get_end_user_id_from_request_body
 
 from ctxfold.dialects import Json
@@ -41,6 +42,15 @@ def key_hash(auth: UserAPIKeyAuth) -> str:
     """Custom authentication can leave a key as it is, and that must not reach the store."""
     key = auth.token or auth.api_key or ""
     return key if re.fullmatch(r"([0-9a-f]{64})?", key) else hashlib.sha256(key.encode()).hexdigest()
+
+
+async def may_use(auth: UserAPIKeyAuth, model: str, router: Any) -> bool:
+    """The proxy checks only the model that a client asks for, so it must be asked about any other."""
+    try:
+        await can_key_call_resolved_model(model, proxy_server.llm_model_list, auth, router)
+    except Exception:  # a refusal comes as one of several errors, and a check that fails is no permission
+        return False
+    return True
 
 
 def take_options(data: Json, headers: Mapping[str, str]) -> dict[str, Any]:

@@ -10,12 +10,12 @@ from typing import Any, TypeVar
 from fastapi import HTTPException
 
 from ctxfold import View
-from ctxfold.rounds import CLOSING, Next, Turn
+from ctxfold.rounds import CLOSING, Next, Round, Turn
 from ctxfold_litellm import refusals
 from ctxfold_litellm.proxy.seam import Client
 from ctxfold_litellm.proxy.stream import SplicedStream
 from ctxfold_litellm.proxy.upstream import Upstream
-from ctxfold_litellm.replies import SPLICES, Round
+from ctxfold_litellm.replies import SPLICES
 from ctxfold_litellm.replies.base import changed, part
 
 _CLIENT_LEFT = 499
@@ -70,9 +70,9 @@ class Exchange:
             yield piece
 
     async def _take(self, taken: Round | None) -> Next:
-        messages, usage = taken or Round([], None)
-        step = await self._off_loop(self._turn.take, self._view, messages, usage)
-        return step or ("close" if _guarded(self._turn.awaits_us, messages) else "done")
+        taken = taken or Round([])
+        step = await self._off_loop(self._turn.take, self._view, taken)
+        return step or ("close" if _guarded(self._turn.awaits_us, taken.messages) else "done")
 
     async def _next_round(self) -> Any:
         if await self._client.request.is_disconnected():
@@ -99,6 +99,8 @@ class Exchange:
             "x-ctxfold-tokens-before": str(report.tokens_before),
             "x-ctxfold-tokens-after": str(report.tokens_after),
         }
+        if report.route:
+            self._client.headers["x-ctxfold-phase"] = report.route.phase
         if not report.observed and (report.added_memory or self._turn.restored or self._turn.rounds):
             request = await self._upstream.screened(request)
         return await self._upstream.call(request)

@@ -34,7 +34,7 @@ class CtxfoldHook(CustomLogger):
         client = seam.client.get()
         return client.headers if client else None
 
-    def _exchange(self, route: seam.Route, data: Json, arguments: Json, client: seam.Client) -> Exchange | None:
+    async def _exchange(self, route: seam.Route, data: Json, arguments: Json, client: seam.Client) -> Exchange | None:
         dialect, auth = _DIALECTS[arguments["route_type"]], arguments["user_api_key_dict"]
         asked = caller.take_options(data, client.request.headers)
         options, compressor = self._config.choose(data["model"], auth)
@@ -43,8 +43,11 @@ class CtxfoldHook(CustomLogger):
             client.headers["x-ctxfold"] = "off"
             return None
         scope = caller.scope_of(auth, data, client.request.headers)
-        model = Model.named(data["model"], arguments["llm_router"], auth.team_id)
+        router, routing = arguments["llm_router"], compressor.settings.routing
+        allowed = [name for name in (routing.models if routing else ()) if await caller.may_use(auth, name, router)]
+        model = Model.named(data["model"], *allowed, router=router, team=auth.team_id)
         compressor = model.fitted(compressor, data).for_tenant(scope.tenant, scope.user)
+        compressor = compressor.with_metadata(asked).routed({data["model"], *allowed}.__contains__)
         against = "switched off" if not options.tools else None if model.takes_tools else "model without tools"
         against = against or reason_against_tools(data, dialect)
         client.headers["x-ctxfold-tools"] = f"off ({against})" if against else "on"
@@ -66,7 +69,7 @@ async def _around(route: seam.Route, data: Json, **arguments: Any) -> Awaitable[
     client = seam.client.get()
     if hook and client and arguments["route_type"] in _DIALECTS:
         try:
-            if exchange := hook._exchange(route, data, arguments, client):
+            if exchange := await hook._exchange(route, data, arguments, client):
                 return exchange.reply()
         except Exception:
             client.headers["x-ctxfold"] = "failed"

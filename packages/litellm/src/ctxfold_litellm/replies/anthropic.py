@@ -7,7 +7,8 @@ from contextlib import suppress
 from typing import Any
 
 from ctxfold.dialects import Json
-from ctxfold_litellm.replies.base import Round, Splice, changed, part, plain
+from ctxfold.rounds import Round
+from ctxfold_litellm.replies.base import Splice, changed, part, plain
 
 _EVENT_END = re.compile(rb"\r?\n\r?\n")
 _TEXT_FIELDS = ("text", "thinking", "signature", "partial_json", "content")

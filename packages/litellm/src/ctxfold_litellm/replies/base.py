@@ -3,16 +3,10 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from functools import reduce
-from typing import Any, NamedTuple
+from typing import Any
 
 from ctxfold.dialects import Json
-
-
-class Round(NamedTuple):
-    """One reply of the provider."""
-
-    messages: list[Json]
-    usage: Json | None
+from ctxfold.rounds import Round
 
 
 class Splice(ABC):

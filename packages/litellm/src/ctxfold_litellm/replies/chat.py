@@ -8,7 +8,8 @@ import litellm
 from litellm.types.utils import Delta, StreamingChoices, Usage
 
 from ctxfold.dialects import Json
-from ctxfold_litellm.replies.base import Round, Splice, changed, part, plain
+from ctxfold.rounds import Round
+from ctxfold_litellm.replies.base import Splice, changed, part, plain
 
 _REPLAYED = ("role", "content", "tool_calls", "thinking_blocks", "reasoning_content", "reasoning_items")
 _BREAK = "\n\n"

@@ -8,19 +8,19 @@ from litellm.llms.openai.responses.transformation import OpenAIResponsesAPIConfi
 from litellm.types.llms.openai import ResponseAPIUsage
 
 from ctxfold.dialects import Json
-from ctxfold_litellm.replies.base import Round, Splice, changed, part, plain
+from ctxfold.rounds import Round
+from ctxfold_litellm.replies.base import Splice, changed, part, plain
 
 _OPENINGS = ("response.created", "response.in_progress", "response.queued")
 _ENDINGS = ("response.completed", "response.incomplete")
 
 
 class ResponsesSplice(Splice):
-    """The joined response has the last round's id, under which the provider holds the whole history."""
-
     def __init__(self, hidden: frozenset[str], request: Json) -> None:
         super().__init__(hidden, request)
         self._output: list[Any] = []
         self._last: Any = None
+        self._stream_id: str | None = None
         self._ending: Any = None
         self._held: Any = None
         self._done: list[Any] = []
@@ -31,7 +31,8 @@ class ResponsesSplice(Splice):
         self._last = response
         output = part(response, "output") or self._done  # some providers leave it out of a stream's last event
         self._output += [item for item in output if not self._hides(item)]
-        return self._round([plain(item) for item in output], plain(part(response, "usage")))
+        taken = self._round([plain(item) for item in output], plain(part(response, "usage")))
+        return taken._replace(id=part(response, "id"), shown_id=part(self._as_asked(response), "id"))
 
     def joined(self, closing: str) -> Any:
         response = self._as_asked(self._last)
@@ -46,8 +47,10 @@ class ResponsesSplice(Splice):
         if kind in _ENDINGS:
             self._held = chunk
             return
-        if kind in _OPENINGS and self._last is not None:
-            return
+        if kind in _OPENINGS:
+            if self._last is not None:
+                return
+            self._stream_id = part(part(chunk, "response"), "id")
         if kind == "response.output_item.done":
             self._done.append(part(chunk, "item"))
         fields = {"response": self._as_asked(response)} if (response := part(chunk, "response")) else {}
@@ -90,6 +93,8 @@ class ResponsesSplice(Splice):
     def _as_asked(self, response: Any) -> Any:
         """A response echoes its request, and the client is to see its own."""
         fields = {"instructions": self._request.get("instructions")} if part(response, "instructions") else {}
+        if self._has_hidden and self._stream_id:
+            fields["id"] = self._stream_id  # OpenAI's SDK refuses a stream whose id changes
         if self._hidden:
             names = ((tool, part(part(tool, "function") or tool, "name")) for tool in part(response, "tools") or ())
             fields["tools"] = [tool for tool, name in names if name not in self._hidden]

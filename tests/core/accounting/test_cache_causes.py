@@ -1,0 +1,110 @@
+import pytest
+
+from ctxfold import Compressor
+from support.cli import invoke
+from support.ledger import DIALECTS, Agent, Clock, cache, prose, stats
+
+
+def expiry(agent):
+    agent.compressor.settings.clock.now += 301
+    agent.provider.expire_cache()
+
+
+def model(agent):
+    agent.model = "other"
+
+
+def tools(agent):
+    agent.tool_names.reverse()
+
+
+def system(agent):
+    agent.system = f"It is noon. {agent.system}"
+
+
+def history(agent):
+    agent.history.insert(3, {"role": "user", "content": "An afterthought."})
+
+
+def fold(agent):
+    agent.compressor = agent.compressor.with_settings(budget=3_500)
+
+
+def unknown(agent):
+    agent.provider.expire_cache()
+
+
+@pytest.mark.parametrize("dialect", DIALECTS)
+@pytest.mark.parametrize("provoke", [expiry, model, tools, system, history, fold, unknown])
+def test_each_cause_is_named_and_priced(provider, dialect, provoke):
+    agent = Agent(Compressor(clock=Clock()), provider, dialect)
+    agent.read(5)
+    provoke(agent)
+    agent.step("Done.")
+    before, after = provider.exchanges[-2:]
+    lost = min(before.tokens, after.tokens) - after.cached_tokens
+    price = 1.25 if dialect == "anthropic" else 1
+    report = cache()
+    assert report["causes"] == [
+        {"cause": provoke.__name__, "drops": 1, "lost_tokens": lost, "cost": pytest.approx(lost * (price - 0.1))}
+    ]
+    assert [(drop["cause"], drop["lost_tokens"]) for drop in report["drops"]] == [(provoke.__name__, lost)]
+
+
+def test_a_drop_that_is_the_clients_doing_is_not_charged_to_ctxfold(provider):
+    agent = Agent(Compressor(), provider, "anthropic")
+    agent.read(3)
+    system(agent)
+    agent.read(2)
+    assert stats()["total"]["estimated"]["saved"] == 0
+    assert "System prompt changed" in invoke("cache").output
+
+
+def test_a_pause_that_the_cache_survives_is_no_drop(provider):
+    clock = Clock()
+    agent = Agent(Compressor(clock=clock), provider)
+    agent.read(3)
+    clock.now += 1_000
+    agent.read(2)
+    assert cache()["causes"] == []
+
+
+def test_a_provider_that_never_caches_has_no_drops(provider):
+    agent = Agent(Compressor(budget=5_000), provider, "anthropic")
+    agent.options = {"cache_control": None}
+    agent.read(10)
+    assert stats()["total"]["folds"] and cache()["causes"] == []
+    assert "Nothing was cached" in invoke("cache").output
+
+
+def test_caching_only_the_system_prompt_is_no_drop(provider):
+    agent = Agent(Compressor(), provider, "anthropic")
+    agent.options = {"cache_control": None}
+    agent.system = [{"type": "text", "text": agent.system, "cache_control": {"type": "ephemeral"}}]
+    agent.read(5)
+    assert cache()["cache_hit"] > 0 and cache()["causes"] == []
+
+
+def test_workers_that_take_turns_see_one_conversation(provider, store_url):
+    workers = [Compressor(store=store_url) for _ in range(2)]
+    agent = Agent(workers[0], provider)
+    for turn in range(6):
+        agent.compressor = workers[turn % 2]
+        if turn == 5:
+            tools(agent)
+        agent.read()
+    assert [drop["cause"] for drop in cache("--store", store_url)["drops"]] == ["tools"]
+
+
+def test_an_id_links_an_edited_first_message_but_not_a_side_request(provider):
+    compressor = Compressor()
+    agent, side = (Agent(compressor, provider, conversation="t1", seed=seed) for seed in range(2))
+    side.system = prose("titles", 1_200)
+    agent.read(3)
+    side.step("A title")
+    agent.read()
+    assert cache()["drops"] == []
+    agent.history[0] = {"role": "user", "content": "Something else."}
+    agent.read()
+    assert [drop["cause"] for drop in cache("--conversation", "t1")["drops"]] == ["history"]
+    assert cache("--conversation", "t2")["drops"] == []
