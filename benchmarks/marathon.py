@@ -85,7 +85,7 @@ class Script:
             code = "".join(
                 f"def {noun}_{number}_rule_{n}(item):\n    rate = lookup(item.{noun}_id, {number * n})\n"
                 f"    return round(item.amount * rate, {n % 4})\n\n"
-                for n in range(rng.randint(15, 45))
+                for n in range(rng.randint(20, 50))
             )
             return "read", {"path": path}, "\n".join(f"{n}\t{line}" for n, line in enumerate(code.split("\n"), 1))
         if kind < 0.8:
@@ -112,7 +112,8 @@ def is_valid(messages):
 
 
 def is_recovered(compressor, history, lease, line):
-    hit = re.search(r"^(r\d+), .*\n.*\n  line (\d+):", compressor.call_tool("ctx_search", {"query": lease}, history), re.M)
+    found = compressor.call_tool("ctx_search", {"query": lease}, history)
+    hit = re.search(r"^(r\d+), .*\n.*\n  line (\d+):", found, re.M)
     return bool(hit) and compressor.call_tool("ctx_decompress", {"ref": hit[1], "lines": hit[2]}, history) == line
 
 
@@ -164,11 +165,13 @@ def run(calls, folder):
     text = "\n".join(message["content"] or "" for message in previous)
     recovered = sum(is_recovered(compressor, history, *detail) for detail in script.details.items())
     print(f"over budget {over}, invalid {invalid}, folds {folds}, cache hit {cached / sent:.3f}")
-    print(f"rules in view {sum(rule in text for rule in script.rules)}/{RULES}, among {script.user_tokens:,} user tokens")
+    kept = sum(rule in text for rule in script.rules)
+    print(f"rules in view {kept}/{RULES}, among {script.user_tokens:,} user tokens")
     print(f"details found and restored {recovered}/{DETAILS}")
     print(f"{time.perf_counter() - began:.0f} s, {peak_megabytes() - memory_before:.0f} MB beyond the history")
     if to_resume:
-        print(f"a new process resumes 200,000 tokens in {resume_milliseconds(folder / 'store.db', to_resume, folder):.0f} ms")
+        resumed = resume_milliseconds(folder / "store.db", to_resume, folder)
+        print(f"a new process resumes 200,000 tokens in {resumed:.0f} ms")
 
 
 if __name__ == "__main__":

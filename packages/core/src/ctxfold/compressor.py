@@ -62,6 +62,8 @@ class Compressor:
         other = self._with(settings=settings, database=database)
         if database is not self._runtime.database:  # expiry covers a whole store, so no variant may hasten it
             other._retention_days = settings.retention_days
+        if changes.keys() & {"embedder", "embedding_model"}:
+            _ = other.memory
         return other
 
     def with_metadata(self, metadata: Mapping[str, Any] | None) -> Self:
@@ -150,13 +152,6 @@ class Compressor:
     ) -> str:
         """The answer to a context tool's call. `messages` is the history, not the view."""
         return answer(self._runtime, name, arguments, list(messages), _dialect(dialect))
-
-    def _keep(self, text: str) -> str:
-        """Store an original that no history holds, and return its reference."""
-        return self._runtime.originals.keep(text, self.settings.clock())
-
-    def _original(self, ref: str) -> str | None:
-        return self._runtime.originals.get(ref)
 
     def _with(self, **changes: Any) -> Self:
         other = copy.copy(self)

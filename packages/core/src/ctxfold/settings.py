@@ -40,9 +40,9 @@ class Prices(BaseModel):
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 
-    cache_read: float = Field(0.1, ge=0)
-    cache_write: float = Field(1.25, gt=0)
-    output: float = Field(5.0, ge=0)
+    cache_read: float = Field(default=0.1, ge=0)
+    cache_write: float = Field(default=1.25, gt=0)
+    output: float = Field(default=5.0, ge=0)
 
 
 PhaseName = Annotated[Literal["explore", "build"], BeforeValidator(_lower)]
@@ -82,27 +82,27 @@ class Settings(BaseModel):
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 
-    budget: int = Field(100_000, ge=1_000)
+    budget: int = Field(default=100_000, ge=1_000)
     store: str = Field(default_factory=default_store)
     preset: Annotated[Literal["balanced", "lean"], BeforeValidator(_lower)] = "balanced"
     prices: Prices = Prices()
-    cache_ttl: float = Field(300, gt=0)
+    cache_ttl: float = Field(default=300, gt=0)
     protected_tools: Names = ()
     protected_paths: Names = ()
     filters: tuple[Callable[[str, str | None], str | None], ...] = ()
     summarizer: Summarizer | None = None
-    summarizer_timeout: float = Field(30, gt=0)
+    summarizer_timeout: float = Field(default=30, gt=0)
     observe: bool = False
 
     project: Path | None = None
-    memory_budget: int = Field(2_000, ge=0)
+    memory_budget: int = Field(default=2_000, ge=0)
     remember: bool = False
     embedder: Any = None
     embedding_model: str | None = None
 
     routing: Routing | None = None
     model_prices: Annotated[tuple[tuple[str, Price], ...], BeforeValidator(_pairs)] = ()
-    retention_days: float = Field(30, gt=0)
+    retention_days: float = Field(default=30, gt=0)
     on_report: Callable[[Any], object] | None = None
     clock: Callable[[], float] = time.time
 

@@ -16,7 +16,7 @@ class Responses(WireDialect):
         item = as_json(native)
         kind = item.get("type") or ("message" if "role" in item else "item_reference")
         if kind == "message":
-            role = "system" if item["role"] == "developer" else item["role"]
+            role: Any = "system" if item["role"] == "developer" else item["role"]
             return Message(role, blocks.text_of(item.get("content")), opaque=blocks.opaque_of(item.get("content")))
         if kind == "reasoning":
             summary = "\n".join(part.get("text", "") for part in blocks.listed(item.get("summary")))

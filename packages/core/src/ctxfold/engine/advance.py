@@ -101,7 +101,7 @@ class Advance:
         for index in range(first, end):
             visible = entries[first - start + len(before.entries) :] if self._must_fold else entries
             entries.append(self.admission.admit(index, visible, page_size(transcript, index, room)))
-        keys = recalled.keys if not start else frozenset()
+        keys = frozenset() if start and recalled.text else recalled.keys
         if start and recalled.text and isinstance(last := entries[-1], Shown) and self._takes_text(last):
             entries[-1], keys = replace(last, memory=recalled.text), recalled.keys
         keys |= before.recalled
