@@ -1,7 +1,7 @@
 import pytest
 
 from ctxfold import Compressor
-from ctxfold_langchain import _callback
+from ctxfold_langchain import _warnings
 from ctxfold_langchain._recent import Recent
 from support.provider import FakeProvider
 
@@ -37,7 +37,7 @@ def recorded(monkeypatch):
 @pytest.fixture(autouse=True)
 def no_faults(caplog, monkeypatch):
     """ctxfold fails open and LangChain only logs a callback's errors, so either would pass unseen."""
-    monkeypatch.setattr(_callback, "_WARNED", Recent(10))
+    monkeypatch.setattr(_warnings, "_WARNED", Recent(10))
     yield
     logged = [record.getMessage() for record in caplog.get_records("call")]
     assert not [text for text in logged if text.startswith(("Error in", "ctxfold c"))]

@@ -2,6 +2,7 @@
 
 import copy
 import json
+import pickle
 import subprocess
 import sys
 import threading
@@ -13,6 +14,7 @@ from langchain_core.messages import AIMessage, HumanMessage, SystemMessage, Tool
 from langchain_core.output_parsers import StrOutputParser
 from langchain_core.prompts import ChatPromptTemplate, MessagesPlaceholder
 from langchain_core.runnables.history import RunnableWithMessageHistory
+from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 
 from ctxfold import Compressor, CtxfoldError
 from ctxfold_langchain import CtxfoldCallback, CtxfoldTransformer, context_tools
@@ -27,8 +29,8 @@ def step(number, content, **fields):
 
 
 @pytest.mark.filterwarnings("ignore:.*deprecated")
-@pytest.mark.parametrize(("joined", "unseen"), [(False, 1), (True, 0)])
-def test_with_message_history(provider, recorded, joined, unseen):
+@pytest.mark.parametrize("joined", [False, True])
+def test_with_message_history(provider, recorded, joined):
     provider.reset(lambda prompt: source(prompt.user), window=3_000)
     history, reports, model = InMemoryChatMessageHistory(), [], client(provider)
     transformer = CtxfoldTransformer(budget=3_000, on_report=reports.append)
@@ -44,7 +46,7 @@ def test_with_message_history(provider, recorded, joined, unseen):
     assert [message.text for message in history.messages] == [text for one in questions for text in (one, source(one))]
     assert all(RULE in one.prompt.text and one.prompt.system == SYSTEM for one in provider.exchanges)
     assert {report.conversation_id for report in reports} == {"s1"}
-    assert recorded == sizes(provider)[: 9 - unseen]
+    assert recorded == sizes(provider)
 
 
 async def test_a_chain_streams_and_batches(provider, recorded):
@@ -58,12 +60,25 @@ async def test_a_chain_streams_and_batches(provider, recorded):
     assert sorted(recorded) == sorted(sizes(provider))
 
 
-def test_a_callback_records_usage_at_once_for_a_transformer_in_mid_chain(provider, recorded, caplog):
-    chain, config = PROMPT | CtxfoldTransformer() | client(provider), {"callbacks": [CtxfoldCallback()]}
-    reply = chain.invoke({"input": "a"}, config)
-    chain.invoke({"input": "b", "history": [HumanMessage("a"), reply]}, config)
+def test_a_callback_beside_a_transformer_in_mid_chain_records_nothing_twice(provider, recorded, caplog):
+    (PROMPT | CtxfoldTransformer() | client(provider)).invoke({"input": "a"}, {"callbacks": [CtxfoldCallback()]})
     assert recorded == sizes(provider)
     assert not caplog.records
+
+
+def test_only_the_call_that_sends_a_view_is_recorded(provider, recorded):
+    history, model = [HumanMessage("Hello")], client(provider)
+    view = CtxfoldTransformer().invoke(history)
+
+    model.invoke(history)
+    assert recorded == []
+    model.invoke([SystemMessage(SYSTEM), *view])
+    model.invoke(view)
+
+    assert recorded == sizes(provider)[1:2]
+    assert provider.bodies[2] == provider.bodies[0]
+    assert pickle.loads(pickle.dumps(view)) == copy.deepcopy(view) == history
+    assert JsonPlusSerializer().dumps_typed(list(view)) == JsonPlusSerializer().dumps_typed(history)
 
 
 def test_references_allow_for_examples_in_the_prompt(provider):

@@ -56,6 +56,16 @@ def long_chat(turns):
     return messages
 
 
+async def ask(engine, mode, words):
+    if mode == "chat":
+        return engine.chat(words).response
+    if mode == "achat":
+        return (await engine.achat(words)).response
+    if mode == "stream_chat":
+        return "".join(engine.stream_chat(words).response_gen)
+    return "".join([token async for token in (await engine.astream_chat(words)).async_response_gen()])
+
+
 def newest(exchange):
     return exchange.body["messages"][-1]["content"]
 

@@ -4,7 +4,7 @@ from llama_index.core.chat_engine import CondensePlusContextChatEngine, ContextC
 from ctxfold import Compressor
 from ctxfold_llamaindex import CtxfoldLLM, CtxfoldMemory
 
-from .scenario import NOTE, RULE, Passages, long_chat, newest, prose, rewrites
+from .scenario import NOTE, RULE, Passages, ask, long_chat, newest, prose, rewrites
 
 ENGINES = [SimpleChatEngine, ContextChatEngine, CondensePlusContextChatEngine]
 
@@ -12,16 +12,6 @@ ENGINES = [SimpleChatEngine, ContextChatEngine, CondensePlusContextChatEngine]
 def engine_of(kind, llm, memory, **options):
     retriever = () if kind is SimpleChatEngine else (Passages(),)
     return kind.from_defaults(*retriever, llm=llm, memory=memory, **options)
-
-
-async def ask(engine, mode, words):
-    if mode == "chat":
-        return engine.chat(words).response
-    if mode == "achat":
-        return (await engine.achat(words)).response
-    if mode == "stream_chat":
-        return "".join(engine.stream_chat(words).response_gen)
-    return "".join([token async for token in (await engine.astream_chat(words)).async_response_gen()])
 
 
 @pytest.mark.parametrize("wrapped", [False, True])

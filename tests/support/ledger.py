@@ -127,3 +127,26 @@ def billed(provider, read=0.1, write=1.25, output=5):
 
 def output_of(exchange):
     return exchange.usage.get("output_tokens") or exchange.usage["completion_tokens"]
+
+
+def reported(provider):
+    """The provider's own totals, to compare with `measured`."""
+    seen = provider.exchanges
+    return {
+        "calls": len(seen),
+        "input": sum(e.tokens for e in seen),
+        "cache_read": sum(e.cached_tokens for e in seen),
+        "cache_write": sum(e.written_tokens for e in seen),
+        "output": sum(map(output_of, seen)),
+    }
+
+
+def measured(*options):
+    total = stats(*options)["total"]["measured"]
+    return {name: total[name] for name in ("calls", "input", "cache_read", "cache_write", "output")}
+
+
+def tasks():
+    """Each task's calls, and how often it finished and failed."""
+    rows = stats("--by", "task")["rows"]
+    return {row["task"]: (row["calls"], row["tasks"]["finished"], row["tasks"]["failed"]) for row in rows}

@@ -60,6 +60,7 @@ class Receipt:
     """Takes the reply to a view once, however many entry points see it."""
 
     def __init__(self, call: Call, view: View) -> None:
+        self.route = view.report.route
         self._open = [(call, view)]
 
     @property

@@ -4,7 +4,6 @@ A callback cannot change a model's request. It can change the input of the node 
 that node's private copy of the state.
 """
 
-import logging
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -18,9 +17,10 @@ from langchain_core.runnables import ensure_config
 from ctxfold import Compressor
 from ctxfold_langchain._agents import has_middleware, history_key, with_invalid_calls_answered
 from ctxfold_langchain._call import Call, Outgoing, Receipt, as_view, reply_in, split_system
-from ctxfold_langchain._compressors import TENANT, USER, Caller, compressor_from
+from ctxfold_langchain._compressors import Caller, compressor_from
 from ctxfold_langchain._recent import Recent
 from ctxfold_langchain._target import Target
+from ctxfold_langchain._warnings import warn_once
 
 _CANNOT_REWRITE = (
     "CtxfoldCallback left a model call uncompressed: it can rewrite only the calls of create_agent and "
@@ -28,11 +28,9 @@ _CANNOT_REWRITE = (
     "Use `CtxfoldTransformer() | model`, or give the agent CtxfoldMiddleware."
 )
 _CANNOT_SCOPE = (
-    f'CtxfoldCallback cannot read {TENANT} or {USER} from config["configurable"], so it used the '
-    'compressor\'s own scope. Put them in config["metadata"].'
+    'CtxfoldCallback cannot read the ctxfold_* keys in config["configurable"], so it used the '
+    'compressor\'s own scope and task. Put them in config["metadata"].'
 )
-
-_log = logging.getLogger("ctxfold")
 
 
 @dataclass
@@ -49,7 +47,6 @@ class _Run:
 _RUNS: Recent[_Run] = Recent(20_000)
 _REPLIES: Recent[Receipt] = Recent(5_000)
 _TARGETS: Recent[Target] = Recent(1_000)
-_WARNED: Recent[bool] = Recent(10)
 
 
 class CtxfoldCallback(BaseCallbackHandler):
@@ -108,16 +105,17 @@ class CtxfoldCallback(BaseCallbackHandler):
         while run and not run.covered:
             run = _RUNS.get(run.parent)
         if run is None:
-            _warn_once(_CANNOT_REWRITE)
+            warn_once(_CANNOT_REWRITE)
         elif run.view and _ends_alike(messages[0], run.view):  # other middleware may call models of its own
             _REPLIES.put(run_id, run.view.receipt)
             if run.learn:
                 run.learn(_target_of(messages[0], run.view, kwargs.get("invocation_params") or {}, metadata or {}))
-                if Caller.of(ensure_config())[:2] != Caller.of({"metadata": metadata})[:2]:
-                    _warn_once(_CANNOT_SCOPE)
+                seen = Caller.of({"metadata": metadata})
+                if Caller.of(ensure_config())._replace(conversation=seen.conversation) != seen:
+                    warn_once(_CANNOT_SCOPE)
 
     def on_llm_start(self, serialized: Any, prompts: list[str], **kwargs: Any) -> None:
-        _warn_once(_CANNOT_REWRITE)
+        warn_once(_CANNOT_REWRITE)
 
     def on_llm_end(self, response: LLMResult, *, run_id: UUID, **kwargs: Any) -> None:
         if receipt := _REPLIES.pop(run_id):
@@ -159,8 +157,3 @@ def _target_of(
     system, _ = split_system(sent[: len(sent) - len(view)])
     options = {"cache_control": parameters.get("cache_control")}
     return Target(metadata.get("ls_model_name") or "", parameters.get("tools") or (), system, options)
-
-
-def _warn_once(text: str) -> None:
-    if _WARNED.claim(text, True):
-        _log.warning(text)

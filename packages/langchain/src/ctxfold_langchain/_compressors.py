@@ -11,7 +11,7 @@ from langchain_core.runnables import Runnable
 from ctxfold import Compressor
 from ctxfold.settings import Settings
 
-TENANT, USER = "ctxfold_tenant", "ctxfold_user"
+_TASK, _OUTCOME = "ctxfold_task", "ctxfold_outcome"
 
 
 def as_summarizer(model: Runnable[LanguageModelInput, Any]) -> Callable[[str], str]:
@@ -47,6 +47,8 @@ class Caller(NamedTuple):
     tenant: str | None
     user: str | None
     conversation: str | None
+    task: str | None
+    outcome: str | None
 
     @classmethod
     def of(cls, config: Mapping[str, Any]) -> "Caller":
@@ -55,9 +57,12 @@ class Caller(NamedTuple):
         def first(*keys: str) -> str | None:
             return next((str(found[key]) for key in keys for found in sources if found.get(key) is not None), None)
 
-        return cls(first(TENANT), first(USER), first("thread_id", "session_id"))
+        conversation = first("thread_id", "session_id")
+        return cls(first("ctxfold_tenant"), first("ctxfold_user"), conversation, first(_TASK), first(_OUTCOME))
 
     def scoped(self, compressor: Compressor) -> Compressor:
+        if self.task or self.outcome:
+            compressor = compressor.with_metadata({_TASK: self.task, _OUTCOME: self.outcome})
         if self.tenant is None and self.user is None:
             return compressor
         tenant = compressor._runtime.scope.tenant if self.tenant is None else self.tenant

@@ -12,6 +12,7 @@ from ctxfold.dialects.model import Role
 
 # Blocks that repeat what `tool_calls` and `invalid_tool_calls` hold.
 _CALLS = ("tool_use", "tool_call", "tool_call_chunk", "invalid_tool_call", "function_call", "custom_tool_call")
+_REASONING_EXTRAS = ("thinking_blocks", "reasoning", "__openai_function_call_ids__")
 _ROLES: dict[str, Role] = {
     "system": "system",
     "SystemMessageChunk": "system",
@@ -48,6 +49,17 @@ class LangChain(Dialect[BaseMessage]):
             if not (content or _calls(native)):
                 return None
         return native.model_copy(update={"content": content, "additional_kwargs": extras})
+
+    def without_reasoning(self, native: BaseMessage) -> BaseMessage | None:
+        """A reply as another model may see it. Item ids go too, since they tie it to its reasoning."""
+        content = native.content
+        if isinstance(content, list):
+            kept = (block for block in blocks.listed(content) if not _is_one_models(block, native))
+            content = [_without_item_id(block) for block in kept] or ""
+        if not (content or _calls(native)):
+            return None
+        extras = {key: value for key, value in native.additional_kwargs.items() if key not in _REASONING_EXTRAS}
+        return native.model_copy(update={"content": content, "additional_kwargs": extras, "id": None})
 
     def message(self, role: str, text: str) -> BaseMessage:
         return SystemMessage(text) if role == "system" else HumanMessage(text)
@@ -127,6 +139,17 @@ def _signed(block: Json, message: BaseMessage) -> str | None:
     if kind == "reasoning" and message.response_metadata.get("model_provider") in ("anthropic", "bedrock_converse"):
         return str(block.get("reasoning", ""))
     return blocks.thinking_of([block])
+
+
+def _is_one_models(block: Json, message: BaseMessage) -> bool:
+    """Reasoning, or a call in its provider's format: any integration rebuilds those from `tool_calls`."""
+    kinds = ("reasoning", "tool_use", "function_call", "tool_call")
+    return block.get("type") in kinds or _signed(block, message) is not None
+
+
+def _without_item_id(block: Json) -> Json:
+    is_whole = block.get("type") in ("text", "refusal", "custom_tool_call")
+    return {key: value for key, value in block.items() if key != "id"} if is_whole else block
 
 
 def _reasoning(block: Json) -> str:

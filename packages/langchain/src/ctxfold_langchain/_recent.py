@@ -13,6 +13,9 @@ class Recent(Generic[_Value]):
         self._lock = threading.RLock()
         self._entries: dict[Hashable, _Value] = {}
 
+    def __len__(self) -> int:
+        return len(self._entries)
+
     def get(self, key: Hashable) -> _Value | None:
         return self._entries.get(key)
 

@@ -1,7 +1,7 @@
 """What a request holds besides its messages, and where it goes."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from langchain_core.language_models import BaseChatModel
@@ -16,6 +16,8 @@ from ctxfold.dialects import Json, blocks
 from ctxfold.tools.arguments import Decompress
 from ctxfold.tools.schemas import name_of
 from ctxfold.view import Host
+
+NAME_FIELDS = ("model_name", "model", "model_id")
 
 _LEAST_BUDGET = 1_000
 
@@ -32,9 +34,8 @@ class Target:
 
     @classmethod
     def of(cls, model: Any, tools: Sequence[Any], options: Mapping[str, Any]) -> "Target":
-        name = getattr(model, "model_name", None) or getattr(model, "model", None) or getattr(model, "model_id", "")
         options = {**(getattr(model, "model_kwargs", None) or {}), **options}
-        return cls(name if isinstance(name, str) else "", tools, options=options, window=_window(model, options))
+        return cls(name_of_model(model), tools, options=options, window=_window(model, options))
 
     @classmethod
     def behind(cls, runnable: object, options: Mapping[str, Any]) -> "Target | None":
@@ -46,6 +47,11 @@ class Target:
         if isinstance(runnable, RunnableWithFallbacks):
             return cls.behind(runnable.runnable, options)
         return cls.behind(runnable.first, options) if isinstance(runnable, RunnableSequence) else None
+
+    def within(self, models: Iterable[Any]) -> "Target":
+        """With the smallest window of all the models that the call may go to."""
+        windows = [self.window, *(_window(model, self.options) for model in models)]
+        return replace(self, window=min(filter(None, windows), default=None))
 
     def host(self, system: Sequence[BaseMessage]) -> Host:
         content = [block for message in (*self.system, *system) for block in blocks.listed(message.content)]
@@ -59,6 +65,11 @@ class Target:
         if self.window is None or self.window >= settings.budget or "budget" in settings.model_fields_set:
             return compressor
         return compressor.with_settings(budget=max(self.window, _LEAST_BUDGET))
+
+
+def name_of_model(model: object) -> str:
+    names = (getattr(model, field, None) for field in NAME_FIELDS)
+    return next((name for name in names if name and isinstance(name, str)), "")
 
 
 def offers_context_tools(host: Host) -> bool:

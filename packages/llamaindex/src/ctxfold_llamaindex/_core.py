@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Sequence
 from typing import Any
 
+from llama_index.core.instrumentation.dispatcher import active_instrument_tags  # type: ignore[attr-defined]
 from llama_index.core.llms import ChatMessage, LLMMetadata
 
 from ctxfold import Compressor, View
@@ -68,4 +69,7 @@ def unreported_view(
 
 
 def report(compressor: Compressor, view: View, conversation_id: str | None) -> View:
+    tags = active_instrument_tags.get()  # LlamaIndex's request metadata
+    if "ctxfold_task" in tags or "ctxfold_outcome" in tags:
+        compressor = compressor.with_metadata(tags)
     return compressor._reported(view, conversation_id, DIALECT)

@@ -76,9 +76,10 @@ class CtxfoldMemory(BaseMemory):
             self.set(list(chat_history))
 
     @classmethod
-    def from_defaults(cls, **kwargs: Any) -> Self:
-        """Takes the constructor's arguments, which include those of `ChatMemoryBuffer` and `Memory`."""
-        return cls(**kwargs)
+    def from_defaults(cls, first: str | Sequence[ChatMessage] | None = None, /, **kwargs: Any) -> Self:
+        """Takes the constructor's arguments. `first` is `Memory`'s session id or `ChatMemoryBuffer`'s history."""
+        named: dict[str, Any] = {"session_id" if isinstance(first, str) else "chat_history": first}
+        return cls(**kwargs) if first is None else cls(**named, **kwargs)
 
     @classmethod
     def class_name(cls) -> str:
