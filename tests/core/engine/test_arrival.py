@@ -36,6 +36,19 @@ def test_a_reread_shows_what_changed():
     assert len(shown) < len(CART) / 5
 
 
+def test_a_read_does_not_refer_to_a_searchs_hits():
+    hits = numbered("\n".join(CART.split("\n")[20:39]), "{}: ", 21)
+    talk = started().call("grep", {"pattern": "cart_step_5"}, hits).read("cart.py", numbered(CART))
+    assert newest(talk) == numbered(CART)
+
+
+def test_parallel_reads_that_fit_together_arrive_whole():
+    files = {f"m{number}.py": source_file(f"m{number}") for number in range(7)}
+    view = started(budget=10_000).step(*(("read", {"path": path}, text) for path, text in files.items())).send()
+    assert view.report.tokens_after > 5_000
+    assert [message["content"] for message in view.messages[-7:]] == list(files.values())
+
+
 def test_a_repeated_error_keeps_its_last_line():
     frames = "".join(
         f'  File "shop/layer{n}.py", line {n}, in handle_{"abcdefgh"[n]}\n    go_{n}()\n' for n in range(8)

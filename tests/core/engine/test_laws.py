@@ -126,7 +126,8 @@ def test_tenants_and_users_share_no_decisions(dialect):
 @pytest.mark.parametrize("dialect", DIALECTS)
 def test_an_edited_history_gets_no_stale_fold_and_the_original_keeps_its_own(dialect):
     talk = Conversation(Compressor(budget=9_000, store="memory"), dialect, thinking=True).user("Review the shop.")
-    talk.call("shell", {"command": "status"}, "release is ALPHA").explore(7)
+    talk.call("shell", {"command": "status"}, "release is ALPHA").explore(6)
+    talk.use("ctx_compress", {"notes": "Nothing is wrong so far."})
     before, history = talk.send(), talk.history
     assert talk.folds and "ALPHA" in talk.text
     talk.history = json.loads(json.dumps(history).replace("ALPHA", "BETA"))

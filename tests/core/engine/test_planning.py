@@ -23,7 +23,12 @@ def first_fold(**settings):
 
 
 def test_the_dearer_cached_tokens_are_the_sooner_a_fold_pays():
-    assert first_fold(prices={"cache_read": 0.5}) < first_fold() < first_fold(prices={"cache_read": 0.01})
+    assert first_fold(prices={"cache_read": 0.5}) < first_fold(prices={"cache_read": 0.2}) < first_fold()
+
+
+def test_a_fold_that_is_nearly_due_comes_with_the_users_next_request():
+    talk = started(preset="lean").explore(55).reply("All reviewed.")
+    assert not talk.folds and talk.user("Now the tests.").send().report.fold == "saving"
 
 
 def test_without_tools_only_the_budget_folds():
@@ -40,7 +45,7 @@ def test_an_expired_cache_makes_a_fold_free(pause, ttl, fold):
 
 
 def test_the_model_is_reminded_once_before_a_fold_and_the_reminder_stays_put():
-    talk = started(preset="lean").explore(110)
+    talk = started(preset="lean", prices={"cache_read": 0.3}).explore(110)
     reminded = [number for number, view in enumerate(talk.views) if "call ctx_compress" in all_text(view.messages)]
     assert len(talk.folds) > 1 and len(reminded) == 1
     assert "call ctx_compress" in talk.views[reminded[0]].messages[-1]["content"]

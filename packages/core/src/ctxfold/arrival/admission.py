@@ -122,7 +122,10 @@ class Admission:
         if len(text) > _LARGEST_TO_COMPARE:
             return text
         body = envelope.body.strip()
-        if exchange.kind != "read" and body[:1] + body[-1:] in ("{}", "[]"):
+        if exchange.kind == "read":
+            # An edit has to quote the file exactly, which is hard to do from a search's hits.
+            sources = [source for source in sources if not source.is_search]
+        elif body[:1] + body[-1:] in ("{}", "[]"):
             # A marker in the middle would leave JSON unparseable, so it goes whole or not at all.
             whole = lines.split(envelope.body).bare
             sources = [source for source in sources if source.lines.bare == whole]
@@ -153,7 +156,8 @@ class Admission:
 def _result_source(exchange: Exchange, shown: str) -> Source:
     is_read = exchange.kind == "read" and len(exchange.paths) == 1
     name = f"the read of {_short(exchange.paths[0])}" if is_read else f"the output of {exchange.described(50)}"
-    return Source(name, exchange.step, lines.split(unwrap(shown).body[:_LARGEST_TO_COMPARE]))
+    shown_lines = lines.split(unwrap(shown).body[:_LARGEST_TO_COMPARE])
+    return Source(name, exchange.step, shown_lines, exchange.kind == "search")
 
 
 def _short(path: str) -> str:

@@ -21,6 +21,7 @@ class Source:
     name: str
     step: int | None
     lines: Lines
+    is_search: bool = False
 
     @cached_property
     def places(self) -> dict[str, list[int]]:

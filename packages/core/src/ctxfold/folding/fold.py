@@ -22,15 +22,18 @@ _SPEECH_FITS = 0.85
 _SPEECH_AFTER_EVICTION = 0.5
 _QUOTES = 0.3
 _FULL = 0.9
+_WHOLE_STEP = 0.7
 
 _SMALLEST_PAGE = 120
 _MOST_NEIGHBOURS = 12  # merging notes rewrites the start of the prompt, so it waits for a batch
 
 
 def page_size(transcript: Transcript, index: int, room: int) -> int:
-    """The most that a result may take. The results of one step share half of the room."""
+    """The most that a result may take. A step that nearly fills the room is cut down to half of it."""
     number = transcript.step_number(index)
     sizes = sorted(exchange.result.tokens for exchange in transcript.steps[number - 1].exchanges) if number else []
+    if sum(sizes) <= room * _WHOLE_STEP:
+        return max(room, _SMALLEST_PAGE)
     left = room // 2
     for place, size in enumerate(sizes):
         if size > (share := left // (len(sizes) - place)):

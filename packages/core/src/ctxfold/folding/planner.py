@@ -13,6 +13,8 @@ Reason = Literal["budget", "requested", "cold cache", "saving"]
 
 _NOTES_PER_STEP = 45  # tokens
 _LEAST_SAVING = 0.2  # of the view
+# Factors on the cost of a fold.
+_AT_NEW_REQUEST = 0.4
 _LOST_THINKING = 1.5
 
 
@@ -47,10 +49,11 @@ def worth_folding(
     calls = len(transcript.steps) - layout.folded_at
     rent = expected.saving * prices.cache_read * calls / 2
     cost = expected.rewritten * max(prices.cache_write - prices.cache_read, 0) * policy.patience
-    return "saving" if rent >= cost * (_LOST_THINKING if _thinking_mid_turn(transcript) else 1) else None
+    return "saving" if rent >= cost * _disruption(transcript) else None
 
 
-def _thinking_mid_turn(transcript: Transcript) -> bool:
-    """A fold here costs the model its train of thought; at the user's next message it does not."""
-    last = transcript.steps[-1]
-    return last.end == len(transcript.messages) and transcript.messages[last.start].thinking is not None
+def _disruption(transcript: Transcript) -> float:
+    """Between tasks the model has least in hand. Within one, a fold also costs it its train of thought."""
+    if transcript.is_speech(len(transcript.messages) - 1):
+        return _AT_NEW_REQUEST
+    return _LOST_THINKING if transcript.messages[transcript.steps[-1].start].thinking is not None else 1

@@ -25,8 +25,8 @@ class Policy:
 
 
 _PRESETS = {
-    "balanced": Policy(start=48_000, recent=4_000, standing=7_000, working=24_000, notes=10_000, patience=6),
-    "lean": Policy(start=24_000, recent=2_000, standing=4_000, working=7_000, notes=6_000, patience=3),
+    "balanced": Policy(start=48_000, recent=4_000, standing=7_000, working=26_000, notes=10_000, patience=8),
+    "lean": Policy(start=24_000, recent=2_000, standing=4_000, working=4_000, notes=6_000, patience=10),
 }
 # A model that cannot fetch anything back keeps more.
 _WITHOUT_TOOLS = Policy(start=0, recent=10_000, standing=4_000, working=28_000, notes=10_000, patience=1.0)
