@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from ctxfold import Compressor
+from ctxfold import Compressor, SettingsError
 from ctxfold.accounting.usage import Usage, usage_of
-from support.ledger import DIALECTS, Agent, billed, obedient, output_of, prose, stats
+from support.ledger import DIALECTS, Agent, billed, obedient, prose, reported, stats
 from support.provider import Call
 
 HELLO = [{"role": "user", "content": "Hello"}]
@@ -28,11 +28,7 @@ def test_totals_equal_the_providers(provider, dialect, store_url):
     report, seen = stats("--store", store_url, "--by", "conversation"), provider.exchanges
     total = report["total"]
     assert total["measured"] == {
-        "calls": 10,
-        "input": sum(e.tokens for e in seen),
-        "cache_read": sum(e.cached_tokens for e in seen),
-        "cache_write": sum(e.written_tokens for e in seen),
-        "output": sum(map(output_of, seen)),
+        **reported(provider),
         "cache_hit": pytest.approx(sum(e.cached_tokens for e in seen) / sum(e.tokens for e in seen)),
         "cost": pytest.approx(billed(provider)),
     }
@@ -88,6 +84,14 @@ def test_the_summarizer_is_charged(provider):
     ours = stats()["total"]["estimated"]
     assert ours["charged"]["summarizer"] > 100
     assert ours["cost"] == pytest.approx(billed(provider) + ours["charged"]["summarizer"])
+
+
+def test_memory_is_charged(provider):
+    compressor = Compressor()
+    compressor.memory.add("Every bug fix needs a regression test and a line in the change log.", pinned=True)
+    Agent(compressor, provider).read(3)
+    ours = stats()["total"]["estimated"]
+    assert ours["tokens_saved"]["memory"] < -45 and ours["saved"] < -15
 
 
 def test_observe_mode_saves_nothing_and_says_what_it_would(provider):
@@ -156,7 +160,7 @@ def test_an_hours_cache_is_dearer_to_write(provider):
 
 
 @pytest.mark.parametrize(
-    "reported",
+    "usage",
     [
         {"input_tokens": 10, "cache_read_input_tokens": 70, "cache_creation_input_tokens": 20, "output_tokens": 5},
         {"input_tokens": 100, "input_token_details": {"cache_read": 70, "cache_creation": 20}, "output_tokens": 5},
@@ -169,8 +173,20 @@ def test_an_hours_cache_is_dearer_to_write(provider):
     ],
     ids=["anthropic", "langchain", "litellm"],
 )
-def test_conventions_of_usage_agree(reported):
-    assert usage_of(reported) == Usage(100, 70, 20, 5)
+def test_conventions_of_usage_agree(usage):
+    assert usage_of(usage) == Usage(100, 70, 20, 5)
+
+
+@pytest.mark.parametrize(
+    "usage",
+    [
+        {"promptTokenCount": 100, "cachedContentTokenCount": 70, "candidatesTokenCount": 2, "thoughtsTokenCount": 3},
+        {"prompt_tokens": 100, "prompt_cache_hit_tokens": 70, "prompt_cache_miss_tokens": 30, "completion_tokens": 5},
+    ],
+    ids=["gemini", "deepseek"],
+)
+def test_conventions_without_cache_writes_agree(usage):
+    assert usage_of(usage) == Usage(100, 70, 0, 5)
 
 
 def test_threads_lose_no_call(store_url):
@@ -231,3 +247,11 @@ def test_on_report_gets_each_call_and_cannot_fail_one():
         Compressor(on_report=reports.append).compress(HELLO, conversation_id="t1")
     assert [(report.conversation_id, report.task) for report in reports] == [("t1", "triage")]
     assert Compressor(on_report=lambda report: 1 / 0).compress(HELLO).messages == HELLO
+
+
+def test_an_on_report_that_would_never_be_awaited_is_refused():
+    async def publish(report):
+        raise AssertionError
+
+    with pytest.raises(SettingsError, match="on_report"):
+        Compressor(on_report=publish)

@@ -2,31 +2,21 @@ import os
 import re
 import sys
 import time
-from html.parser import HTMLParser
 from pathlib import Path
 
 import pytest
 
 from ctxfold import Compressor
+from ctxfold.accounting.page import Chart
+from ctxfold.accounting.stats import Point
+from ctxfold.shell.output import shorten
 from ctxfold.view import Host
 from support.cli import ctxfold, invoke
-from support.ledger import DAY, Agent, Clock, stats
+from support.ledger import DAY, Agent, Clock, prose, stats
+from support.page import Parsed
 from support.provider import Call
 
 HOSTILE = '</svg><script>alert(1)</script>"><img src=x>[/bold]{{7*7}}\x1b[2J'
-
-
-class Parsed(HTMLParser):
-    def __init__(self, file):
-        super().__init__()
-        self.tags, self.text = [], ""
-        self.feed(file.read_text(encoding="utf-8"))
-
-    def handle_starttag(self, tag, attributes):
-        self.tags.append((tag, dict(attributes)))
-
-    def handle_data(self, data):
-        self.text += data
 
 
 @pytest.fixture
@@ -81,7 +71,7 @@ def test_tools_and_what_no_filter_recognised(provider):
 
 def test_shell_output_is_recorded_by_program_and_counted_once():
     noisy = "print('the same line again\\n' * 500)  # hunter2"
-    assert b"ctxfold show" in ctxfold("run", "--", sys.executable, "-c", noisy).stdout
+    assert len(ctxfold("run", "--", sys.executable, "-c", noisy).stdout) < 200
     ctxfold("run", "--", "sh", "-c", "TOKEN=hunter2 echo hello")
     spool = Path(os.environ["CTXFOLD_STORE"].removeprefix("sqlite:///") + "-runs")
     assert b"hunter2" not in spool.read_bytes() and spool.stat().st_mode & 0o077 == 0
@@ -91,6 +81,16 @@ def test_shell_output_is_recorded_by_program_and_counted_once():
     assert (python["tool"], python["outputs"], echo["tool"]) == ("python", 1, "echo")
     assert python["tokens_after"] < python["tokens_before"] / 10
     assert stats()["shell"] == [python, echo] and "ctxfold run: python" in invoke("stats").output
+
+
+@pytest.mark.parametrize(
+    ("words", "colour"), [(300, ""), (300, "\x1b[31m"), (30_000, "")], ids=["as it is", "red", "cut"]
+)
+def test_shell_output_that_only_lost_its_colour_or_its_middle_is_unrecognised(words, colour):
+    text = "".join(f"{colour}{line}\n" for line in prose("report", words).splitlines())
+    assert (shorten(text, "./report --all") == text) == (words == 300 and not colour)
+    shorten(text, "cat notes.txt")
+    assert [(row["source"], row["tool"]) for row in stats()["unrecognised"]] == [("shell", "report")]
 
 
 def test_a_day_old_shell_record_is_moved_in_without_being_asked():
@@ -112,14 +112,30 @@ def test_the_page_stands_alone_marks_folds_and_keeps_text_as_text(provider, tmp_
         agent.read(10)
     assert invoke("stats", "--html", tmp_path / "page.html").exit_code == 0
     page = Parsed(tmp_path / "page.html")
-    assert not {tag for tag, _ in page.tags} & {"script", "img", "link", "iframe"}
-    assert not [attributes for _, attributes in page.tags if attributes.keys() & {"src", "href"}]
+    assert page.stands_alone
     assert all(f"{kind} {HOSTILE}" in page.text for kind in ("id", "model", "task"))
-    assert sum(attributes.get("class") == "fold" for _, attributes in page.tags) == stats()["total"]["folds"] > 0
-    assert [len(attributes["points"].split()) for tag, attributes in page.tags if tag == "polyline"] == [10, 10]
+    assert page.folds == stats()["total"]["folds"] > 0
+    assert page.lines == [10, 10]
     for command in (["stats", "--by", "task"], ["stats", "--by", "tenant"], ["cache"]):
         output = invoke(*command).output
         assert "\x1b" not in output and "[/bold]" in output
+
+
+def test_a_long_chart_is_thinned_and_marks_each_fold_at_its_foot():
+    points = [Point(None, 100 + at, at % 1_001, 1.0, at > 0 and at % 1_001 == 0) for at in range(3_500)]
+    drawing = Chart("long", "", points).drawing()
+    assert len(drawing["tips"]) < 500
+    assert [y for _, y in drawing["folds"]] == [drawing["ticks"][0][0]] * 3
+
+
+def test_figures_stay_whole_in_a_narrow_terminal(monkeypatch):
+    compressor = Compressor()
+    with compressor.task("a task with a name that is far too long for its column"):
+        compressor.record_usage(compressor.compress([{"role": "user", "content": "Hi"}]), {"prompt_tokens": 987_654})
+    monkeypatch.setenv("FORCE_COLOR", "1")
+    monkeypatch.setenv("COLUMNS", "72")
+    rows = [row for row in invoke("stats", "--by", "task").output.splitlines() if row.startswith("a task")]
+    assert [(row.count("987,654"), len(row) <= 72) for row in rows] == [(3, True)]
 
 
 def test_an_empty_ledger(tmp_path):

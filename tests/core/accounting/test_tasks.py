@@ -5,7 +5,7 @@ from itertools import count
 import pytest
 
 from ctxfold import Compressor, SettingsError
-from support.ledger import Agent, billed, stats
+from support.ledger import Agent, billed, stats, tasks
 
 USAGE = {"prompt_tokens": 100}
 ANSWER = {"role": "assistant", "content": "Done."}
@@ -18,11 +18,6 @@ def question():
 
 def ask(compressor):
     compressor.record_usage(compressor.compress(question()), USAGE, reply=[ANSWER])
-
-
-def tasks():
-    rows = stats("--by", "task")["rows"]
-    return {row["task"]: (row["calls"], row["tasks"]["finished"], row["tasks"]["failed"]) for row in rows}
 
 
 def test_a_task_is_a_turn_up_to_its_answer_and_unfinished_ones_are_paid_for(provider):

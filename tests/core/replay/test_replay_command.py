@@ -12,6 +12,7 @@ from ctxfold import dialects
 from ctxfold.replay.meter import Meter
 from ctxfold.settings import Prices
 from support.cli import CTXFOLD, invoke
+from support.page import Parsed
 from support.provider import check
 
 TASK = "Keep the orders endpoint backward compatible."
@@ -156,6 +157,8 @@ def test_the_users_store_memory_and_observe_mode_play_no_part(save, tmp_path, mo
     monkeypatch.setenv("CTXFOLD_PROJECT", str(tmp_path))
     monkeypatch.setenv("CTXFOLD_OBSERVE", "true")
     monkeypatch.setenv("CTXFOLD_EMBEDDER", "local")
+    monkeypatch.setenv("CTXFOLD_EMBEDDING_MODEL", str(tmp_path / "no such model"))
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
     assert figures(file) == plain
     assert not (tmp_path / "data").exists()
 
@@ -173,6 +176,23 @@ def test_the_tables_give_the_same_figures_and_names_stay_text(save, tmp_path):
         r"b\x1b[2J.json 4",
     ):
         assert expected in printed
+
+
+def test_the_page_has_the_same_figures_and_no_folder_or_recorded_text(save, tmp_path):
+    file, html = save(chat(files=16), "<img src=x>.json"), tmp_path / "page.html"
+    totals = figures(file, "--budget", 4000, "--html", html)["totals"]
+    page, before, after = Parsed(html), totals["before"], totals["after"]
+    assert page.stands_alone and "<img src=x>.json" in page.text
+    assert (page.folds, page.lines) == (totals["folds"], [19, 19]) and page.folds
+    for expected in (f"{after['bill']:,.0f}", f"{1 - after['bill'] / before['bill']:.1%}", f"{totals['folded']:,}"):
+        assert expected in page.text
+    assert str(tmp_path) not in page.text and TASK not in page.text
+
+
+def test_a_page_that_cannot_be_written_loses_no_figures(save, tmp_path):
+    result = invoke("replay", save(chat()), "--html", tmp_path)
+    assert result.exit_code == 1 and "cannot write" in result.stderr and "Tokens sent" in result.stdout
+    assert invoke("replay", save(chat()), "--show", 1, "--html", tmp_path / "page.html").exit_code == 2
 
 
 def test_many_conversations_are_summed_in_one_row(save):

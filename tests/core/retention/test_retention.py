@@ -1,3 +1,5 @@
+import subprocess
+import sys
 import time
 
 import pytest
@@ -19,9 +21,10 @@ def clock(store_url, monkeypatch):
     return Clock(time.time() - 40 * DAY)
 
 
-def contents(compressor):
+def contents(compressor, flush=True):
     """Every row of every table that the store has, known to this test or not."""
-    compressor.flush()
+    if flush:
+        compressor.flush()
     tables = MetaData()
     with compressor._runtime.database.transaction() as connection:
         tables.reflect(connection)
@@ -76,6 +79,18 @@ def test_forget_leaves_nothing_of_theirs_and_all_of_the_others(compressor, optio
         assert not [file for file in path.parent.glob("store.db*") if b"quokka" in file.read_bytes()]
 
 
+def test_a_forgotten_user_leaves_the_tenants_totals(compressor, clock):
+    for user, calls in ((None, 1), ("bob", 2), ("ann", 4), ("ann", 8)):
+        for number in range(calls):
+            converse(compressor.for_tenant("acme", user), [{"role": "user", "content": f"{calls} {number}"}], "ok")
+        clock.now += DAY * (calls == 4)
+    assert [row["calls"] for row in stats()["rows"]] == [7, 8] and stats("--user", "ann")["total"]["calls"] == 12
+    invoke("prune")
+    assert "ledger totals" in invoke("forget", "--tenant", "acme", "--user", "ann").output
+    assert [(row["calls"], row["measured"]["cost"]) for row in stats()["rows"]] == [(3, 300)]
+    assert stats("--user", "ann")["total"]["calls"] == 0 and stats("--user", "bob")["total"]["calls"] == 2
+
+
 def test_a_reply_that_comes_after_forget_brings_nothing_back(compressor):
     with compressor.task("fix"):
         view = compressor.compress([{"role": "user", "content": "Hello"}])
@@ -116,13 +131,27 @@ def test_a_conversation_in_use_keeps_its_oldest_rows_and_its_originals(compresso
     assert Compressor(clock=clock).compress(history, tools=True).messages == sent
 
 
+@pytest.mark.parametrize("observe", [False, True])
+def test_shell_output_stays_while_any_tenants_conversation_mentions_it(compressor, clock, observe):
+    shell = compressor._runtime.originals
+    ref = shell.keep("build log", clock())
+    clock.now += 20 * DAY
+    theirs = compressor.for_tenant("acme").with_settings(observe=observe)
+    converse(theirs, [{"role": "user", "content": "Go."}], f"[Filtered by ctxfold. All 9 lines: ctxfold show {ref}]")
+    invoke("prune")
+    assert shell.get(ref) == "build log" and theirs._runtime.originals.get(ref) is None
+
+
 def test_expiry_happens_by_itself_and_a_resent_history_rebuilds(compressor, clock):
     histories = [[{"role": "user", "content": f"Task {number}"}] for number in range(45)]
     sent = [converse(compressor, history, "the same line\n" * 100).messages for history in histories]
     compressor.flush()
     clock.now += 31 * DAY
     converse(compressor, [{"role": "user", "content": "Something new"}], "ok")
-    assert len(contents(compressor)["ctxfold_decisions"]) == 1
+    deadline = time.monotonic() + 60
+    while len(contents(compressor, flush=False)["ctxfold_decisions"]) > 1:
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
     assert compressor.compress(histories[0], tools=True).messages == sent[0]
 
 
@@ -131,3 +160,22 @@ def test_a_variants_shorter_retention_expires_nobody_elses(compressor, clock):
     clock.now += 3 * DAY
     converse(compressor.for_tenant("hasty").with_settings(retention_days=1), [{"role": "user", "content": "Hi"}], "ok")
     assert len(contents(compressor)["ctxfold_decisions"]) == 2
+
+
+def test_a_script_that_exits_at_once_expires_too():
+    compressor = Compressor(clock=Clock(time.time() - 40 * DAY))
+    converse(compressor, [{"role": "user", "content": "Old"}], "ok")
+    (old,) = contents(compressor)["ctxfold_decisions"]
+    script = "import ctxfold; ctxfold.Compressor().compress([{'role': 'user', 'content': 'New'}])"
+    subprocess.run([sys.executable, "-c", script], check=True, timeout=60)
+    assert old not in contents(compressor)["ctxfold_decisions"]
+
+
+def test_a_store_in_memory_expires_and_keeps_no_ledger():
+    clock = Clock()
+    compressor = Compressor(store="memory", clock=clock)
+    for text in ("Old", "New"):
+        clock.now += 31 * DAY
+        with compressor.task(text):
+            converse(compressor, [{"role": "user", "content": text}], "ok")
+    assert {name: len(rows) for name, rows in contents(compressor).items() if rows} == {"ctxfold_decisions": 1}

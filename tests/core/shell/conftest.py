@@ -12,14 +12,6 @@ def test_total(number):
 """
 
 
-@pytest.fixture(autouse=True)
-def bytecode_cache(tmp_path_factory, monkeypatch):
-    """These tests start many processes, which would each compile their imports where bytecode is switched off."""
-    if sys.dont_write_bytecode:
-        monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
-        monkeypatch.setenv("PYTHONPYCACHEPREFIX", str(tmp_path_factory.getbasetemp() / "bytecode"))
-
-
 @pytest.fixture(scope="session")
 def suite(tmp_path_factory):
     """A folder with 200 tests, of which one fails."""

@@ -47,9 +47,11 @@ def test_failures_stay_passes_go_and_the_original_comes_back(suite):
     assert (original.count(b"PASSED"), original.count(b"\n")) == (199, int(lines))
 
 
-def test_raw_bypasses(suite):
-    result = ctxfold("run", "--raw", "--", *PYTEST, cwd=suite)
-    assert (result.returncode, result.stdout.count(b"PASSED")) == (1, 199)
+def test_raw_bypasses(suite_output):
+    command = "sh", "-c", 'printf %s "$0"; exit 1', suite_output
+    assert ctxfold("run", "--", *command).stdout.count(b"PASSED") < 10
+    result = ctxfold("run", "--raw", "--", *command)
+    assert (result.returncode, result.stdout.decode()) == (1, suite_output)
 
 
 @pytest.mark.parametrize("store", ["memory", "sqlite:///{file}/store.db", "not a store"])

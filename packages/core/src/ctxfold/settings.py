@@ -1,5 +1,6 @@
 """Settings, from arguments, then `CTXFOLD_*` variables, then `ctxfold.toml`."""
 
+import inspect
 import time
 import tomllib
 from collections.abc import Awaitable, Callable
@@ -131,6 +132,13 @@ class Settings(BaseModel):
         if isinstance(value, str) and _lower(value) != "local":
             raise ValueError('use "local" or a callable')
         return _lower(value)
+
+    @field_validator("on_report")
+    @classmethod
+    def _plain_callback(cls, value: Any) -> Any:
+        if inspect.iscoroutinefunction(value):
+            raise ValueError("it is called and not awaited, so use a plain function")
+        return value
 
     @classmethod
     def load(cls, **arguments: Any) -> Self:

@@ -13,9 +13,10 @@ from ctxfold.accounting import wording
 from ctxfold.accounting.stats import Point
 from ctxfold.errors import CtxfoldError
 
-_LEFT, _RIGHT, _TOP, _BOTTOM = 52, 992, 16, 216
+_TOP, _BOTTOM = 16, 216  # pixels; across, positions are percentages
 _STRIP_TOP, _STRIP_BOTTOM = 232, 268
 _MOST_COLUMNS = 470
+_MOST_TICKS = 6
 
 
 class Card(NamedTuple):
@@ -41,13 +42,13 @@ class Chart:
 
     def drawing(self) -> dict[str, object]:
         points = _thinned(self.points)
-        peak = max(max(point.before, point.after, 4) for point in points)
-        step = _round_step(peak / 4)
+        peak = max(max(point.before, point.after, _MOST_TICKS) for point in points)
+        step = _round_step(peak / _MOST_TICKS)
         top = step * math.ceil(peak / step)
-        width = (_RIGHT - _LEFT) / len(points)
+        width = 100 / len(points)
 
         def x(at: float) -> float:
-            return round(_LEFT + at * width, 1)
+            return round(at * width, 2)
 
         def y(size: float) -> float:
             return round(_BOTTOM - size / top * (_BOTTOM - _TOP), 1)
@@ -67,7 +68,7 @@ class Chart:
             "folds": [(x(at + 0.5), y(point.after)) for at, point in enumerate(points) if point.fold],
             "hits": [(x(at), round(hit * (_STRIP_BOTTOM - _STRIP_TOP), 1)) for at, hit in hits],
             "tips": [(x(at), _tip(point)) for at, point in enumerate(points)],
-            "width": round(width, 2),
+            "width": round(width + 0.01, 2),  # so that rounding leaves no gap
             "first": f"call 1{first}",
             "last": f"call {len(self.points):,}{last}",
         }
@@ -97,7 +98,7 @@ class Page:
 def write(page: Page, file: Path) -> None:
     environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
     template = environment.from_string(files("ctxfold.accounting").joinpath("page.html").read_text(encoding="utf-8"))
-    frame = {"left": _LEFT, "right": _RIGHT, "top": _TOP, "strip_top": _STRIP_TOP, "strip_bottom": _STRIP_BOTTOM}
+    frame = {"strip_top": _STRIP_TOP, "strip_bottom": _STRIP_BOTTOM}
     try:
         file.expanduser().write_text(template.render(page=page, **frame), encoding="utf-8", errors="replace")
     except OSError as error:
@@ -105,13 +106,13 @@ def write(page: Page, file: Path) -> None:
 
 
 def _thinned(points: Sequence[Point]) -> Sequence[Point]:
-    """Of calls that share a column, the largest sizes and the worst cache hit show."""
+    """Of calls that share a column, the worst cache hit shows, and the largest sizes or the size after a fold."""
     size = math.ceil(len(points) / _MOST_COLUMNS)
     return [
         Point(
             run[0].at,
             max(point.before for point in run),
-            max(point.after for point in run),
+            min((point.after for point in run if point.fold), default=max(point.after for point in run)),
             min((point.cache_hit for point in run if point.cache_hit is not None), default=None),
             any(point.fold for point in run),
         )

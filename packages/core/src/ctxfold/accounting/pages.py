@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from ctxfold.accounting import wording
 from ctxfold.accounting.page import Card, Chart, Grid, Page
 from ctxfold.accounting.stats import Group, Point, Stats
-from ctxfold.accounting.wording import counted, share
+from ctxfold.accounting.wording import brief, counted, share
 from ctxfold.errors import CtxfoldError
 
 if TYPE_CHECKING:
@@ -28,13 +28,13 @@ def ledger_page(stats: Stats, conversations: Sequence[str]) -> Page:
         rows = [
             [
                 *(name or "(unnamed)", f"{f.calls:,}", share(f.cache_hit), cost(f.total_cost), share(f.saved_share)),
-                *(f"{f.finished:,}", f"{f.failed:,}", cost(f.per_task(f.total_cost))),
+                *(f"{f.finished:,}", f"{f.failed:,}"),
+                *(brief(f.per_task(f.billed_tokens)), cost(f.per_task(f.total_cost))),
             ]
             for name, _, f in groups
         ]
-        return Grid(
-            title, [heading, "Calls", "Cache hit", "Cost", "Saved (est.)", "Finished", "Failed", "Per task"], rows
-        )
+        tasks = "Finished", "Failed", "Tokens/task", "Cost/task"
+        return Grid(title, [heading, "Calls", "Cache hit", "Cost", "Saved (est.)", *tasks], rows)
 
     causes = [
         [wording.CAUSES.get(name, [name])[0], f"{f.drops:,}", f"{f.lost_tokens:,}", cost(f.drop_cost)]
@@ -129,4 +129,4 @@ def _saving(value: float | None, note: str) -> Card:
 
 
 def _caption(calls: int, folds: int, saved: float | None) -> str:
-    return f"{counted(calls, 'call')} · {counted(folds, 'fold')} · {share(saved)} saved"
+    return f"{counted(calls, 'call')} · {counted(folds, 'fold')} · {share(saved)} of cost saved"

@@ -17,6 +17,7 @@ _t, _o, _c = totals.c, outputs.c, calls.c
 _DAY = 86_400
 _PER_MILLION = 1e-6
 _MOST_NAMES_PER_QUERY = 1_000
+_NO_FILTER = ("", "plain", "overflow")  # any output can lose its colours, or be cut for its length
 
 
 @dataclass(frozen=True)
@@ -79,7 +80,8 @@ class Stats:
     def __init__(self, connection: Connection, selection: Selection, model_prices: Mapping[str, float]) -> None:
         self._connection = connection
         self._selection = selection
-        self._days = self._sums("all", _t.day)
+        self._whole = "user" if selection.user else "all"
+        self._days = self._sums(self._whole, _t.day)
         models = {model for row in self._days for model in row[1:3]}
         prices = {name.lower(): price for name, price in model_prices.items()}
         self.models = sorted(models)
@@ -95,7 +97,7 @@ class Stats:
         if by == "model":
             groups = self._grouped([(row[1], *row[1:]) for row in self._days], 1)
         elif by == "tenant":
-            groups = self._grouped(self._sums("all", _t.tenant), 1)
+            groups = self._grouped(self._sums(self._whole, _t.tenant), 1)
         elif by == "cause":
             groups = self._grouped(self._sums(by, _t.name), 1)
         else:
@@ -110,7 +112,8 @@ class Stats:
         query = (
             select(_o.source, _o.tool, func.sum(_o.outputs), before, func.sum(_o.tokens_after), largest)
             .where(*self._selection.of(outputs))
-            .where(*([_o.filter == ""] if unrecognised else []), *([_o.source == source] if source else []))
+            .where(*([_o.filter.in_(_NO_FILTER)] if unrecognised else []))
+            .where(*([_o.source == source] if source else []))
             .group_by(_o.source, _o.tool)
             .order_by((largest if unrecognised else before).desc(), _o.tool)
         )

@@ -35,13 +35,14 @@ class Printer:
         labelled = [(f"{g.tenant}: {g.name}" if tenants else g.name or "(unnamed)", g.figures) for g in groups]
         rows = (
             (
-                *(name, f"{f.calls:,}", share(f.cache_hit), self._cost(f.total_cost), share(f.saved_share)),
-                f"{f.finished:,}" + (f" ({f.failed:,} failed)" if f.failed else ""),
-                self._cost(f.per_task(f.total_cost)),
+                *(name, f"{f.calls:,}", share(f.cache_hit), self._brief(f.total_cost), share(f.saved_share)),
+                f"{f.finished:,}" + (f"\n{f.failed:,} failed" if f.failed else ""),
+                wording.brief(f.per_task(f.billed_tokens)),
+                self._brief(f.per_task(f.total_cost)),
             )
             for name, f in [*labelled, ("Total", self._stats.total)]
         )
-        self._table([heading, "Calls", "Cache hit", "Cost", "Saved*", "Tasks", "Cost/task"], rows)
+        self._table([heading, "Calls", "Cache\nhit", "Cost", "Saved*", "Tasks", "Tokens\n/task", "Cost\n/task"], rows)
 
     def summary(self) -> None:
         f = self._stats.total
@@ -87,13 +88,17 @@ class Printer:
     def _cost(self, amount: float | None) -> str:
         return wording.cost(amount, self._stats.is_money)
 
+    def _brief(self, amount: float | None) -> str:
+        return self._cost(amount) if self._stats.is_money else wording.brief(amount)
+
     def _table(self, headings: Sequence[str], rows: Iterable[Sequence[str]], labels: int = 1) -> None:
-        table = Table(box=box.SIMPLE_HEAD, collapse_padding=True)
+        table = Table(box=box.SIMPLE_HEAD, collapse_padding=True, show_edge=False, pad_edge=False)
         for at, heading in enumerate(headings):
-            table.add_column(heading, justify="left" if at < labels else "right", overflow="fold")
+            # In a narrow window names wrap, and figures stay whole.
+            table.add_column(heading, justify="left" if at < labels else "right", overflow="fold", no_wrap=at >= labels)
         for row in rows:
-            table.add_row(*map(_plain, row))
-        self._console.print(table)
+            table.add_row(*map(_plain, row[:labels]), *row[labels:])
+        self._console.print("", table, "", sep="\n")
 
 
 def _cause(name: str) -> tuple[str, str]:

@@ -113,9 +113,11 @@ class Writer:
 
     def _take(self, item: Entry | Ending) -> None:
         entry = item.last_call if isinstance(item, Ending) else item
-        entry.digest()
         backlog = self._backlogs.setdefault(entry.database, _Backlog())
-        if len(backlog.items) < _MOST_WAITING or not backlog.failing:
+        # No command can read a store in memory, so a ledger there would only grow.
+        is_readable = entry.database.path or not entry.database.is_sqlite
+        if is_readable and (len(backlog.items) < _MOST_WAITING or not backlog.failing):
+            entry.digest()
             backlog.items[item] = None
         if entry.at - self._expiry_checked.get(entry.database, -_EXPIRY_CHECK_SECONDS) >= _EXPIRY_CHECK_SECONDS:
             self._expiry_checked[entry.database] = entry.at

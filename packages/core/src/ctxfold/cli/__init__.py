@@ -1,9 +1,11 @@
 """The `ctxfold` command."""
 
+import gc
 import sys
 
 
 def main() -> None:
+    gc.set_threshold(50_000)  # at the default, collections take a tenth of the time that imports do
     # An agent pays for these two on every shell command, so they start without Typer.
     match sys.argv[1:]:
         case ["run", "--", *command] if command:

@@ -73,7 +73,7 @@ def _store(settings: Settings) -> Check:
     except CtxfoldError as error:
         return Check("store", "FAIL", str(error), "correct the URL, or pip install 'ctxfold[postgres]'")
     if database.is_sqlite and not database.path:
-        found = "in memory: a restart loses references, notes and the ledger"
+        found = "in memory: it keeps no ledger, and a restart loses references and notes"
         return Check("store", "warn", found, 'set store = "sqlite:///PATH"')
     try:
         with database.transaction() as connection:

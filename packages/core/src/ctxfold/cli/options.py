@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from datetime import UTC, date, datetime, timedelta
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -20,6 +21,7 @@ User = Annotated[str | None, typer.Option("--user", help="Only this user.")]
 Since = Annotated[str | None, typer.Option("--since", help="From this UTC day: 2026-01-31, or 7d for the last 7.")]
 Until = Annotated[str | None, typer.Option("--until", help="Up to and including this UTC day.")]
 Limit = Annotated[int, typer.Option("--limit", min=0, max=10**9, help="The most rows in a table; 0 for all.")]
+Html = Annotated[Path | None, typer.Option("--html", metavar="FILE", help="Write one self-contained page.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 
@@ -33,7 +35,7 @@ def opened(store: str | None) -> tuple["Settings", "Database"]:
     settings = Settings.load(store=store)
     database = Database(settings.store)
     if database.is_sqlite and not database.path:
-        raise StoreError('store="memory" lasts only as long as its own process. Name a file or a database.')
+        raise StoreError('store="memory" keeps no ledger and ends with its own process. Name a file or a database.')
     writer.flush()
     runs.collect(database, settings.store)
     if store and database.path and not database.path.exists():

@@ -7,6 +7,8 @@ from typing import Annotated
 
 import typer
 
+from ctxfold.cli import options
+
 
 def replay(
     paths: Annotated[
@@ -24,6 +26,7 @@ def replay(
     show: Annotated[
         int | None, typer.Option("--show", min=1, metavar="N", help="Print what the model would see at call N.")
     ] = None,
+    html: options.Html = None,
 ) -> None:
     """Show what ctxfold would have saved on recorded conversations. Nothing is sent or stored."""
     from rich.console import Console
@@ -31,8 +34,10 @@ def replay(
 
     from ctxfold.replay.readers import find_files
     from ctxfold.replay.runner import Runner
-    from ctxfold.replay.terminal import print_figures, printable, view_text
+    from ctxfold.replay.terminal import notes, print_figures, printable, view_text
 
+    if show and html:
+        raise typer.BadParameter("draws every call, so it cannot go with --show", param_hint="--html")
     errors = Console(stderr=True)
 
     def warn(problem: str) -> None:
@@ -53,10 +58,17 @@ def replay(
         )
     elif not (result and result.conversations):
         raise typer.Exit(1)
-    elif as_json:
-        typer.echo(json.dumps(result.as_json()))
     else:
-        print_figures(result, Console(highlight=False))
+        if as_json:
+            typer.echo(json.dumps(result.as_json()))
+        else:
+            print_figures(result, Console(highlight=False))
+        if html:
+            from ctxfold.accounting.page import write
+            from ctxfold.accounting.pages import replay_page
+
+            write(replay_page(result, list(notes(result))), html)
+            typer.echo(f"Wrote {html}", err=as_json)
     # A folder may hold other files too, but one that was asked for by name must not go missing unnoticed.
     if runner.skipped.keys() & set(paths):
         raise typer.Exit(1)

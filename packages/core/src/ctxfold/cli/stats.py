@@ -2,7 +2,6 @@
 
 import json
 from enum import StrEnum
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, cast
 
 import typer
@@ -32,7 +31,7 @@ def stats(
     until: options.Until = None,
     limit: options.Limit = 30,
     as_json: options.Json = False,
-    html: Annotated[Path | None, typer.Option("--html", metavar="FILE", help="Write one self-contained page.")] = None,
+    html: options.Html = None,
     chart: Annotated[
         list[str] | None,
         typer.Option("--chart", metavar="ID", help="A conversation to draw, instead of the costliest."),

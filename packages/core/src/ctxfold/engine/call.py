@@ -89,7 +89,7 @@ class Call:
             self._failed(error)
             layout = _with_raw_messages(before.layout, transcript)
         state = session.states[self.tools] = self._recorded(journal, before, layout, now)
-        if journal and before.used_at is not None and now // _DAY != before.used_at // _DAY:
+        if before.used_at is None or now // _DAY != before.used_at // _DAY:
             self._keep_originals_alive(transcript, now)
 
         report = _report(transcript, state.layout, advance, overhead, added_tools)

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 from ctxfold import dialects, tokens
 from ctxfold.compressor import Compressor
@@ -22,9 +23,8 @@ class Runner:
         self._warn = warn
         self._tools = tools
         # No memory: today's project files were not there when the recording was made.
-        self._compressor = partial(
-            Compressor, store="memory", observe=False, memory_budget=0, budget=budget, preset=preset
-        )
+        isolated: dict[str, Any] = {"store": "memory", "observe": False, "memory_budget": 0, "embedder": _no_model}
+        self._compressor = partial(Compressor, budget=budget, preset=preset, **isolated)
         self._settings = self._compressor().settings
         self.skipped: dict[Path, str] = {}
 
@@ -76,3 +76,8 @@ class Runner:
             saved = report.filtered, report.deduplicated, report.folded
             added = after.tokens - (before.tokens - sum(saved))
             yield ReplayedCall(before, after, *saved, added, report.fold, report.over_budget, report.failed), view
+
+
+def _no_model(texts: list[str]) -> list[list[float]]:
+    """Stands in for a configured embedder, which would be loaded or downloaded though a replay has no notes."""
+    return [[0.0] for _ in texts]

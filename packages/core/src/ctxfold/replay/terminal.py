@@ -10,6 +10,7 @@ from rich.table import Table
 from rich.text import Text
 
 from ctxfold import dialects
+from ctxfold.accounting.wording import LAYERS, counted
 from ctxfold.dialects import Json, Message
 from ctxfold.replay.result import Replay, ReplayedCall, Totals
 
@@ -25,14 +26,14 @@ def printable(text: str) -> str:
 def print_figures(replay: Replay, console: Console) -> None:
     totals = replay.totals
     console.print(
-        f"{_counted(len(replay.conversations), 'conversation')}, {_counted(totals.calls, 'call')}, "
-        f"{_counted(totals.folds, 'fold')}. Budget {replay.settings.budget:,}, preset {replay.settings.preset}."
+        f"{counted(len(replay.conversations), 'conversation')}, {counted(totals.calls, 'call')}, "
+        f"{counted(totals.folds, 'fold')}. Budget {replay.settings.budget:,}, preset {replay.settings.preset}."
     )
     if len(replay.conversations) > 1:
         console.print(_conversations(replay))
     console.print(_comparison(totals))
     console.print(_layers(totals))
-    for note in _notes(replay):
+    for note in notes(replay):
         console.print(note, soft_wrap=True)
 
 
@@ -93,10 +94,10 @@ def _comparison(totals: Totals) -> Table:
 def _layers(totals: Totals) -> Table:
     table = _table("Where the tokens went", "Tokens", "Share")
     for label, change in (
-        ("Tool output, filtered", -totals.filtered),
-        ("Repeats, replaced by references", -totals.deduplicated),
-        ("Old turns, folded", -totals.folded),
-        ("Context tools, added", totals.added),
+        (LAYERS["filters"], -totals.filtered),
+        (LAYERS["deduplication"], -totals.deduplicated),
+        (LAYERS["folds"], -totals.folded),
+        (LAYERS["tool_schemas"], totals.added),
     ):
         table.add_row(
             label, f"{change:+,}" if change else "0", _change(totals.before.tokens, totals.before.tokens + change)
@@ -104,7 +105,7 @@ def _layers(totals: Totals) -> Table:
     return table
 
 
-def _notes(replay: Replay) -> Iterator[str]:
+def notes(replay: Replay) -> Iterator[str]:
     prices, totals = replay.settings.prices, replay.totals
     yield (
         "The bill is for input, in uncached tokens: "
@@ -112,13 +113,13 @@ def _notes(replay: Replay) -> Iterator[str]:
     )
     yield "The model's turns are as recorded; live, it may spend calls on fetching what was folded."
     if totals.over_budget:
-        yield f"{_counted(totals.over_budget, 'call')} stayed over the budget, with nothing more that may be cut."
+        yield f"{counted(totals.over_budget, 'call')} stayed over the budget, with nothing more that may be cut."
     if totals.failed:
-        yield f"Compression failed on {_counted(totals.failed, 'call')}; their new messages count as sent unchanged."
+        yield f"Compression failed on {counted(totals.failed, 'call')}; their new messages count as sent unchanged."
     if replay.estimated:
         yield "Token counts are estimates: tiktoken's vocabulary is not on this machine."
     if replay.skipped:
-        yield f"{_counted(len(replay.skipped), 'file')} skipped."
+        yield f"{counted(len(replay.skipped), 'file')} skipped."
 
 
 def _table(label: str, *figures: str) -> Table:
@@ -131,7 +132,3 @@ def _table(label: str, *figures: str) -> Table:
 
 def _change(before: float, after: float) -> str:
     return f"{after / before - 1:+.1%}" if before and after != before else "0%"
-
-
-def _counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"

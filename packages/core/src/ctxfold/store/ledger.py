@@ -61,7 +61,7 @@ outputs = Table(
 )
 
 _RETRY_SECONDS = 600
-_c, _later = calls.c, calls.alias().c
+_c, _later, _t = calls.c, calls.alias().c, totals.c
 _MINE = (_c.tenant == bindparam("of_tenant")) & (_c.user_id == bindparam("of_user"))
 _NAMED = _c.conversation == bindparam("of_conversation")
 _KEYED = _c.key == bindparam("of_key")
@@ -153,13 +153,22 @@ class Book:
         self.count(line)
 
     def count(self, line: Line, sign: int = 1) -> None:
-        groups = [("all", ""), ("conversation", line.conversation), ("task", line.task)]
-        place = line.tenant, line.user_id, day_of(line.at), line.model, line.asked_model
-        amounts = [(at, sign * amount) for at, amount in enumerate(_values(line.figures)) if amount]
-        for group in [*groups, ("cause", line.cause)] if line.cause else groups:
-            sums = self._totals[*group, *place]
-            for at, amount in amounts:
-                sums[at] += amount
+        user, place = line.user_id, (day_of(line.at), line.model, line.asked_model)
+        # "all" is not split by user, so that a report's time does not grow with their number.
+        groups = [("all", "", ""), ("conversation", line.conversation, user), ("task", line.task, user)]
+        groups += [("user", "", user)] if user else []
+        groups += [("cause", line.cause, user)] if line.cause else []
+        for kind, name, whose in groups:
+            self._count((kind, name, line.tenant, whose, *place), _values(line.figures), sign)
+
+    def take_out(self, tenant: str, user: str) -> None:
+        """Remove a user's totals from their tenant's."""
+        theirs = totals.delete().where(_t.kind == "user", _t.name == "", _t.tenant == tenant, _t.user_id == user)
+        for row in self._connection.execute(theirs.returning(totals)).all():
+            self._count(("all", "", tenant, "", row.day, row.model, row.asked_model), _values(row), -1)
+        self.close()
+        emptied = (_t[name] == 0 for name in COUNTS)
+        self._connection.execute(totals.delete().where(_t.kind == "all", _t.name == "", _t.tenant == tenant, *emptied))
 
     def add_output(self, scope: Scope, at: float, source: str, tool: str, filter: str, before: int, after: int) -> None:
         sums = self._outputs[source, tool, filter, scope.tenant, scope.user, day_of(at)]
@@ -171,6 +180,12 @@ class Book:
     def close(self) -> None:
         self._add(totals, [(*key, *sums) for key, sums in self._totals.items() if any(sums)])
         self._add(outputs, [(*key, *vars(sums).values()) for key, sums in self._outputs.items()])
+
+    def _count(self, key: tuple[str, ...], amounts: Sequence[float], sign: int) -> None:
+        sums = self._totals[key]
+        for at, amount in enumerate(amounts):
+            if amount:
+                sums[at] += sign * amount
 
     def _add(self, table: Table, rows: list[tuple[Any, ...]]) -> None:
         if rows:

@@ -47,9 +47,13 @@ class Originals:
         return None if body is None else str(json.loads(body))
 
     def touch(self, refs: set[str], now: float) -> None:
-        """Keep alive the originals that a conversation in use still mentions."""
+        """Keep alive the originals that a conversation in use still mentions.
+
+        `ctxfold run` knows no tenant, so its originals are renewed for whoever was shown their reference.
+        """
+        of_the_shell = Originals(self._database, Scope())._is(*refs)
         with self._database.transaction(urgent=True) as connection:
-            connection.execute(originals.update().where(self._is(*refs)).values(used_at=now))
+            connection.execute(originals.update().where(self._is(*refs) | of_the_shell).values(used_at=now))
 
     def _is(self, *refs: str) -> ColumnElement[bool]:
         c = originals.c

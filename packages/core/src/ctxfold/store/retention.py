@@ -48,10 +48,12 @@ def forget(database: Database, tenant: str, user: str | None) -> Counter[str]:
         named = decisions.c.conversation
         conversations = select(func.count(named.distinct())).where(owned(decisions), ~named.startswith(_OPENING))
         removed["conversations"] = connection.scalar(conversations) or 0
-        for table in (decisions, ledger.totals, ledger.outputs):
-            connection.execute(table.delete().where(owned(table)))
-        for name, table in (("originals", originals), ("ledger rows", ledger.calls)):
-            removed[name] = connection.execute(table.delete().where(owned(table))).rowcount
+        connection.execute(decisions.delete().where(owned(decisions)))
+        if user:
+            ledger.Book(connection).take_out(tenant, user)
+        totals = [("ledger totals", table) for table in (ledger.totals, ledger.outputs)]
+        for name, table in (("originals", originals), ("ledger rows", ledger.calls), *totals):
+            removed[name] += connection.execute(table.delete().where(owned(table))).rowcount
         removed["hidden rounds"] = rounds.erase(connection, tenant, user)
         removed["notes"] = notes.erase(connection, tenant, user)
         removed["chat messages"] = chats.erase(connection, tenant, user)

@@ -32,8 +32,9 @@ _STATEMENTS = (
 
 
 def apply(connection: Connection) -> None:
-    figures = [f"{name} BIGINT NOT NULL" for name in _COUNTS.split()]
-    figures += [f"{name} DOUBLE PRECISION NOT NULL" for name in _COSTS.split()]
+    # Costs come first: ranking reads them from every row, and early columns are the quickest to reach.
+    figures = [f"{name} DOUBLE PRECISION NOT NULL" for name in _COSTS.split()]
+    figures += [f"{name} BIGINT NOT NULL" for name in _COUNTS.split()]
     clustered = "WITHOUT ROWID" if connection.dialect.name == "sqlite" else ""
     for statement in _STATEMENTS:
         connection.exec_driver_sql(statement.format(figures=", ".join(figures), clustered=clustered))
