@@ -19,6 +19,7 @@ from ctxfold.store import database
 from support.conversation import Conversation, numbered, source_file
 
 NOTE = "Invoices are rounded half-even."
+from support.provider import count_text
 
 
 @pytest.fixture
@@ -134,6 +135,12 @@ def test_odd_text_and_deep_nesting_are_no_fault(store_url):
     talk.history[2]["content"] = "lone \ud83d " * 900
     view = talk.compressor.compress(talk.history)
     assert not any(one.report.failed or one.report.over_budget for one in [*talk.views, view])
+
+
+def test_a_text_too_long_for_any_window_is_counted_from_samples():
+    part = "".join(f"row {number} of the ledger\n" for number in range(10_000))
+    report = Compressor(store="memory").compress([{"role": "user", "content": part * 40}]).report
+    assert report.over_budget and report.tokens_before == pytest.approx(count_text(part) * 40, rel=0.02)
 
 
 def test_threads_that_race_all_send_the_first_writers_view(store_url):

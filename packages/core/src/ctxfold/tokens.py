@@ -18,11 +18,16 @@ _VOCABULARY_NAME = "fb374d419588a4632f3f557e76b4b70aebbca790"  # tiktoken's cach
 _VOCABULARY_SHA256 = "446a9538cb6c348e3516120d7c08b09f57c36495e2acfffe59a5bf8b0cfb1a2d"
 _BUNDLES = {"litellm": "litellm_core_utils/tokenizers", "llama_index": "core/_static/tiktoken_cache"}
 _SLICE = 8_000  # tiktoken slows down, then panics, on very long runs of one character
+_LONGEST_COUNTED = 8_000_000  # characters; more fits no window, so samples will do
+_SAMPLES = 100
 _PIECE = re.compile(r"[A-Z]?[a-z]{1,6}|[A-Z]{1,2}|\d{1,2}|\s{2,16}|[^ ]")
 _loading = threading.Lock()
 
 
 def count(text: str) -> int:
+    if len(text) > _LONGEST_COUNTED:
+        sample = "".join(text[at : at + _SLICE] for at in range(0, len(text), len(text) // _SAMPLES))
+        return count(sample) * len(text) // len(sample)
     encoding = _encoding()
     if encoding is None:
         return _PIECE.subn("", text)[1]
