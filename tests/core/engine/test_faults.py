@@ -17,9 +17,9 @@ from ctxfold import Compressor, SettingsError
 from ctxfold.arrival.admission import Admission
 from ctxfold.store import database
 from support.conversation import Conversation, numbered, source_file
+from support.provider import count_text
 
 NOTE = "Invoices are rounded half-even."
-from support.provider import count_text
 
 
 @pytest.fixture
