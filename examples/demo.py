@@ -5,9 +5,10 @@ import tempfile
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from demo_agent import ScriptedModel, repair, tools_for
+from demo_agent import ScriptedModel, repair
 from langchain.agents import create_agent
 from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
+from project_tools import tools_for
 from rich.console import Console
 from rich.panel import Panel
 from rich.table import Column, Table

@@ -1,51 +1,19 @@
-"""The demo's agent: real tools on a real folder, and a script in place of a model."""
+"""A script in place of the demo's model."""
 
-import os
 import re
-import subprocess
-import sys
 from collections.abc import Generator, Sequence
-from pathlib import Path
 from typing import Any
 
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, BaseMessage, convert_to_openai_messages
 from langchain_core.outputs import ChatGeneration, ChatResult
 from langchain_core.runnables import Runnable
-from langchain_core.tools import BaseTool, tool
 from langchain_core.utils.function_calling import convert_to_openai_tool
 from pydantic import Field
 
 Script = Generator[AIMessage, list[BaseMessage], None]
 
 SURCHARGE = re.compile(r"island costs (\d+) cents")
-
-
-def tools_for(project: Path) -> list[BaseTool]:
-    @tool
-    def read_file(path: str) -> str:
-        """Read a file, with line numbers."""
-        lines = (project / path).read_text(encoding="utf-8").splitlines()
-        return "\n".join(f"{number}\t{line}" for number, line in enumerate(lines, 1))
-
-    @tool
-    def edit_file(path: str, old: str, new: str) -> str:
-        """Replace a piece of text in a file."""
-        text = (project / path).read_text(encoding="utf-8")
-        if text.count(old) != 1:
-            return f"Error: the text occurs {text.count(old)} times in {path}."
-        (project / path).write_text(text.replace(old, new), encoding="utf-8")
-        return f"Edited {path}."
-
-    @tool
-    def pytest(arguments: str) -> str:
-        """Run the tests."""
-        environment = {**os.environ, "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "PYTHONDONTWRITEBYTECODE": "1"}
-        command = [sys.executable, "-m", "pytest", "--color=no", *arguments.split()]
-        done = subprocess.run(command, cwd=project, env=environment, capture_output=True, text=True, check=False)
-        return done.stdout + done.stderr
-
-    return [read_file, edit_file, pytest]
 
 
 def repair() -> Script:

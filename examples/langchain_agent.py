@@ -1,53 +1,105 @@
-"""Ask a real model about the files in the working folder, through a LangChain agent with ctxfold.
+"""A LangChain agent reads a month of delivery logs within a small budget, then gets a folded detail back.
 
-    python examples/langchain_agent.py openai:gpt-5 "Where is the budget enforced?"
+    python examples/langchain_agent.py                 # a scripted model; needs no API key
+    python examples/langchain_agent.py openai:gpt-5    # a real one; needs its LangChain package and key
 
-It needs the provider's LangChain package and API key, and sends the provider any file that the model reads.
+Without the `langchain` extra there is no `create_agent`, and only the plain chain runs.
 """
 
 import argparse
-from pathlib import Path
+import random
+from collections.abc import Iterator
+from importlib.util import find_spec
+from typing import Any
 
-from langchain.agents import create_agent
+from langchain_core.language_models import BaseChatModel
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
+from langchain_core.outputs import ChatGeneration, ChatResult
+from langchain_core.prompts import ChatPromptTemplate
 from langchain_core.tools import tool
 
-from ctxfold import Report
-from ctxfold_langchain import CtxfoldMiddleware
+from ctxfold import Compressor, Report
+from ctxfold_langchain import CtxfoldTransformer
 
-
-def _is_shared(path: Path) -> bool:
-    here, path = Path.cwd().resolve(), path.resolve()
-    return path.is_relative_to(here) and not any(part.startswith(".") for part in path.relative_to(here).parts)
+DAYS = 30
 
 
 @tool
-def list_files(folder: str = ".") -> str:
-    """List a folder."""
-    if not (Path(folder).is_dir() and _is_shared(Path(folder))):
-        return f"Error: no folder {folder}"
-    return "\n".join(sorted(f"{path}{'/' * path.is_dir()}" for path in Path(folder).iterdir() if _is_shared(path)))
+def read_log(day: int) -> str:
+    """Read the delivery log of a day, from 1 to 30."""
+    pick = random.Random(day)
+    towns = ("Aachen", "Bremen", "Celle", "Dresden", "Erfurt", "Fulda")
+    entries = [f"Parcel {pick.getrandbits(32):x} reached {pick.choice(towns)}." for _ in range(40)]
+    if day == 2:
+        entries[20] = f"A van broke down near {pick.choice(towns)}."
+    return "\n".join(entries)
 
 
-@tool
-def read_file(path: str) -> str:
-    """Read a text file."""
-    if not (Path(path).is_file() and _is_shared(Path(path))):
-        return f"Error: no file {path}"
-    return Path(path).read_text(encoding="utf-8", errors="replace")
+def run_agent(model: BaseChatModel, compressor: Compressor) -> list[BaseMessage]:
+    from langchain.agents import create_agent
+
+    from ctxfold_langchain import CtxfoldMiddleware
+
+    agent = create_agent(model, [read_log], middleware=[CtxfoldMiddleware(compressor)])
+    history = agent.invoke({"messages": "Read each day's log."})["messages"]
+    return agent.invoke({"messages": [*history, HumanMessage("Where did a van break down?")]})["messages"]
+
+
+def run_chain(model: BaseChatModel, compressor: Compressor) -> BaseMessage:
+    history = []
+    for day in range(1, DAYS + 1):
+        history += [HumanMessage(f"What happened on day {day}?"), AIMessage(read_log.invoke({"day": day}))]
+    prompt = ChatPromptTemplate([("system", "Be brief."), ("placeholder", "{history}"), ("human", "{input}")])
+    chain = prompt | CtxfoldTransformer(compressor) | model
+    return chain.invoke({"history": history, "input": "Which day did I ask about last?"})
+
+
+class ScriptedModel(BaseChatModel):
+    """No language model. Its steps are fixed, but it can answer only from what it is sent."""
+
+    days: Iterator[int]
+    _llm_type = "scripted"
+
+    def bind_tools(self, tools: Any, **options: Any) -> "ScriptedModel":
+        return self
+
+    def _generate(self, messages: list[BaseMessage], *_: Any, **options: Any) -> ChatResult:
+        return ChatResult(generations=[ChatGeneration(message=self._reply(messages))])
+
+    def _reply(self, messages: list[BaseMessage]) -> AIMessage:
+        last = messages[-1]
+        if last.text.startswith("Which day"):
+            return AIMessage(f"You asked: {messages[-3].text}")
+        if last.text.startswith("Where"):
+            return AIMessage("", tool_calls=[{"name": "ctx_search", "args": {"query": "van broke"}, "id": "search"}])
+        if last.name == "ctx_search":
+            return AIMessage(next(line.strip() for line in last.text.splitlines() if "broke down near" in line))
+        if day := next(self.days, None):
+            return AIMessage("", tool_calls=[{"name": "read_log", "args": {"day": day}, "id": f"day{day}"}])
+        return AIMessage("I have read them all.")
 
 
 def show(report: Report) -> None:
-    print(f"history {report.tokens_before:,} tokens, sent {report.tokens_after:,}")
+    if report.fold:
+        print(f"folded: sent {report.tokens_after:,} of {report.tokens_before:,} tokens")
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description="Ask a model about the files in the working folder.")
-    parser.add_argument("model", help="such as openai:gpt-5")
-    parser.add_argument("question")
-    arguments = parser.parse_args()
-    middleware = CtxfoldMiddleware(budget=20_000, on_report=show)
-    agent = create_agent(arguments.model, [list_files, read_file], middleware=[middleware])
-    print(agent.invoke({"messages": arguments.question})["messages"][-1].text)
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("model", nargs="?", help="default: a scripted model")
+    if name := parser.parse_args().model:
+        from langchain.chat_models import init_chat_model
+
+        model = init_chat_model(name)
+    else:
+        print("The model is scripted. The compression is real.")
+        model = ScriptedModel(days=iter(range(1, DAYS + 1)))
+    compressor = Compressor(budget=6_000, store="memory", on_report=show)
+    print("Chain:", run_chain(model, compressor).text)
+    if find_spec("langchain"):
+        print("Agent:", run_agent(model, compressor)[-1].text)
+    else:
+        print("To run the agent too, install the `langchain` extra of ctxfold-langchain.")
 
 
 if __name__ == "__main__":

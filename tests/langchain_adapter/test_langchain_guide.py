@@ -19,7 +19,7 @@ def test_each_block_of_the_guide_compresses(provider, monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
     names = {"model": client(provider), "cheap_model": client(provider), "tools": [read_file]}
     blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs/langchain.md").read_text(encoding="utf-8"), re.DOTALL)
-    assert len(blocks) == 5
+    assert len(blocks) == 6
     for block in blocks:
         provider.reset(reads_twice)
         exec(block, names)
@@ -27,22 +27,24 @@ def test_each_block_of_the_guide_compresses(provider, monkeypatch, tmp_path):
         assert [message.text for message in names["result"]["messages"]].count(source("a.py")) == 2
 
 
-def test_the_example_answers_from_the_working_folder(provider, monkeypatch, tmp_path, capsys):
-    (tmp_path / "a.py").write_text(source("a.py"))
-    (tmp_path / ".env").write_text("private")
-    provider.reset(
-        [Call("list_files"), *(Call("read_file", {"path": path}) for path in (".env", "a.py", "a.py")), "Fine."]
-    )
-    monkeypatch.chdir(tmp_path)
+def run_example(monkeypatch, *arguments):
+    monkeypatch.setattr(sys, "argv", ["langchain_agent.py", *arguments])
+    return runpy.run_path(str(ROOT / "examples/langchain_agent.py"), run_name="__main__")
+
+
+def test_the_example_folds_and_recovers_without_a_key(monkeypatch, capsys):
+    log = run_example(monkeypatch)["read_log"].invoke({"day": 2})
+    *_, fold, answer = capsys.readouterr().out.splitlines()
+    assert fold.startswith("folded")
+    assert answer.endswith(log.splitlines()[20])
+
+
+def test_the_example_takes_a_real_client(provider, monkeypatch, capsys):
+    provider.reset(["Day 30.", Call("read_log", {"day": 2}), "Read.", "Erfurt."], window=6_000)
     monkeypatch.setenv("OPENAI_API_BASE", provider.openai_url)
     monkeypatch.setenv("OPENAI_API_KEY", "test")
-    monkeypatch.setattr(sys, "argv", ["langchain_agent.py", "openai:gpt-test", "How is a.py?"])
-
-    runpy.run_path(str(ROOT / "examples/langchain_agent.py"), run_name="__main__")
-
-    assert capsys.readouterr().out.endswith("Fine.\n")
-    assert [one.prompt.results for one in provider.exchanges[1:3]] == [["a.py"], ["Error: no file .env"]]
-    assert provider.exchanges[-1].prompt.text.count(source("a.py")) == 1
+    run_example(monkeypatch, "openai:gpt-test")
+    assert capsys.readouterr().out.endswith("Chain: Day 30.\nAgent: Erfurt.\n")
 
 
 def test_the_demo_recovers_a_folded_detail_and_lowers_the_bill(monkeypatch, capsys):

@@ -6,6 +6,7 @@ import pickle
 import subprocess
 import sys
 import threading
+from pathlib import Path
 
 import pytest
 from langchain_adapter.rig import RULE, SECRET, SYSTEM, TASK, Reviewer, client, graph, read_file, sizes, source
@@ -146,14 +147,15 @@ def test_wrong_use_is_explained():
 
 
 def test_only_the_middleware_needs_the_langchain_package():
-    program = """
-import sys
+    example = Path(__file__).parents[2] / "examples/langchain_agent.py"
+    program = f"""
+import runpy, sys
 sys.modules.update(langchain=None, langgraph=None)
-from ctxfold_langchain import CtxfoldCallback, CtxfoldTransformer
+from ctxfold_langchain import CtxfoldCallback
 CtxfoldCallback()
-print(CtxfoldTransformer().invoke("Hello")[0].text)
+runpy.run_path({str(example)!r}, run_name="__main__")
 from ctxfold_langchain import CtxfoldMiddleware
 """
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
-    assert done.stdout == "Hello\n"
+    assert "Chain: You asked: What happened on day 30?" in done.stdout
     assert "pip install 'ctxfold-langchain[langchain]'" in done.stderr.splitlines()[-1]

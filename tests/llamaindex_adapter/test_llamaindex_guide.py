@@ -1,16 +1,15 @@
 """The guide's code and the example, run as they stand."""
 
 import ast
-import os
 import re
 import runpy
-import subprocess
 import sys
 from pathlib import Path
 
+from support.ledger import tasks
 from support.provider import Call
 
-from .scenario import Passages, prose, read_file, rewrites, serial
+from .scenario import Passages, prose, read_file, serial
 
 ROOT = Path(__file__).parents[2]
 
@@ -27,23 +26,27 @@ async def test_each_block_of_the_guide_works(provider, openai):
         assert str(names["answer"]) == (await names["memory"].aget_all())[-1].content == "Done."
         prompts.append(provider.exchanges[-1].prompt)
 
-    assert [prompt.text.count(serial("a.py")) for prompt in prompts] == [1, 1, 1, 0]
-    assert "Answer in French." in prompts[2].system
-    assert prose("refund", 20) in prompts[3].system
+    assert [prompt.text.count(serial("a.py")) for prompt in prompts] == [1, 1, 1, 1, 0]
+    assert "Answer in French." in prompts[3].system
+    assert "fix-import" in tasks()
+    assert prose("refund", 20) in prompts[4].system
 
 
-def test_the_example_carries_on_in_a_new_process(provider, monkeypatch, tmp_path, capsys):
-    example, file = str(ROOT / "examples/llamaindex_agent.py"), tmp_path / "notes.txt"
-    file.write_text(prose("notes", 150))
-    provider.reset([Call("read_file"), Call("read_file"), "First.", "Second."])
+def run_example(monkeypatch, *arguments):
+    monkeypatch.setattr(sys, "argv", ["llamaindex_agent.py", *arguments])
+    return runpy.run_path(str(ROOT / "examples/llamaindex_agent.py"), run_name="__main__")
+
+
+def test_the_example_folds_and_recovers_without_a_key(monkeypatch, capsys):
+    log = run_example(monkeypatch)["read_log"](2)
+    *_, fold, answer, _ = capsys.readouterr().out.splitlines()
+    assert fold.startswith("folded")
+    assert answer.endswith(log.splitlines()[20])
+
+
+def test_the_example_takes_a_real_client(provider, monkeypatch, capsys):
+    provider.reset([Call("read_log", {"day": 2}), "Read.", "Erfurt."])
     monkeypatch.setenv("OPENAI_API_BASE", provider.openai_url)
     monkeypatch.setenv("OPENAI_API_KEY", "test")
-    monkeypatch.setattr(sys, "argv", [example, str(file), "What is in it?"])
-
-    runpy.run_path(example, run_name="__main__")
-    second = subprocess.run([sys.executable, example, file, "And?"], env=os.environ, capture_output=True, text=True)
-
-    assert capsys.readouterr().out.endswith("First.\n")
-    assert second.stdout.endswith("Second.\n"), second.stderr
-    assert provider.exchanges[-1].prompt.text.count(prose("notes", 100)) == 1
-    assert rewrites(provider) == []
+    run_example(monkeypatch, "gpt-4o")
+    assert "Agent: Erfurt." in capsys.readouterr().out

@@ -127,6 +127,11 @@ def test_the_llms_system_prompt_and_callbacks_apply_once(provider, openai):
     assert len(handler.get_llm_inputs_outputs()) == 1
 
 
+def test_the_wrapped_llms_fields_can_be_read(openai):
+    assert CtxfoldLLM(openai).model == "gpt-4o"
+    assert not hasattr(CtxfoldLLM(MockLLM()), "model")
+
+
 def test_what_cannot_be_wrapped_or_called_is_named():
     with pytest.raises(SettingsError, match="not str"):
         CtxfoldLLM("gpt-4o")

@@ -53,6 +53,13 @@ class CtxfoldLLM(FunctionCallingLLM):
         super().__init__(llm=llm, compressor=compressor or Compressor(), **{**inherited, **kwargs})
         llm.callback_manager = self.callback_manager
 
+    def __getattr__(self, name: str) -> Any:
+        """The wrapped LLM's own fields, such as `model` and `temperature`, can be read from here."""
+        llm = vars(self).get("llm")
+        if llm is not None and name in type(llm).model_fields:
+            return getattr(llm, name)
+        return super().__getattr__(name)  # type: ignore[misc]
+
     def __setattr__(self, name: str, value: Any) -> None:
         super().__setattr__(name, value)
         if name == "callback_manager":  # the wrapped LLM emits the events, so each fires once and shows the view
