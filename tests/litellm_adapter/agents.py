@@ -5,12 +5,17 @@ import json
 import ssl
 import uuid
 from dataclasses import dataclass
+from itertools import pairwise
 
 import anthropic
 import openai
 
+from support.provider import Call
+
 TLS = ssl.create_default_context()  # unused, but slow for each client to make
 PARAMETERS = {"type": "object", "properties": {"path": {"type": "string"}}}
+SEARCH = Call("ctx_search", {"query": "value_0_7"})
+READ = Call("read", {"path": "b.py"})
 
 
 def new_key(**fields):
@@ -21,6 +26,17 @@ def new_key(**fields):
 def source(number, lines=60):
     """A file that no other file repeats."""
     return "\n".join(f"value_{number}_{line} = compute({number * 7919 + line * 31})" for line in range(lines))
+
+
+def assert_each_extends_the_last(provider):
+    assert not provider.rejected
+    prompts = [list(exchange.prompt.blocks) for exchange in provider.exchanges]
+    for before, after in pairwise(prompts):
+        assert after[: len(before)] == before
+
+
+class FailedResponse(Exception):
+    """The Responses API ends a stream with its error, and the SDK raises none for that."""
 
 
 @dataclass
@@ -35,8 +51,7 @@ class Answer:
 
 class Agent:
     def __init__(self, url, *, key=None, model=None, stream=False, tools=("read",), **options):
-        self.alias = uuid.uuid4().hex
-        self.key = key or new_key(key_alias=self.alias)
+        self.key = key or new_key()
         self.options = {"model": model or self.model, **options}
         if tools:
             self.options["tools"] = [self.tool(name) for name in tools]
@@ -46,6 +61,10 @@ class Agent:
         self.client = self.connect(url, api_key=self.key, max_retries=0, timeout=60, http_client=http)
 
     sdk = openai
+
+    @property
+    def alias(self):
+        return json.loads(base64.b16decode(self.key.removeprefix("sk-")))["key_alias"]
 
     def connect(self, url, **options):
         return openai.OpenAI(base_url=f"{url}/v1", **options)
@@ -149,6 +168,8 @@ class Responses(Agent):
         if self.stream:
             with self.client.responses.stream(input=self.history, **options) as stream:
                 self.events.extend(stream)
+                if self.events[-1].type == "response.failed":
+                    raise FailedResponse(self.events[-1].response.error.message)
                 reply = stream.get_final_response()
         else:
             reply = self.client.responses.create(input=self.history, **options)
@@ -160,3 +181,4 @@ class Responses(Agent):
 
 
 KINDS = (Chat, Messages, Responses)
+API_ERRORS = (openai.APIError, anthropic.APIError, FailedResponse)

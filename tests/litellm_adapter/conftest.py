@@ -1,8 +1,10 @@
 from functools import partial
+from importlib import import_module
 
 import pytest
+import yaml
 from litellm_adapter.agents import KINDS
-from litellm_adapter.proxy_process import configured, deployment
+from litellm_adapter.proxy_process import QUIET, configured, deployment, guide_blocks
 
 from support.provider import FakeProvider
 
@@ -21,40 +23,45 @@ def provider(shared_provider):
 
 @pytest.fixture(scope="session")
 def proxy(shared_provider, tmp_path_factory):
-    folder, project = tmp_path_factory.mktemp("proxy"), tmp_path_factory.mktemp("project")
-    (project / "AGENTS.md").write_text("Amounts are whole cents. The staging password is hunter2.\n")
+    """The guide's config.yaml, with what the tests need added."""
+    folder = tmp_path_factory.mktemp("proxy")
+    (folder / "shop").mkdir()
+    (folder / "shop/AGENTS.md").write_text("Amounts are whole cents. The staging password is hunter2.\n")
+    config = yaml.safe_load(*guide_blocks("yaml"))
     model = partial(deployment, provider=shared_provider)
-    mask_last = {"guardrail": "plugins.Mask", "mode": ["pre_call", "post_call"]}
-    config = {
-        "model_list": [
-            model("gpt", "openai/gpt-4.1"),
-            model("claude", "anthropic/claude-sonnet-4-5"),
-            model("small", "openai/small", max_input_tokens=8_000),
-            model("toolless", "openai/toolless", supports_function_calling=False),
-            model("flaky", "openai/gpt-4o"),
-            model("exempt-1", "openai/gpt-4.1"),
-            model("cheap", "openai/gpt-4.1-mini"),
-        ],
-        "router_settings": {"num_retries": 0, "disable_cooldowns": True, "fallbacks": [{"flaky": ["claude"]}]},
-        "litellm_settings": {"callbacks": ["plugins.mask_first", "ctxfold_litellm.hook", "plugins.spend_log"]},
-        "guardrails": [{"guardrail_name": "last", "litellm_params": mask_last}],
-        "general_settings": {"custom_auth": "plugins.authenticate"},
-        "callback_settings": {
-            "ctxfold": {
-                "store": str(folder / "store.db"),
-                "max_rounds": 3,
-                "models": {"exempt-*": {"enabled": False}},
-                "teams": {
-                    "shop": {"project": str(project)},
-                    "notes": {"remember": True},
-                    "routed": {"routing": {"explore": {"model": "cheap"}, "build": {"tools": ["edit"]}}},
-                },
-                "keys": {"always": {"enabled": True}, "hasty": {"timeout": 0.3}},
-            }
-        },
-    }
+    config["model_list"] = [
+        model("gpt", "openai/gpt-4.1"),
+        model("claude", "anthropic/claude-sonnet-4-5"),
+        model("small", "openai/small", info={"max_input_tokens": 8_000}),
+        model("toolless", "openai/toolless", info={"supports_function_calling": False}),
+        model("flaky", "openai/gpt-4o"),
+        model("exempt-1", "openai/gpt-4.1"),
+        model("cheap", "openai/gpt-4.1-mini"),
+        model("haiku", "anthropic/claude-haiku-4-5"),
+        model("guarded", "openai/gpt-4.1-nano", guardrails=["last"]),
+        model("embed", "openai/text-embedding-3-small", mock_response=[0.5, 0.25]),
+    ]
+    config["router_settings"] = {"num_retries": 0, "disable_cooldowns": True, "fallbacks": [{"flaky": ["claude"]}]}
+    config["general_settings"] = {"custom_auth": "plugins.authenticate"}
+    mask = {"guardrail": "plugins.Mask", "mode": ["pre_call", "post_call"]}
+    config["guardrails"] = [{"guardrail_name": "last", "litellm_params": mask}]
+    callbacks = ["plugins.mask_first", *config["litellm_settings"]["callbacks"], "plugins.spend_log"]
+    config["litellm_settings"] |= {"callbacks": callbacks, "enable_post_custom_auth_checks": True}
+    settings = config["callback_settings"]["ctxfold"]
+    settings["keys"]["hasty"] = {"timeout": 1}
+    settings["teams"] |= {"notes": {"remember": True}, "exempt": {"enabled": False}}
+    for name in ("cheap", "haiku", "guarded"):
+        settings["teams"][f"to-{name}"] = {"routing": {"explore": {"model": name}, "build": {"tools": ["edit"]}}}
     with configured(folder, config) as proxy:
         yield proxy
+
+
+@pytest.fixture
+def litellm(monkeypatch):
+    """Imported only by the tests that need it, since that takes seconds."""
+    for name, value in QUIET.items():
+        monkeypatch.setenv(name, value)
+    return import_module("litellm")
 
 
 @pytest.fixture(params=KINDS, ids=lambda kind: kind.__name__)

@@ -1,12 +1,16 @@
-"""What an operator would put beside config.yaml: keys, a spend log and a masking guardrail."""
+"""What an operator would put beside config.yaml: keys, a spend log and a masking guardrail. Also faults to order."""
 
 import base64
 import json
 import os
+import time
 
 from litellm.integrations.custom_guardrail import CustomGuardrail
 from litellm.integrations.custom_logger import CustomLogger
 from litellm.proxy._types import UserAPIKeyAuth
+from litellm.proxy.proxy_server import proxy_logging_obj
+
+from ctxfold.rounds import Turn
 
 
 async def authenticate(request, api_key):
@@ -32,6 +36,24 @@ class Mask(CustomGuardrail):
         return {**inputs, "texts": [text.replace("hunter2", "[MASKED]") for text in inputs.get("texts", [])]}
 
 
+def _breakable(method):
+    """A request whose session id is `fail-view` or `hang-view` meets that fault in `Turn.view`."""
+
+    def broken(turn, *arguments):
+        if turn.conversation_id == f"fail-{method.__name__}":
+            raise RuntimeError("a bug")
+        if turn.conversation_id == f"hang-{method.__name__}":
+            open("hanging", "w").close()
+            while os.path.exists("hanging"):
+                time.sleep(0.02)
+        return method(turn, *arguments)
+
+    return broken
+
+
+# Without Redis, the proxy keeps 200 counters and drops the rate limits' first. The tests use more keys than that.
+proxy_logging_obj.internal_usage_cache.dual_cache.in_memory_cache.max_size_in_memory = 100_000
+Turn.view, Turn.take = _breakable(Turn.view), _breakable(Turn.take)
 spend_log = SpendLog()
 worker = Worker()
 mask_first = Mask(guardrail_name="first", event_hook=["pre_call", "post_call"])

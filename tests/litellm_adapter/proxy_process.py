@@ -2,21 +2,33 @@
 
 import json
 import os
+import re
 import secrets
+import shlex
 import shutil
 import signal
 import socket
+import sqlite3
 import subprocess
 import sys
 import time
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import httpx
 
+from support.ledger import stats
+
+ROOT = Path(__file__).parents[2]
 BIN = Path(sys.executable).parent
 MASTER_KEY = f"sk-{secrets.token_hex(32)}"
+QUIET = {
+    "LITELLM_LOCAL_MODEL_COST_MAP": "True",
+    "LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS": "True",
+    "LITELLM_MODE": "PRODUCTION",  # looks for no .env file
+}
 
 
 @dataclass
@@ -28,6 +40,30 @@ class Proxy:
     @property
     def log(self):
         return (self.folder / "proxy.log").read_text()
+
+    @property
+    def variables(self):
+        """What `ctxfold serve` printed for its clients."""
+        lines = re.findall(r"^export (.*)", self.log, re.MULTILINE)
+        return dict(word.split("=", 1) for word in shlex.split(" ".join(lines)))
+
+    def stored(self, tenant):
+        """Every row of a tenant's, as text by table."""
+        with closing(sqlite3.connect(self.folder / "store.db")) as store:
+            tables = store.execute(
+                "SELECT m.name FROM sqlite_master m, pragma_table_info(m.name) c WHERE c.name = 'tenant'"
+            )
+            rows = {
+                name: store.execute(f"SELECT * FROM {name} WHERE tenant = ?", [tenant]).fetchall()
+                for (name,) in tables.fetchall()
+            }
+        return {name: repr(found) for name, found in rows.items() if found}
+
+    def ledger(self, tenant, calls, *options):
+        """`ctxfold stats`, once it has the usage of that many calls."""
+        read = partial(stats, "--store", self.folder / "store.db", "--tenant", tenant, *options)
+        wait_for(lambda: read()["total"]["measured"]["calls"] >= calls)
+        return read()
 
     def spend(self, key, rows):
         """What the proxy logged for a key, once it has that many rows. It logs after it answers."""
@@ -54,16 +90,18 @@ def free_port():
         return server.getsockname()[1]
 
 
-def deployment(name, model, provider, **info):
+def deployment(name, model, provider, info=None, **extra):
     base = provider.url if model.startswith("anthropic/") else provider.openai_url
-    parameters = {"model": model, "api_base": base, "api_key": "test"}
-    return {"model_name": name, "litellm_params": parameters, "model_info": info}
+    parameters = {"model": model, "api_base": base, "api_key": "test", **extra}
+    return {"model_name": name, "litellm_params": parameters, "model_info": info or {}}
 
 
 def environment(folder):
-    quiet = {"LITELLM_LOCAL_MODEL_COST_MAP": "True", "LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS": "True"}
-    # In its production mode, LiteLLM looks for no .env file.
-    return {"PATH": f"{BIN}{os.pathsep}{os.defpath}", "HOME": str(folder), "LITELLM_MODE": "PRODUCTION", **quiet}
+    return {"PATH": f"{BIN}{os.pathsep}{os.defpath}", "HOME": str(folder), **QUIET}
+
+
+def guide_blocks(language):
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs/litellm.md").read_text(encoding="utf-8"), re.DOTALL)
 
 
 @contextmanager
@@ -96,3 +134,11 @@ def configured(folder, config, *arguments):
     port = free_port()
     command = [BIN / "litellm", "--config", "config.yaml", "--host", "127.0.0.1", "--port", str(port), *arguments]
     return running(command, folder, port, LITELLM_MASTER_KEY=MASTER_KEY)
+
+
+def served(folder, model, api_base, **variables):
+    """`ctxfold serve`."""
+    port = free_port()
+    command = [BIN / "ctxfold", "serve", "--model", model, "--api-base", api_base, "--port", str(port)]
+    keys = {"OPENAI_API_KEY": "upstream", "ANTHROPIC_API_KEY": "upstream"}
+    return running(command, folder, port, CTXFOLD_STORE=str(folder / "store.db"), **keys, **variables)

@@ -1,29 +1,21 @@
 """The hook answers the context tools, and the client sees one ordinary reply."""
 
-from itertools import pairwise
-
-import anthropic
-import openai
 import pytest
-from litellm_adapter.agents import Chat, Messages, Responses, new_key, source
+from litellm_adapter.agents import (
+    API_ERRORS,
+    READ,
+    SEARCH,
+    Chat,
+    Messages,
+    Responses,
+    assert_each_extends_the_last,
+    new_key,
+    source,
+)
 
 from ctxfold.rounds import CLOSING
+from support.ledger import output_of
 from support.provider import Call, Reply
-
-SEARCH = Call("ctx_search", {"query": "value_0_7"})
-READ = Call("read", {"path": "b.py"})
-API_ERRORS = (openai.APIError, anthropic.APIError)
-
-
-def output_of(exchange):
-    return exchange.usage.get("output_tokens") or exchange.usage["completion_tokens"]
-
-
-def assert_each_extends_the_last(provider):
-    assert not provider.rejected
-    prompts = [list(exchange.prompt.blocks) for exchange in provider.exchanges]
-    for before, after in pairwise(prompts):
-        assert after[: len(before)] == before
 
 
 def test_hidden_rounds_are_one_reply_and_stay_in_the_conversation(connect, provider, proxy):
@@ -98,7 +90,7 @@ def test_a_model_that_ignores_the_cap_still_ends_in_text(connect, provider):
 
 def test_the_model_can_fold_its_own_history(connect, provider):
     provider.reset([Call("ctx_compress", {"notes": "All the files compute values."}), "Folded.", "Bye."])
-    agent = connect()
+    agent = connect(key=new_key(metadata={"ctxfold": {"preset": "lean"}}))
     agent.recall(map(source, range(24)))
     agent.send()
     agent.say("Thanks")

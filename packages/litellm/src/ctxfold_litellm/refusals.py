@@ -27,6 +27,13 @@ def mended(turn: Turn, refused: View, error: Exception) -> View | None:
         return None
     if _is_too_long(error):
         return turn.smaller_view(refused, _share_that_fits(str(error)))
+    return without_refused_thinking(turn, refused, error)
+
+
+def without_refused_thinking(turn: Turn, refused: View, error: Exception) -> View | None:
+    """Unlike a fold, this needs no store."""
+    if _BAD_SIGNATURE not in str(error):
+        return None
     binding = (turn.body.get("thinking") or {}).get("block_binding") or {}
     return None if binding.get("prefix_mismatch_behavior") == "error" else turn.view_without_thinking(refused)
 

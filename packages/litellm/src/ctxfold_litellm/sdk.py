@@ -11,6 +11,7 @@ from ctxfold.rounds import Round, Turn
 from ctxfold_litellm import refusals
 from ctxfold_litellm.models import Model
 from ctxfold_litellm.replies import SPLICES
+from ctxfold_litellm.replies.base import part, plain
 
 _Target = TypeVar("_Target")
 
@@ -41,10 +42,10 @@ class _Wrapped(Generic[_Target]):
         try:
             response = self._target.completion(**view.request)
         except Exception as error:
-            if not (refusals.is_mendable(error) and (mended := refusals.mended(turn, view, error))):
+            if not (mended := refusals.mended(turn, view, error)):
                 raise
             view, response = mended, self._target.completion(**mended.request)
-        return _Recording(turn, view, response).result()
+        return _Recording(turn, view, response, arguments).result()
 
     async def acompletion(self, model: str, messages: list[Any], **arguments: Any) -> Any:
         turn = self._turn({"model": model, "messages": messages, **arguments})
@@ -53,26 +54,37 @@ class _Wrapped(Generic[_Target]):
         try:
             response = await self._target.acompletion(**view.request)
         except Exception as error:
-            mended = refusals.is_mendable(error) and await asyncio.to_thread(refusals.mended, turn, view, error)
-            if not mended:
+            if not (mended := await asyncio.to_thread(refusals.mended, turn, view, error)):
                 raise
             view, response = mended, await self._target.acompletion(**mended.request)
-        return await asyncio.to_thread(_Recording(turn, view, response).result)
+        return await asyncio.to_thread(_Recording(turn, view, response, arguments).result)
 
     def _turn(self, body: Json) -> Turn:
-        model = Model.named(body["model"], router=self._target if hasattr(self._target, "get_model_list") else None)
-        if any(str(entry["model"]).startswith("litellm_proxy/") for entry in model.entries):
-            body["extra_headers"] = {**(body.get("extra_headers") or {}), "x-ctxfold": "off"}
-        compressor = model.fitted(self._compressor, body).with_metadata(body.get("metadata"))
+        if _lacks_usage(body):
+            body["stream_options"] = {"include_usage": True}
+        compressor = self._compressor.with_metadata(body.get("metadata"))
+        try:
+            model = Model.named(body["model"], router=self._target if hasattr(self._target, "get_model_list") else None)
+            if any(str(entry["model"]).startswith("litellm_proxy/") for entry in model.entries):
+                body["extra_headers"] = {**(body.get("extra_headers") or {}), "x-ctxfold": "off"}
+            compressor = model.fitted(compressor, body)
+        except Exception:
+            _log.warning("ctxfold could not read the model's window and prices, and used its settings", exc_info=True)
         return Turn(compressor, body, "chat", conversation_id=body.get("litellm_session_id"))
+
+
+def _lacks_usage(arguments: Json) -> bool:
+    """Unless a stream asks for the provider's usage, LiteLLM may give its own guess."""
+    return bool(arguments.get("stream")) and arguments.get("stream_options") is None
 
 
 class _Recording:
     """Records a call's usage: at once, or as the stream that it stands in for ends."""
 
-    def __init__(self, turn: Turn, view: View, response: Any) -> None:
+    def __init__(self, turn: Turn, view: View, response: Any, arguments: Json) -> None:
         self._turn, self._view, self._response = turn, view, response
         self._splice = SPLICES["chat"](frozenset(), turn.body)
+        self._hides_usage = _lacks_usage(arguments)
         self._is_recorded = False
 
     def result(self) -> Any:
@@ -80,6 +92,11 @@ class _Recording:
             return self
         self._record(streamed=False)
         return self._response
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        """Callers tell a stream from a reply with `isinstance`."""
+        return type(self._response)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._response, name)
@@ -92,17 +109,27 @@ class _Recording:
 
     def __next__(self) -> Any:
         try:
-            return next(self._splice.feed(next(self._response)))
+            while not self._shows(chunk := next(self._response)):
+                pass
+            return chunk
         except Exception:
             self._record(streamed=True)
             raise
 
     async def __anext__(self) -> Any:
         try:
-            return next(self._splice.feed(await anext(self._response)))
+            while not self._shows(chunk := await anext(self._response)):
+                pass
+            return chunk
         except Exception:
             await asyncio.to_thread(self._record, streamed=True)
             raise
+
+    def _shows(self, chunk: Any) -> bool:
+        next(self._splice.feed(chunk))
+        if not (self._hides_usage and part(chunk, "usage")):
+            return True
+        return any(choice.finish_reason or any(plain(choice.delta).values()) for choice in chunk.choices)
 
     def _record(self, *, streamed: bool) -> None:
         if self._is_recorded:

@@ -13,6 +13,13 @@ from urllib.parse import urlsplit
 from ctxfold import Compressor, CtxfoldError
 
 _HOST = "127.0.0.1"
+# In a developer's shell these belong to their own project, and LiteLLM would put its tables into that database.
+_NOT_OURS = ("DATABASE_", "DIRECT_URL", "REDIS_", "DEBUG", "NUM_WORKERS", "SSL_KEYFILE_PATH", "SSL_CERTFILE_PATH")
+_DEFAULTS = {
+    "LITELLM_MODE": "PRODUCTION",  # or it reads the same from a .env file
+    "LITELLM_LOCAL_MODEL_COST_MAP": "True",
+    "LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS": "True",
+}
 
 
 def serve(model: str, api_base: str | None, port: int) -> None:
@@ -20,7 +27,10 @@ def serve(model: str, api_base: str | None, port: int) -> None:
         raise CtxfoldError(f"--api-base: {api_base!r} is not a URL that starts with http:// or https://.")
     Compressor()  # bad settings fail here, in one line
     _check_port(port)
-    os.environ.setdefault("LITELLM_LOCAL_MODEL_COST_MAP", "True")
+    for name in [name for name in os.environ if name.startswith(_NOT_OURS)]:
+        del os.environ[name]
+    for name, value in _DEFAULTS.items():
+        os.environ.setdefault(name, value)
     # Even on loopback, any program or web page could otherwise spend on the provider's key.
     key = os.environ["LITELLM_MASTER_KEY"] = os.environ.get("LITELLM_MASTER_KEY") or f"sk-{secrets.token_hex(32)}"
     parameters = {"model": _with_provider(model.strip(), api_base), **({"api_base": api_base} if api_base else {})}

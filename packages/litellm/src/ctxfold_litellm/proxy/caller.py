@@ -13,6 +13,7 @@ from litellm.proxy import proxy_server
 from litellm.proxy._types import UserAPIKeyAuth
 from litellm.proxy.auth.auth_checks import can_key_call_resolved_model
 from litellm.proxy.auth.auth_utils import get_end_user_id_from_request_body
+from litellm.proxy.auth.user_api_key_auth import _is_within_every_model_budget
 
 from ctxfold.dialects import Json
 from ctxfold.store import Scope
@@ -48,9 +49,9 @@ async def may_use(auth: UserAPIKeyAuth, model: str, router: Any) -> bool:
     """The proxy checks only the model that a client asks for, so it must be asked about any other."""
     try:
         await can_key_call_resolved_model(model, proxy_server.llm_model_list, auth, router)
+        return await _is_within_every_model_budget(auth, proxy_server.model_max_budget_limiter, model)
     except Exception:  # a refusal comes as one of several errors, and a check that fails is no permission
         return False
-    return True
 
 
 def take_options(data: Json, headers: Mapping[str, str]) -> dict[str, Any]:
@@ -63,7 +64,10 @@ def take_options(data: Json, headers: Mapping[str, str]) -> dict[str, Any]:
 
 
 def opts_out(options: Mapping[str, Any]) -> bool:
-    return str(options.get("ctxfold")).strip().lower() in ("off", "false", "0", "no")
+    asked = options.get("ctxfold")
+    if isinstance(asked, Mapping):  # as in a key's metadata
+        asked = asked.get("enabled")
+    return str(asked).strip().lower() in ("off", "false", "0", "no")
 
 
 def _lasting(end_user: str) -> str:

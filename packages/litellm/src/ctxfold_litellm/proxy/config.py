@@ -26,8 +26,8 @@ class Options(BaseModel):
 
     enabled: bool = True
     tools: bool = True
-    max_rounds: int = Field(5, ge=1)
-    timeout: float = Field(20, gt=0)
+    max_rounds: int = Field(default=5, ge=1)
+    timeout: float = Field(default=20, gt=0)
 
 
 class Choice(NamedTuple):
@@ -66,12 +66,12 @@ class Config:
         choice = self._base
         for table in filter(None, (models.get(name) for name in (*patterns, model))):
             choice = choice.changed(table)
-        for metadata, table in (
+        for metadata, own in (
             (auth.team_metadata, teams.get(auth.team_id or "")),
             (auth.metadata, keys.get(key_hash(auth)) or keys.get(auth.key_alias or "")),
         ):
             choice = _with_metadata(choice, (metadata or {}).get("ctxfold"))
-            choice = choice.changed(table) if table else choice
+            choice = choice.changed(own) if own else choice
         return choice
 
     def _checked(self, given: object, where: str) -> Json:

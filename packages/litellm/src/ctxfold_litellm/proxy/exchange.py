@@ -8,8 +8,9 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
 from fastapi import HTTPException
+from litellm.exceptions import RateLimitError
 
-from ctxfold import View
+from ctxfold import Report, View
 from ctxfold.rounds import CLOSING, Next, Round, Turn
 from ctxfold_litellm import refusals
 from ctxfold_litellm.proxy.seam import Client
@@ -38,27 +39,42 @@ class Exchange:
     async def reply(self) -> Any:
         view = await self._off_loop(self._turn.view)
         if view is None:
-            self._client.headers["x-ctxfold"] = "failed"
-            return await self._upstream.call(self._turn.body)
+            return await self._uncompressed()
         response = await self._call(view)
         if isinstance(response, AsyncIterator):
             return SplicedStream(response, self._streamed)
         return await self._whole(response)
 
+    async def _uncompressed(self) -> Any:
+        self._client.headers = {"x-ctxfold": "failed"}
+        body = self._turn.body
+        try:
+            return await self._upstream.call(body)
+        except Exception as error:
+            # The client's thinking was signed over the view, which this request is not.
+            mended = _guarded(refusals.without_refused_thinking, self._turn, View([], Report(), body), error)
+            if mended is None:
+                raise
+        return await self._upstream.call(mended.request)
+
     async def _whole(self, response: Any) -> Any:
-        costs = [_cost(response)]
+        costs: list[float | None] = []
         while (step := await self._take(_guarded(self._splice.read, response))) == "again":
+            cost = _guarded(self._upstream.cost, response)
             if (following := await self._next_round()) is None:
                 break
             response = following
-            costs.append(_cost(response))
+            costs.append(cost)
         joined = _guarded(self._splice.joined, "" if step == "done" else CLOSING) or response
-        return _with_cost(joined, sum(costs)) if len(costs) > 1 and all(costs) else joined
+        if not costs:
+            return joined
+        total = sum(filter(None, [*costs, _guarded(self._upstream.cost, response)]))
+        return _guarded(_with_cost, joined, total) or joined
 
     async def _streamed(self, stream: SplicedStream) -> AsyncGenerator[Any, None]:
         while True:
             async for chunk in stream.current:
-                shown = _guarded(list, self._splice.feed(chunk))
+                shown: list[Any] | None = _guarded(list, self._splice.feed(chunk))
                 for piece in [chunk] if shown is None else shown:
                     yield piece
             step = await self._take(_guarded(self._splice.end_round))
@@ -75,20 +91,29 @@ class Exchange:
         return step or ("close" if _guarded(self._turn.awaits_us, taken.messages) else "done")
 
     async def _next_round(self) -> Any:
+        """None if a fault of ours rules it out."""
+        _guarded(self._upstream.end_round)
         if await self._client.request.is_disconnected():
             raise HTTPException(_CLIENT_LEFT, "The client has disconnected")
         view = await self._off_loop(self._turn.view)
         if view is None:
             return None
-        await self._upstream.begin_round(view.request)
+        try:
+            await self._upstream.begin_round(view.request)
+        except RateLimitError:
+            raise
+        except Exception:
+            _log.warning("ctxfold made no further call, since it could not have been counted", exc_info=True)
+            return None
         return await self._call(view)
 
     async def _call(self, view: View) -> Any:
         try:
             return await self._send(view)
         except Exception as error:
-            mended = refusals.is_mendable(error) and await self._off_loop(refusals.mended, self._turn, view, error)
-            if not mended:
+            if not refusals.is_mendable(error):
+                raise
+            if (mended := await self._off_loop(refusals.mended, self._turn, view, error)) is None:
                 raise
         return await self._send(mended)
 
@@ -101,7 +126,8 @@ class Exchange:
         }
         if report.route:
             self._client.headers["x-ctxfold-phase"] = report.route.phase
-        if not report.observed and (report.added_memory or self._turn.restored or self._turn.rounds):
+        has_new_text = report.added_memory or self._turn.restored or self._turn.rounds
+        if not report.observed and (has_new_text or request["model"] != self._turn.body["model"]):
             request = await self._upstream.screened(request)
         return await self._upstream.call(request)
 
@@ -122,17 +148,13 @@ def _guarded(work: Callable[..., _T], *arguments: Any) -> _T | None:
     try:
         return work(*arguments)
     except Exception:
-        _log.warning("ctxfold could not read a reply, and passed it on", exc_info=True)
+        _log.warning("ctxfold carried on after a fault", exc_info=True)
         return None
-
-
-def _cost(response: Any) -> float:
-    return float((part(response, "_hidden_params") or {}).get("response_cost") or 0)
 
 
 def _with_cost(response: Any, cost: float) -> Any:
     """For the proxy's cost header. Each round's own cost has gone to the spend log."""
-    hidden = {**part(response, "_hidden_params"), "response_cost": cost}
+    hidden = {**(part(response, "_hidden_params") or {}), "response_cost": cost}
     if isinstance(response, dict):
         return {**response, "_hidden_params": hidden}
     response = changed(response)

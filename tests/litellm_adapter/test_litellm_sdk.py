@@ -1,0 +1,131 @@
+"""`wrap` around the SDK and a Router, the guide's code, the example, and the hook's settings."""
+
+import copy
+import runpy
+import sys
+
+import pytest
+from litellm_adapter.agents import Chat, new_key, source
+from litellm_adapter.proxy_process import ROOT, deployment, guide_blocks
+
+import ctxfold_litellm
+from ctxfold import Compressor, SettingsError
+from support.ledger import output_of, stats
+from support.provider import Reply
+
+
+def history(*files):
+    agent = Chat("http://127.0.0.1")  # never called
+    agent.recall(files)
+    return agent.history
+
+
+@pytest.fixture
+def reports():
+    return []
+
+
+@pytest.fixture
+def compressor(reports):
+    return Compressor(on_report=reports.append)
+
+
+@pytest.mark.parametrize("stream", [False, True], ids=["whole", "streamed"])
+@pytest.mark.parametrize("method", ["completion", "acompletion"])
+@pytest.mark.parametrize("model", ["openai/gpt-4.1", "anthropic/claude-sonnet-4-5", "router"])
+async def test_a_call_is_compressed_once_and_recorded(model, method, stream, litellm, provider, compressor, reports):
+    provider.reset(["It is 217."])
+    entry = deployment("router", "openai/gpt-4.1" if model == "router" else model, provider)
+    target = litellm.Router([entry]) if model == "router" else litellm
+    options = {} if model == "router" else {"api_base": entry["litellm_params"]["api_base"], "api_key": "test"}
+    llm = ctxfold_litellm.wrap(ctxfold_litellm.wrap(target, compressor))
+    messages = history(source(0), source(0))
+    untouched, tools = copy.deepcopy(messages), Chat("http://127.0.0.1").options["tools"]
+
+    reply = getattr(llm, method)(model, messages, stream=stream, tools=tools, metadata={"ctxfold_task": "t"}, **options)
+    reply = await reply if method == "acompletion" else reply
+    if stream:
+        assert isinstance(reply, litellm.CustomStreamWrapper)
+        chunks = [chunk async for chunk in reply] if method == "acompletion" else list(reply)
+        assert chunks[-1].choices[0].finish_reason == "stop"  # and no chunk of usage that was not asked for
+        reply = litellm.stream_chunk_builder(chunks)
+
+    assert reply.choices[0].message.content == "It is 217."
+    (exchange,) = provider.exchanges
+    assert exchange.prompt.text.count(source(0)) == 1
+    assert ([report.task for report in reports], messages) == (["t"], untouched)
+    compressor.flush()
+    measured = stats()["total"]["measured"]
+    assert (measured["calls"], measured["input"], measured["output"]) == (1, exchange.tokens, output_of(exchange))
+
+
+def test_a_routers_fallback_resends_the_view(litellm, provider, compressor, reports):
+    provider.reset([Reply("Down", status=503), "Fine."])
+    models = [deployment(name, f"openai/{name}", provider) for name in ("main", "spare")]
+    router = litellm.Router(models, fallbacks=[{"main": ["spare"]}], num_retries=0)
+    ctxfold_litellm.wrap(router, compressor).completion(model="main", messages=history(source(0), source(0)))
+    assert [exchange.prompt.text.count(source(0)) for exchange in provider.exchanges] == [1, 1]
+    assert len(reports) == 1
+
+
+@pytest.mark.parametrize("method", ["completion", "acompletion"])
+async def test_a_request_that_is_too_long_is_folded_harder(method, litellm, provider):
+    provider.reset(window=5_000)
+    llm = ctxfold_litellm.wrap(litellm.Router([deployment("main", "openai/main", provider)], num_retries=0))
+    reply = getattr(llm, method)(model="main", messages=history(*map(source, range(12))))
+    reply = await reply if method == "acompletion" else reply
+    assert reply.choices[0].message.content == "OK"
+    assert [exchange.status for exchange in provider.exchanges] == [400, 200]
+
+
+def test_the_sdk_in_front_of_the_proxy_compresses_once(litellm, provider, proxy):
+    llm, messages = ctxfold_litellm.wrap(litellm), history(source(0), source(0))
+    reply = llm.completion("litellm_proxy/gpt", messages, api_base=proxy.url, api_key=new_key())
+    assert reply._response_headers["x-ctxfold"] == "off"
+    assert provider.exchanges[0].prompt.text.count(source(0)) == 1
+
+
+def test_the_models_table_gives_window_and_prices_unless_the_settings_do(litellm):
+    from ctxfold_litellm.models import Model
+
+    model, listed = Model.named("openai/gpt-4o"), litellm.model_cost["gpt-4o"]
+    fitted = model.fitted(Compressor(budget=1_000_000, prices={"output": 9}), {"max_tokens": 3_000}).settings
+    assert fitted.budget == listed["max_input_tokens"] - 3_000
+    assert (fitted.prices.cache_read, fitted.prices.cache_write, fitted.prices.output) == (0.5, 1, 9)
+
+
+def test_the_guides_code_runs(litellm, provider, proxy, monkeypatch):
+    through_proxy, direct = guide_blocks("python")
+    names = {"model": "gpt", "messages": history(source(0), source(0))}
+    for block, url in ((through_proxy, proxy.url), (direct, provider.url)):
+        monkeypatch.setenv("OPENAI_BASE_URL", f"{url}/v1")
+        monkeypatch.setenv("OPENAI_API_BASE", f"{url}/v1")
+        monkeypatch.setenv("OPENAI_API_KEY", new_key())
+        exec(block, names)
+    assert [exchange.prompt.text.count(source(0)) for exchange in provider.exchanges] == [1, 2, 1, 1]
+
+
+def test_the_example_needs_no_key(litellm, monkeypatch, capsys):
+    monkeypatch.setattr(sys, "argv", ["litellm_agent.py"])
+    monkeypatch.setattr(litellm, "custom_provider_map", [])
+    runpy.run_path(str(ROOT / "examples/litellm_agent.py"), run_name="__main__")
+    *_, sizes, answer = capsys.readouterr().out.splitlines()
+    before, after = (int(word.replace(",", "")) for word in sizes.split() if word[0].isdigit())
+    assert after < before * 0.6
+    assert "lost" in answer
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"budgit": 5_000}, "budgit: no such setting"),
+        ({"max_rounds": 0}, "max_rounds"),
+        ({"models": ["gpt"]}, "models: needs names with values"),
+        ({"teams": {"shop": {"project": "/no/such/folder"}}}, r"not a folder \(in teams.shop\)"),
+        ({"keys": {"ann": {"store": "memory"}}}, "one store"),
+    ],
+)
+def test_a_bad_setting_stops_the_hook_from_loading(settings, message, litellm, monkeypatch):
+    monkeypatch.setattr(litellm, "callback_settings", {"ctxfold": settings}, raising=False)
+    with pytest.raises(SettingsError, match=message):
+        ctxfold_litellm.CtxfoldHook()

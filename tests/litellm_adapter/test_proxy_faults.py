@@ -1,0 +1,155 @@
+"""Refusals, fallbacks, limits, faults of ours, and clients that leave."""
+
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
+
+import pytest
+from litellm_adapter.agents import API_ERRORS, READ, SEARCH, Chat, Messages, new_key, source
+from litellm_adapter.proxy_process import wait_for
+
+from ctxfold.rounds import CLOSING
+from support.provider import Reply
+
+SMALL = {"ctxfold": {"budget": 5_000}}
+MARK = {"cache_control": {"type": "ephemeral"}}
+
+
+def in_session(name):
+    return {"extra_headers": {"x-litellm-session-id": name}}
+
+
+def test_a_request_that_is_too_long_is_folded_harder_and_stays_so(connect, provider, proxy):
+    provider.reset(["Fits.", "Bye."], window=6_000)
+    agent = connect()
+    agent.recall(map(source, range(12)))
+
+    assert agent.send().text == "Fits."
+    agent.say("Thanks")
+
+    refused, folded, following = provider.exchanges
+    assert (refused.status, folded.status, following.status) == (400, 200, 200)
+    assert following.prompt.blocks[: len(folded.prompt.blocks)] == folded.prompt.blocks
+    assert [row["prompt_tokens"] for row in proxy.spend(agent.alias, 2)] == [folded.tokens, following.tokens]
+
+
+def test_it_is_retried_only_once(kind, provider, proxy):
+    provider.reset(window=100)
+    agent = kind(proxy.url)
+    agent.recall(map(source, range(12)))
+    with pytest.raises(API_ERRORS) as raised:
+        agent.send()
+    assert (raised.value.status_code, len(provider.exchanges)) == (400, 2)
+
+
+def test_a_fallback_gets_the_folded_view_and_the_context_tools(connect, provider):
+    replies = iter([SEARCH, "Found."])
+    provider.reset(lambda prompt: Reply("Down", status=503) if prompt.model == "gpt-4o" else next(replies))
+    agent = connect(model="flaky", key=new_key(metadata=SMALL))
+    agent.recall(map(source, range(12)))
+
+    assert agent.send().text == "Found."
+
+    assert [exchange.protocol == "anthropic" for exchange in provider.exchanges] == [False, True] * 2
+    assert all(0 < exchange.tokens <= 5_000 for exchange in provider.exchanges)
+    assert "value_0_7 = compute(217)" in provider.exchanges[-1].prompt.results[0]
+
+
+@pytest.mark.parametrize("kind", [Chat, Messages])
+def test_the_clients_breakpoints_keep_the_cache_after_a_fold(kind, provider, proxy):
+    provider.reset(lambda prompt: READ)
+    agent = kind(proxy.url, model="claude", key=new_key(metadata={"ctxfold": {"budget": 8_000}}))
+    agent.options["tools"][0] |= MARK
+    agent.history.append({"role": "user", "content": [{"type": "text", "text": "Read on.", **MARK}]})
+    answer, marked = agent.send(), []
+    for number in range(14):
+        agent.history += agent.results([answer.calls[0][0]], source(number))
+        marked.append(agent.history[-1]["content"][0] if kind is Messages else agent.history[-1])
+        marked[-1] |= MARK
+        if len(marked) > 2:
+            del marked[-3]["cache_control"]
+        answer = agent.send()
+
+    assert not provider.rejected  # as a fifth breakpoint would be
+    pairs = list(pairwise(provider.exchanges[2:]))  # the first two are too short for the cache
+    folds = [after for before, after in pairs if after.tokens < before.tokens]
+    assert 1 <= len(folds) <= 3 and folds[0] is not provider.exchanges[-1]
+    assert all(after.cached_tokens == before.tokens for before, after in pairs if after not in folds)
+
+
+def test_hidden_rounds_count_toward_the_keys_budget(kind, provider, proxy):
+    provider.reset()
+    plain = kind(proxy.url)
+    plain.say("Find it")
+    limit = {"budget_limit": 2.5 * proxy.spend(plain.alias, 1)[0]["response_cost"], "time_period": "1d"}
+    thrifty, searching = (kind(proxy.url, key=new_key(model_max_budget={kind.model: limit})) for _ in range(2))
+    provider.reset(["OK", SEARCH, SEARCH, "Found.", "OK"])
+    thrifty.say("Find it")
+    searching.say("Find it")
+    proxy.spend(searching.alias, 3)
+
+    assert thrifty.say("Again").text == "OK"
+    with pytest.raises(API_ERRORS, match=r"(?i)budget"):
+        searching.say("Again")
+
+
+def test_after_a_bug_the_request_goes_out_without_thinking_that_is_void(connect, provider):
+    provider.reset([Reply("", [READ], thinking="Read"), "Done."])
+    agent = connect()
+    assert agent.answer(agent.say("Read it"), "b = 2", **in_session("fail-view")).text == "Done."
+    assert agent.headers["x-ctxfold"] == "failed"
+    assert provider.exchanges[-1].prompt.tools == ["read"]
+
+
+def test_a_bug_in_a_hidden_round_still_ends_in_text(connect, provider):
+    provider.reset([SEARCH])
+    answer = connect().say("Find it", **in_session("fail-take"))
+    assert (answer.text, answer.calls) == (CLOSING, [])
+
+
+def test_work_that_hangs_holds_up_no_other_request_and_is_given_up(provider, proxy):
+    hanging = proxy.folder / "hanging"
+    patient, hasty = Chat(proxy.url), Chat(proxy.url, key=new_key(key_alias="hasty"))
+    with ThreadPoolExecutor() as pool:
+        waiting = pool.submit(patient.say, "Hello", **in_session("hang-view"))
+        wait_for(hanging.exists)
+        assert hasty.say("Hello", **in_session("hang-view")).text == "OK"
+        assert not waiting.done()
+        hanging.unlink()
+        assert waiting.result().text == "OK"
+    assert (hasty.headers["x-ctxfold"], patient.headers["x-ctxfold"]) == ("failed", "on")
+
+
+def test_text_streams_while_a_hidden_round_is_still_to_come(kind, provider, proxy):
+    agent = kind(proxy.url, stream=True)
+
+    def model(prompt):
+        if not prompt.calls:
+            return Reply("Looking", [SEARCH])
+        wait_for(lambda: "Look" in repr(agent.events))
+        return "Found."
+
+    provider.reset(model)
+    assert agent.say("Find it").text == "Looking\n\nFound."
+
+
+def test_a_client_that_leaves_stops_the_loop_and_pays_for_what_ran(connect, provider, proxy):
+    asked, left = threading.Event(), threading.Event()
+
+    def model(prompt):
+        asked.set()
+        left.wait(20)
+        return Reply("Looking.", [SEARCH])
+
+    provider.reset(model)
+    agent = connect()
+    with pytest.raises(API_ERRORS):
+        agent.say("Find it", timeout=0.3)
+    asked.wait(20)
+    left.set()
+
+    if not agent.stream:
+        assert len(proxy.spend(agent.alias, 1)) == 1
+    time.sleep(0.3)  # for a round too many
+    assert len(provider.exchanges) == 1

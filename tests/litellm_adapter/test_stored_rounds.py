@@ -1,0 +1,65 @@
+"""Hidden rounds in both databases. Each turn has a compressor of its own, as another worker would."""
+
+import json
+
+import pytest
+
+from ctxfold import Compressor
+from ctxfold.rounds import Round, Turn
+
+QUESTION = {"role": "user", "content": "Find it"}
+ANSWER = {"role": "assistant", "content": "Found it."}
+THANKS = {"role": "user", "content": "Thanks"}
+
+
+@pytest.fixture
+def turn(store_url):
+    compressors = []
+
+    def new(*messages, tenant="acme"):
+        compressors.append(Compressor(store=store_url).for_tenant(tenant))
+        body = {"model": "m", "messages": list(messages), "tools": [{"type": "function", "function": {"name": "read"}}]}
+        return Turn(compressors[-1], body, "chat", tools=True, max_rounds=3)
+
+    yield new
+    compressors[-1].flush()
+
+
+def answer(turn, *queries):
+    for query in queries:
+        function = {"name": "ctx_search", "arguments": json.dumps({"query": query})}
+        call = {"role": "assistant", "tool_calls": [{"id": query, "type": "function", "function": function}]}
+        assert turn.take(turn.view(), Round([call])) == "again"
+    assert turn.take(turn.view(), Round([ANSWER])) == "done"
+
+
+def searches(turn):
+    view = turn.view()
+    assert not view.report.failed
+    return [message["tool_call_id"] for message in view.messages if message["role"] == "tool"]
+
+
+def test_another_worker_puts_the_rounds_back_for_that_tenant_only(turn):
+    answer(turn(QUESTION), "one", "two")
+    answer(turn(QUESTION, ANSWER, THANKS), "three")
+    assert searches(turn(QUESTION, ANSWER, THANKS, ANSWER, THANKS)) == ["one", "two", "three"]
+    assert searches(turn(QUESTION, ANSWER, THANKS, tenant="other")) == []
+
+
+@pytest.mark.parametrize("again", [[], ["second"]])
+def test_a_regenerated_reply_inherits_nothing(again, turn):
+    answer(turn(QUESTION), "first")
+    answer(turn(QUESTION), *again)
+    assert searches(turn(QUESTION, ANSWER, THANKS)) == again
+
+
+def test_rounds_that_a_conversation_has_used_are_not_replaced(turn):
+    answer(turn(QUESTION), "first")
+    assert searches(turn(QUESTION, ANSWER, THANKS)) == ["first"]
+    answer(turn(QUESTION), "second")
+    assert searches(turn(QUESTION, ANSWER, THANKS)) == ["first"]
+
+
+def test_an_edited_reply_loses_its_rounds(turn):
+    answer(turn(QUESTION), "first")
+    assert searches(turn(QUESTION, {**ANSWER, "content": "Lost it."}, THANKS)) == []
