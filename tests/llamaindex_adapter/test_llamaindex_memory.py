@@ -2,6 +2,8 @@ import copy
 import gc
 import json
 import pickle
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -136,6 +138,11 @@ def test_a_bad_argument_is_named(arguments, named):
         CtxfoldMemory.from_defaults(**arguments)
 
 
+def test_the_first_argument_is_what_either_of_llamaindexs_memories_takes_there():
+    assert CtxfoldMemory.from_defaults("s").session_id == "s"
+    assert said(CtxfoldMemory.from_defaults([ChatMessage("a")])) == ["a"]
+
+
 def test_memories_without_a_session_id_share_nothing():
     CtxfoldMemory().put(ChatMessage("a"))
     assert CtxfoldMemory().get() == []
@@ -214,6 +221,34 @@ async def test_a_serialised_context_carries_on_after_a_restart(store_url, provid
     assert rewrites(provider) and 10 not in rewrites(provider)
     assert read_file("part2.txt") in newest(provider.exchanges[-1])
     assert said(CtxfoldMemory(compressor=compressor, session_id="s"))[-1] == "Done."
+
+
+RESUME = """
+import asyncio, json, sys
+from llama_index.core.agent.workflow import FunctionAgent
+from llama_index.core.workflow import Context
+from llama_index.llms.openai import OpenAI
+from ctxfold_llamaindex import CtxfoldLLM
+
+async def main():
+    agent = FunctionAgent(llm=CtxfoldLLM(OpenAI("gpt-4o", api_base=sys.argv[1], api_key="test")))
+    print(await agent.run("And then?", ctx=Context.from_dict(agent, json.load(sys.stdin))))
+
+asyncio.run(main())
+"""
+
+
+async def test_another_process_carries_on_with_the_same_bytes(provider, openai):
+    provider.reset(window=3_000)
+    agent = FunctionAgent(llm=CtxfoldLLM(openai))
+    context = Context(agent)
+    await agent.run("Go on.", ctx=context, memory=CtxfoldMemory(token_limit=3_000, chat_history=long_chat(12)))
+
+    command = [sys.executable, "-c", RESUME, provider.openai_url]
+    done = subprocess.run(command, input=json.dumps(context.to_dict()), capture_output=True, text=True)
+
+    assert done.stdout == "OK\n", done.stderr
+    assert (len(provider.exchanges), rewrites(provider)) == (2, [])
 
 
 async def test_after_a_restart_a_users_own_store_is_taken_from_the_run(provider, openai, caplog):
