@@ -5,11 +5,13 @@ import json
 import threading
 
 import pytest
+from langchain.agents.middleware import HumanInTheLoopMiddleware
 from langchain.agents.structured_output import ToolStrategy
 from langchain_adapter.rig import ENTRIES, RULE, SECRET, SYSTEM, TASK, Reviewer, build, client, sizes, source
 from langchain_anthropic.middleware import AnthropicPromptCachingMiddleware
 from langchain_core.messages import HumanMessage, SystemMessage, ToolMessage
 from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.types import Command
 from pydantic import BaseModel
 
 from ctxfold import Compressor, SettingsError, tokens
@@ -226,6 +228,21 @@ def test_the_system_prompt_counts_against_the_budget(provider, entry):
     compressor, reports = watched(budget=5_000)
     build(entry, client(provider), compressor, system="Be exact. " * 800).invoke(TASK)
     assert reports[-1].tokens_after == pytest.approx(sizes(provider)[-1], rel=0.05)
+
+
+def test_a_run_that_waits_for_a_person_resumes_and_recovers(provider):
+    provider.reset(Reviewer(8, recover=True), window=3_000)
+    approval = HumanInTheLoopMiddleware({"ctx_decompress": True})
+    options = {"middleware": [approval], "checkpointer": InMemorySaver()}
+
+    paused = build("middleware", client(provider, "anthropic"), Compressor(budget=3_000), **options).invoke(
+        TASK, THREAD
+    )
+    agent = build("middleware", client(provider, "anthropic"), Compressor(budget=3_000), **options)
+    state = agent.invoke(Command(resume={"decisions": [{"type": "approve"}]}), THREAD)
+
+    assert paused["__interrupt__"]
+    assert SECRET in state["messages"][-1].text
 
 
 def test_another_process_sends_the_same_bytes(provider):
