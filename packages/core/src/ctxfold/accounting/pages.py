@@ -22,7 +22,7 @@ def ledger_page(stats: Stats, conversations: Sequence[str]) -> Page:
     total, days = stats.total, stats.groups("day", None)
 
     def cost(amount: float | None) -> str:
-        return wording.cost(amount, stats.is_money)
+        return brief(amount, stats.is_money)
 
     def grid(title: str, heading: str, groups: Sequence[Group]) -> Grid:
         rows = [
@@ -88,8 +88,8 @@ def replay_page(replay: "Replay", notes: Sequence[str]) -> Page:
         if one.calls
     ]
     cards = [
-        Card("Cost", f"{total.after.bill:,.0f}", "estimated, in input tokens"),
-        _saving(_saved(total), f"estimated, against {total.before.bill:,.0f} without ctxfold"),
+        Card("Cost", brief(total.after.bill), "estimated, in input tokens"),
+        _saving(_saved(total), f"estimated, against {brief(total.before.bill)} without ctxfold"),
         Card("Cache hit", share(total.after.cache_hit), f"estimated; {share(total.before.cache_hit)} without"),
         Card("Largest request", f"{total.peak_after:,}", f"tokens; {total.peak_before:,} without"),
     ]
@@ -99,7 +99,7 @@ def replay_page(replay: "Replay", notes: Sequence[str]) -> Page:
             f"{t.calls:,}",
             f"{t.folds:,}",
             share(t.after.cache_hit),
-            f"{t.after.bill:,.0f}",
+            brief(t.after.bill),
             share(_saved(t)),
         ]
         for name, t in ((one.name, one.totals) for one in ranked)
@@ -110,7 +110,8 @@ def replay_page(replay: "Replay", notes: Sequence[str]) -> Page:
         f"Replay of {counted(len(ranked), 'conversation')}, {counted(total.calls, 'call')}, "
         f"budget {replay.settings.budget:,}, preset {replay.settings.preset}"
     )
-    return Page(subtitle, cards, charts, {**saved, "tool_schemas": -total.added}, total.before.tokens, [grid], notes)
+    grids = [grid] if len(rows) > 1 else []
+    return Page(subtitle, cards, charts, {**saved, "tool_schemas": -total.added}, total.before.tokens, grids, notes)
 
 
 def _charted(stats: Stats, names: Sequence[str]) -> list[Group]:

@@ -89,7 +89,7 @@ class Printer:
         return wording.cost(amount, self._stats.is_money)
 
     def _brief(self, amount: float | None) -> str:
-        return self._cost(amount) if self._stats.is_money else wording.brief(amount)
+        return wording.brief(amount, self._stats.is_money)
 
     def _table(self, headings: Sequence[str], rows: Iterable[Sequence[str]], labels: int = 1) -> None:
         table = Table(box=box.SIMPLE_HEAD, collapse_padding=True, show_edge=False, pad_edge=False)

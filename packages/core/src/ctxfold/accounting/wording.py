@@ -36,12 +36,12 @@ def cost(amount: float | None, is_money: bool) -> str:
     return f"{amount:,.2f}" if abs(amount) >= 1 else f"{round(amount, 4) + 0.0:.4f}"
 
 
-def brief(tokens: float | None) -> str:
-    """In at most seven characters."""
+def brief(amount: float | None, is_money: bool = False) -> str:
+    """The same where room is short."""
     for size, letter in ((1e9, "B"), (1e6, "M")):
-        if tokens and tokens >= size:
-            return f"{tokens / size:.2f}{letter}"
-    return cost(tokens, is_money=False)
+        if amount and amount >= size:
+            return f"{amount / size:.2f}{letter}"
+    return cost(amount, is_money)
 
 
 def share(value: float | None) -> str:

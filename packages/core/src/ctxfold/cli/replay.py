@@ -59,16 +59,18 @@ def replay(
     elif not (result and result.conversations):
         raise typer.Exit(1)
     else:
-        if as_json:
-            typer.echo(json.dumps(result.as_json()))
-        else:
-            print_figures(result, Console(highlight=False))
-        if html:
-            from ctxfold.accounting.page import write
-            from ctxfold.accounting.pages import replay_page
+        try:  # the page comes first, since a reader such as `head` can end the process
+            if html:
+                from ctxfold.accounting.page import write
+                from ctxfold.accounting.pages import replay_page
 
-            write(replay_page(result, list(notes(result))), html)
-            typer.echo(f"Wrote {html}", err=as_json)
+                write(replay_page(result, list(notes(result))), html)
+                typer.echo(f"Wrote {html}", err=True)
+        finally:
+            if as_json:
+                typer.echo(json.dumps(result.as_json()))
+            else:
+                print_figures(result, Console(highlight=False))
     # A folder may hold other files too, but one that was asked for by name must not go missing unnoticed.
     if runner.skipped.keys() & set(paths):
         raise typer.Exit(1)
