@@ -178,4 +178,5 @@ def test_a_store_in_memory_expires_and_keeps_no_ledger():
         clock.now += 31 * DAY
         with compressor.task(text):
             converse(compressor, [{"role": "user", "content": text}], "ok")
+        compressor.flush()  # in a month, the expiry that a call starts has ended
     assert {name: len(rows) for name, rows in contents(compressor).items() if rows} == {"ctxfold_decisions": 1}
