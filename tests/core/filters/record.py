@@ -65,6 +65,48 @@ HISTORY = (
 TREE = {f"src/{noun}/{case}.py": "" for noun in NOUNS for case in CASES[:8]} | {"src/label/two words.py": ""}
 
 JAVASCRIPT = per_noun("src/NAME.js", "debugger;\nfunction NAME(x) {\n  let spare = 2;\n  return x == 1;\n}\n")
+SAME_LINES = {"a.yaml": "items:\n" + "  - name: worker\n    image: depot\n" * 30, "empty.yaml": "items:\n"}
+PYTEST_LOGS = """
+import logging, pytest
+@pytest.mark.parametrize("n", range(22))
+def test_weighs(n):
+    for crate in range(22): logging.info("loading crate %d", crate)
+    logging.error("scale sent %d", n)
+    assert n == 99
+"""
+GO_LOGS = """package crates
+import ("fmt"; "log"; "testing")
+func TestWeighs(t *testing.T) { for n := 0; n < 22; n++ { t.Run(fmt.Sprint(n), func(t *testing.T) {
+    for crate := 0; crate < 8; crate++ { log.Printf("loading crate %d", crate) }
+    t.Errorf("got %d, want 99", n)
+}) } }
+"""
+PLUGINS = {"resources": "3.3.0", "compiler": "3.10.1", "surefire": "2.22.3"}
+JUNIT = "import org.junit.*;\npublic class NAMETest {\n"
+PASSING = JUNIT + "@Test public void passes() {} }"
+MAVEN = {f"src/test/java/{case}Test.java": PASSING.replace("NAME", case) for case in CASES} | {
+    "src/test/java/ScaleTest.java": JUNIT.replace("NAME", "Scale")
+    + each("@Test public void weighsNAME() { Assert.assertEquals(99, NAME); }", map(str, range(22)))
+    + "}",
+    "pom.xml": "<project><modelVersion>4.0.0</modelVersion><groupId>depot</groupId><artifactId>depot</artifactId>"
+    "<version>1</version><properties><maven.compiler.release>17</maven.compiler.release></properties>"
+    "<dependencies><dependency><groupId>junit</groupId><artifactId>junit</artifactId>"
+    "<version>4.13.2</version></dependency></dependencies><build><plugins>"
+    + "".join(
+        f"<plugin><artifactId>maven-{name}-plugin</artifactId><version>{version}</version></plugin>"
+        for name, version in PLUGINS.items()
+    )
+    + "</plugins></build></project>",
+}
+JAVA_TRACE = """package org.apache.depot;
+public class Scale {
+    static int read(String text) { return Integer.parseInt(text); }
+    static int weigh(String text) { return read(text); }
+    public static void main(String[] words) {
+        java.util.stream.Stream.of("heavy").map(Scale::weigh).sorted().toList();
+    }
+}
+"""
 SERVER = """
 import logging
 logging.basicConfig(level="INFO", format="%(asctime)s %(levelname)s %(message)s")
@@ -246,6 +288,13 @@ RECIPES = {
         PYTHON | TREE,
         HISTORY + " && git init -q --bare ../remote.git",
     ),
+    "pytest-logs": ("pytest -q --tb=short --log-level=INFO", {"test_a.py": PYTEST_LOGS}),
+    "go-logs": ("go test -v ./...", GO | {"a_test.go": GO_LOGS}),
+    "maven": ("mvn -B -o test", MAVEN),
+    "java-trace": ("java Scale.java", {"Scale.java": JAVA_TRACE}),
+    "git-graph": ("git log --graph -p", SAME_LINES, "git init -q && git add . && git commit -qm Start"),
+    "diff-normal": ("diff empty.yaml a.yaml", SAME_LINES),
+    "diff-context": ("diff -c empty.yaml a.yaml", SAME_LINES),
     "log": ("python serve.py", {"serve.py": SERVER}),
     "recursion": (
         "python a.py",

@@ -31,6 +31,22 @@ def test_an_install_keeps_its_result_or_the_step_that_failed():
     assert failed.endswith("Collecting scale\nERROR: no wheel fits this platform\n")
 
 
+def test_a_build_keeps_the_command_that_was_refused_and_a_dry_run_keeps_all():
+    commands = "".join(f"gcc -O2 -Wall -Wextra -Iinclude -c src/part{n}.c -o build/part{n}.o\n" for n in range(20))
+    failure = "gcc --fast -c src/scale.c\ngcc: error: unrecognized command-line option '--fast'\n"
+    text = filter_output(commands + failure, "make").text
+    assert text.endswith(failure)
+    assert "part9" not in text
+    assert filter_output(commands, "make -n").text == commands
+
+
+@pytest.mark.parametrize("answer", ["no", "no (disabled)", "missing"])
+def test_a_configure_check_that_found_nothing_stays(answer):
+    checks = "".join(f"checking for header{n}.h... yes\n" for n in range(20))
+    text = filter_output(f"{checks}checking for zlib... {answer}\n{checks}", "./configure").text
+    assert f"]\nchecking for zlib... {answer}\n[" in text
+
+
 @pytest.mark.parametrize("count", [2000, 50_000])
 def test_above_the_cap_the_ends_and_errors_stay_and_gaps_are_marked(count):
     lines = prose(count)

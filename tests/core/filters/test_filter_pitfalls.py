@@ -44,6 +44,48 @@ def test_a_failing_test_named_like_a_pass_is_a_failure(recorded):
     assert "test_weighs[a PASSED] FAILED" in text
 
 
+@pytest.mark.parametrize(
+    ("name", "facts"),
+    [
+        ("pytest-logs", ["_ test_weighs[{}] _", "E   assert {} == 99", "scale sent {}\n"]),
+        ("go-logs", ["=== RUN   TestWeighs/{}\n", "got {}, want 99"]),
+        ("maven", ["weighs{}(ScaleTest)", "expected:<99> but was:<{}>"]),
+    ],
+)
+def test_failures_among_log_lines_all_stay(recorded, name, facts):
+    text = filter_output(*recorded(name)).text
+    assert [fact.format(n) for fact in facts for n in range(22) if fact.format(n) not in text] == []
+    assert text.count("loading crate") < 10
+
+
+@pytest.mark.parametrize(
+    ("usual", "rare"),
+    [
+        ("ERROR write failed with errno 111", "ERROR write failed with errno 28"),
+        ("INFO 1000 rows written, 0 rejected", "INFO 0 rows written, 1000 rejected"),
+    ],
+)
+def test_a_log_entry_with_a_rare_number_is_not_counted_among_the_usual(usual, rare):
+    text = "".join(f"10:00:{n % 60:02} {rare if n == 70 else usual} in batch {n}\n" for n in range(200))
+    shown = filter_output(text, "./import").text
+    assert f"{rare} in batch 70\n" in shown
+    assert shown.count(usual) < 10
+
+
+def test_trouble_that_ends_in_ok_is_not_a_pass():
+    lines = [f"check rejects_error_{n}: ok" for n in range(40)]
+    lines[20] = "check mail: connection refused, fallback ok"
+    text = filter_output("\n".join([*lines, "40 tests"]), "./smoke").text
+    assert lines[20] in text
+    assert "rejects_error" not in text
+
+
+def test_a_projects_frames_stay_though_libraries_share_its_prefix(recorded):
+    text = filter_output(*recorded("java-trace")).text
+    assert all(f"org.apache.depot.Scale.{method}(" in text for method in ("read", "weigh", "main"))
+    assert "cut: library frames]" in text
+
+
 def test_unrecognised_output_passes_through():
     text = "".join(f"crate {n} holds {n * 37 % 101} parcels\n" for n in range(400))
     assert filter_output(text, "python report.py").text == text
@@ -62,6 +104,13 @@ def test_unrecognised_output_passes_through():
         "for f in *.txt; do cat $f; done",
         "find . -name '*.txt' | xargs cat",
         "cat a.txt | grep -v '^#'",
+        "grep -v '^#' a.txt",
+        "cat a.txt | tr -d '\\r'",
+        "tr -d '\\r' < a.txt",
+        "cut -c1-200 a.txt",
+        "perl -ne 'print if 1..500' a.txt",
+        "python3 -c \"print(open('a.txt').read())\"",
+        "node -e \"console.log(fs.readFileSync('a.txt', 'utf8'))\"",
         'echo "$(cat a.txt)"',
         "docker exec web cat /app/a.txt",
         "docker compose exec web sh -c 'cat a.txt'",
@@ -95,6 +144,12 @@ def test_code_in_a_diff_is_out_of_reach_of_other_filters(recorded):
     hunk = f"@@ -0,0 +1,{len(lines)} @@\n" + "".join(f"+{line}\n" for line in lines)
     diff = f"diff --git a/a.txt b/a.txt\nindex 0000000..1111111 100644\n--- a/a.txt\n+++ b/a.txt\n{hunk}"
     assert filter_output(diff, "git diff").text == f"diff a.txt\n{hunk}"
+
+
+@pytest.mark.parametrize("name", ["git-graph", "diff-normal", "diff-context"])
+def test_code_stays_exact_in_every_form_of_diff(recorded, name):
+    output, command = recorded(name)
+    assert filter_output(output, command).text == output
 
 
 def test_a_search_hit_keeps_an_escape_code_of_its_file():

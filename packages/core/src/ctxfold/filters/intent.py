@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from ctxfold.filters.command import Pipeline, Step, files_read, pipelines, prints_file_text
+from ctxfold.filters.command import Pipeline, Step, files_read, operands, pipelines, prints_file_text
 
 SEARCHERS = frozenset({"grep", "egrep", "fgrep", "rg", "ag", "ack", "git grep"})
 _WINDOWS = frozenset({"head", "sed"})
@@ -14,6 +14,12 @@ _GO_BETWEENS = frozenset(
     | {"echo", "printf"}
 )
 _INNER_READ = re.compile(r"(?:^|[ (`])(?:cat|nl|sed -n|Get-Content|type) [^|]*$")
+_SCRIPTS = {
+    "python": re.compile(r"print\((?:open|(?:pathlib\.)?Path)\([^()]*\)\.read(?:_text)?\("),
+    "node": re.compile(r"console\.log\((?:fs|require\([^()]*\))\.readFileSync\("),
+    "perl": re.compile(r"^-l?(?:ne print\b|pe )"),
+}
+_RECURSIVE = re.compile(r"-[a-zA-Z]*[rR]|--recursive")
 _FILE_URL = re.compile(r"https?://(?:raw\.|gist\.)|https?://\S+/raw/")
 _LOG_FILE = re.compile(r"\.(?:log|out|err)(?:\.\d+)?(?:\.gz)?$|(?:^|/)logs?/[^.]+$", re.I)
 _DATA_FILE = re.compile(r"\.(?:jsonl|ndjson|csv|tsv|json|xml)$", re.I)
@@ -93,7 +99,7 @@ def _reads_indirectly(pipeline: Pipeline) -> bool:
     """A file in a container, an archive or a repository, on another host, or with some of its lines left out."""
     first, *later = pipeline.steps
     words = " ".join(first.arguments)
-    if _LOG_FILE.search(words) or not all(_names(step) & (SEARCHERS | _WINDOWS | {"tail"}) for step in later):
+    if _LOG_FILE.search(words) or not all(_names(step) & (SEARCHERS | _WINDOWS | {"tail", "tr"}) for step in later):
         return False
     if first.program in _GO_BETWEENS:
         return _INNER_READ.search(words[-2000:]) is not None
@@ -102,8 +108,20 @@ def _reads_indirectly(pipeline: Pipeline) -> bool:
     return (
         first.program in {"type", "pr"}
         or (first.program == "unzip" and "-p" in first.arguments)
+        or (_copies_lines(first) and not _DATA_FILE.search(first.stdin or words))
         or (bool(later) and not any(map(_selects, later)) and prints_file_text(Pipeline((first,), pipeline.folder)))
     )
+
+
+def _copies_lines(step: Step) -> bool:
+    """Programs that print files in one of their uses."""
+    if step.program in _SCRIPTS:
+        return _SCRIPTS[step.program].search(" ".join(step.arguments)[:2000]) is not None
+    if step.program == "cut":
+        return any(word.startswith(("-c", "-b")) for word in step.arguments)
+    if step.program in {"grep", "egrep", "fgrep"}:
+        return not _selects(step) and len(operands(step)) == 2 and not any(map(_RECURSIVE.match, step.arguments))
+    return step.program in {"tr", "expand"} and not _LOG_FILE.search(step.stdin or "")
 
 
 def _file_kind(command: str, found: list[Pipeline]) -> str | None:

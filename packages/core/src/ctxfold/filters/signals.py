@@ -32,5 +32,10 @@ def shape_of(text: str) -> str:
     return _VARIABLE.sub("0", text)
 
 
+def numbers_in(text: str) -> list[str]:
+    """What `shape_of` leaves out."""
+    return _VARIABLE.findall(text)
+
+
 def without_time(text: str) -> str:
     return _TIMESTAMP.sub("", text)

@@ -1,4 +1,4 @@
-"""Unified diffs: one header line for each file, every hunk of source exact, lock files as a count."""
+"""Diffs: one header line for each file, every hunk of source exact, lock files as a count."""
 
 import posixpath
 import re
@@ -13,10 +13,33 @@ _GENERATED = re.compile(
     r"(?:.*\.lock|.*\.lockfile|.*[-.]lock\.(?:json|ya?ml|hcl)|npm-shrinkwrap\.json|go\.(?:work\.)?sum|Package\.resolved"
     r"|.*\.min\.(?:js|css)|.*\.(?:js|css)\.map)"
 )
+# The start of a hunk that is not laid out anew, and its lines: in a graph of commits, `diff`, and `diff -c`.
+_OTHER_HUNKS = (
+    (re.compile(r"[| ]++@@+ -\d"), re.compile(r"[| ]*+[-+\\]|[| ]*  |[| ]++$")),
+    (re.compile(r"\d+(?:,\d+)?[acd]\d+(?:,\d+)?$"), re.compile(r"[<>\\] |[<>]$|---$")),
+    (re.compile(r"\*{15}(?: |$)"), re.compile(r"[-+! \\] |\*\*\* \d|--- \d")),
+)
+_OTHER_SIGNS = (" diff --git ", "\n< ", "\n> ", "\n***************")
 _SMALL_CHANGE = 20  # lines
 
 
 def compact(page: Page) -> bool:
+    return any([_compact_unified(page), _seal_other_hunks(page)])
+
+
+def _seal_other_hunks(page: Page) -> bool:
+    if not any(sign in page.text for sign in _OTHER_SIGNS):
+        return False
+    body, found = None, False
+    for line in page.lines:
+        if body and body.match(line.text):
+            line.exact = found = True
+        else:
+            body = next((lines for start, lines in _OTHER_HUNKS if start.match(line.text)), None)
+    return found
+
+
+def _compact_unified(page: Page) -> bool:
     if "\n@@" not in page.text and "diff --git " not in page.text:
         return False
     lines, at, found = page.lines, 0, False

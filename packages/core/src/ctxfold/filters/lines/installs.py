@@ -22,7 +22,7 @@ _STEP = re.compile(
       | >\ Task\ :\S+(?:\ (?:UP-TO-DATE|NO-SOURCE|FROM-CACHE|SKIPPED))$                   # gradle
       | \[\ *\d+(?:%|/\d+)\]\ (?:Building|Compiling|Generating|Built\ target)\           # cmake, ninja
       | --\ (?:Detecting|Check\ for\ working|Looking\ for|Performing\ Test|Installing:|Up-to-date:)[ ]
-      | checking\ .*\.\.\.\ (?!no$) | make\[\d+\]:\ Nothing\ to\ be\ done
+      | checking\ .*\.\.\.\ (?!no\b|missing) | make\[\d+\]:\ Nothing\ to\ be\ done
       | \ ++(?:CC|CXX|AR)\ +\S+$
       | [0-9a-f]{12}:\ (?:Pulling\ fs|Waiting|Downloading|Verifying|Download\ complete|Extracting|Pull\ complete
           |Already\ exists|Preparing|Pushed|Layer\ already)                               # docker
@@ -40,7 +40,7 @@ _COMPLAINT = re.compile(  # whole words only: packages have names like thiserror
     r"|: [45]\d\d\b(?! ?[kM]?B)",
     re.I,
 )
-_FAILURE = re.compile(r"\s*(?:error|ERROR|fatal|E:|dpkg:|×|Killed|Traceback)")
+_FAILURE = re.compile(r"\s*(?:error|ERROR|fatal|E:|dpkg:|×|Killed|Traceback)|[\w+-]++: (?:fatal )?error")
 _NOTICE = re.compile(r"(?:WARNING:|npm (?:warn|WARN)|W:) ")
 _QUOTED = re.compile(r"'[^']*'")
 _OUTCOME = re.compile(r"^(?:Successfully installed|Bundle complete)", re.M)
@@ -51,7 +51,8 @@ _STEPS = "routine steps"
 def drop_chatter(page: Page) -> bool:
     lines = [line for line in page.unclaimed() if not line.quoted]
     steps = [line for line in lines if _is_step(line.text)]
-    compiles = [line for line in lines if _COMPILE.match(line.text)]
+    dry_run = page.intent.names("-n") or page.intent.names("--dry-run")  # the commands are then the answer
+    compiles = [] if dry_run else [line for line in lines if _COMPILE.match(line.text)]
     if len(steps) + len(compiles) < _MIN_STEPS:
         return False
     cut(steps, _STEPS)

@@ -5,8 +5,9 @@ from collections import Counter, defaultdict
 from statistics import median
 
 from ctxfold.filters import overflow
+from ctxfold.filters.lines.testruns import is_test_command
 from ctxfold.filters.page import Line, Page, cut
-from ctxfold.filters.signals import is_trouble, shape_of, without_time
+from ctxfold.filters.signals import is_trouble, numbers_in, shape_of, without_time
 
 _ENTRY = re.compile(
     r"""[^\n]{0,60}?(?<![\d:])(?:\d\d:\d\d:\d\d|\b(?:TRACE|DEBUG|INFO|NOTICE|WARN|WARNING|ERROR|FATAL|CRITICAL)\b)
@@ -31,6 +32,8 @@ _MANY_SHAPES = 40
 _COMMON = 4
 _ERROR_VARIANTS = 20
 _FEW_VALUES = 10
+_USUAL = 0.9  # of the entries
+_WORTH_COUNTING = 150  # characters
 _SLOW = 50  # times the median
 _HEAD, _TAIL = 2, 3
 
@@ -56,7 +59,11 @@ def collapse(page: Page) -> bool:
     labelled = is_log(lines)
     if not labelled and (size < _MIN_SIZE_UNLABELLED or not page.intent.shell or not _is_monotonous(lines)):
         return False
-    entries = _entries(lines) if labelled else [[line] for line in lines]
+    in_test_run = "tests" in page.families or is_test_command(page.intent)
+    if in_test_run:  # what stands between its log lines is the runner's report, and each error is a failure's
+        entries = [[line] for line in lines if (_starts_entry(line) if labelled else not line.indent)]
+    else:
+        entries = _entries(lines) if labelled else [[line] for line in lines]
     troubled: list[Entry] = []
     routine: list[Entry] = []
     for entry in entries:
@@ -68,10 +75,10 @@ def collapse(page: Page) -> bool:
         groups = _grouped(routine, _ever_changing_fields(routine))
     for group in groups:
         if len(group) >= (_COMMON if labelled else _MANY_SHAPES):
-            _keep([group[0], *_slowest(group)], group, ends)
-    if labelled or "tests" not in page.families:
+            _keep([group[0], *_slowest(group), *_exceptions(group, share=_USUAL)], group, ends)
+    if not in_test_run:
         for group in _grouped(troubled, set()):
-            _keep(_variants(group), group, ends)
+            _keep([*_variants(group), *_exceptions(group, share=0)], group, ends)
     if not page.families and page.size() > overflow.SHELL_CAP:
         overflow.trim(page, overflow.SHELL_CAP)
     return True
@@ -98,11 +105,15 @@ def _entries(lines: list[Line]) -> list[Entry]:
     """A line without a time or level belongs to the entry above it, as a traceback does."""
     entries: list[Entry] = []
     for line in lines:
-        if not entries or (line.text[:1].strip() and _ENTRY.match(line.text[:1000])):
+        if not entries or _starts_entry(line):
             entries.append([line])
         else:
             entries[-1].append(line)
     return entries
+
+
+def _starts_entry(line: Line) -> bool:
+    return bool(line.text[:1].strip() and _ENTRY.match(line.text[:1000]))
 
 
 def _has_trouble(entry: Entry) -> bool:
@@ -144,6 +155,17 @@ def _variants(errors: list[Entry]) -> list[Entry]:
     return errors[:2] + errors[-1:]
 
 
+def _exceptions(group: list[Entry], *, share: float) -> list[Entry]:
+    """The first entry with each value of a number that has few, such as a code, if the commonest has this share."""
+    numbers = (numbers_in(without_time(entry[0].text[:1000])) for entry in group)
+    found: list[Entry] = []
+    for values in zip(*numbers, strict=False):
+        counts = Counter(values)
+        if 1 < len(counts) <= _FEW_VALUES and max(counts.values()) >= len(group) * share:
+            found += (group[values.index(value)] for value in counts)
+    return found
+
+
 def _slowest(group: list[Entry]) -> list[Entry]:
     """The entries that took far longer than their like."""
     timed = [(float(found[1] or found[2]), entry) for entry in group if (found := _DURATION.search(entry[0].text))]
@@ -154,6 +176,6 @@ def _slowest(group: list[Entry]) -> list[Entry]:
 def _keep(shown: list[Entry], group: list[Entry], ends: set[Line]) -> None:
     kept = {entry[0] for entry in shown}
     others = [entry for entry in group if entry[0] not in kept and entry[0] not in ends]
-    if others:
+    if sum(len(line.text) for entry in others for line in entry) >= _WORTH_COUNTING:
         shown[0][0].text += f" [{len(group)} like this]"
         cut((line for entry in others for line in entry), "like those counted")

@@ -11,7 +11,7 @@ _FAILURE_LINE = re.compile(r"E |>|___|\s*+(?:[●✖✕×]|FAIL|not ok|\w*(?:Err
 _LIBRARY_FRAME = re.compile(
     r"\s+at .*(?:node_modules/|node:|\(<anonymous>\)|\(internal/)"
     r"|\s+at (?:java\.base/|(?:java|javax|jdk|sun|kotlin|scala|junit|System|Microsoft|Xunit|NUnit)\."
-    r"|org\.(?:junit|apache|springframework|gradle|eclipse|hibernate)\.)"
+    r"|org\.(?:junit|springframework|gradle|hibernate|eclipse\.jetty|apache\.(?:maven|catalina|coyote|tomcat))\.)"
     r"|\s+(?:❯ (?:\S+ )?\S*node_modules/|\S[^(]*\(node:[\w/]+:\d+:\d+\)$)"
     r"|\s+(?:at /rustc/|\d+: <?(?:std|core|alloc|test|__rustc)::)"
     r"|\s+(?:from |# )?/\S*/(?:gems|lib/ruby)/\S+:\d+:in "

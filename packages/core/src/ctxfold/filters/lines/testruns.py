@@ -24,6 +24,7 @@ _TOTAL = re.compile(
     r"\d+ (?:\w+ )?(?:passed|passing|ok|tests?|completed)\b(?!\))|(?i:\ball\b.*\bpassed|result|total|summary)"
 )
 _NOT_A_PASS = re.compile(r"\b(?:FAIL(?:ED)?|ERROR|WARN(?:ING)?)\b|(?i:\b(?:not|failed|expected|got|actual|want)\b)")
+_NAME = re.compile(r"(?<!\S)(?=\S*?\w(?:[_/.]|::)\w)\S++")
 _SKIP = re.compile(
     r"\s*+(?:[○↓] |--- SKIP: |ok \d+\b.*# *(?i:skip))|(?=\S*?::).* SKIPPED\b"
     r"|\S.* \.\.\. (?:skipped|ignored)\b|.* s = S$"
@@ -90,12 +91,13 @@ def _all_passed(dots: str) -> bool:
 
 def _passes_by_shape(lines: list[Line]) -> list[Line]:
     """For runners that no pattern names: many lines that start or end with a plain word for success."""
-    found = [
-        line
-        for line in lines
-        if _PASS_BY_SHAPE.search(line.text) and not (_NOT_A_PASS.search(line.text) or _TOTAL.search(line.text))
-    ]
+    found = [line for line in lines if _PASS_BY_SHAPE.search(line.text) and not _says_more(line.text)]
     return found if len(found) >= _FEW_PASSES * 2 else []
+
+
+def _says_more(text: str) -> bool:
+    """A total, or trouble. A word within a name such as `rejects_error` is neither."""
+    return bool(_NOT_A_PASS.search(text) or _TOTAL.search(text)) or is_trouble(_NAME.sub("", text))
 
 
 def _rspec_passes(lines: list[Line], text: str) -> list[Line]:
