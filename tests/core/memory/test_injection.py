@@ -224,6 +224,11 @@ def test_what_the_host_already_sends_is_not_repeated(repository):
     assert "four spaces" not in block
 
 
+def test_a_question_in_the_words_of_a_note_gets_the_note(compressor):
+    compressor.memory.add(WEBHOOKS)
+    assert WEBHOOKS in opening(compressor, "Is it true that Stripe webhooks must be idempotent?")
+
+
 def test_a_bom_and_crlf_change_nothing(repository):
     text = "# Règles\n\n- Never push to main.\n- Use uv.\n"
     write(repository / "AGENTS.md", text)
@@ -234,7 +239,9 @@ def test_a_bom_and_crlf_change_nothing(repository):
 
 
 @pytest.mark.parametrize(
-    ("content", "cause"), [("café".encode("cp1252"), "utf-8"), (b"x" * 600_000, "512 KiB")], ids=["ansi", "huge"]
+    ("content", "cause"),
+    [("café".encode("cp1252"), "utf-8"), ("Use tabs.".encode("utf-16-le"), "NUL"), (b"x" * 600_000, "512 KiB")],
+    ids=["ansi", "utf-16", "huge"],
 )
 def test_an_unreadable_file_is_left_out_with_a_warning(content, cause, repository, caplog):
     (repository / "AGENTS.md").write_bytes(content)

@@ -149,3 +149,7 @@ def test_a_bad_note_is_refused_with_its_cause(text, options, message):
     with pytest.raises(NoteError, match=message):
         memory.add(text, **options)
     assert memory.notes() == []
+
+
+def test_colour_codes_leave_nothing_behind(compressor):
+    assert compressor.memory.add("\x1b[1;32mDeploy\x1b[0m on Tuesdays.").text == "Deploy on Tuesdays."

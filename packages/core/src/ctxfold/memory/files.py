@@ -64,4 +64,7 @@ def _down(top: Path, bottom: Path) -> list[Path]:
 def _read(path: Path) -> str:
     if path.stat().st_size > LARGEST_BYTES:
         raise ValueError(f"{path.name} is larger than {LARGEST_BYTES // 1024} KiB")
-    return path.read_text(encoding="utf-8-sig").strip()
+    text = path.read_text(encoding="utf-8-sig")
+    if "\0" in text:
+        raise ValueError(f"{path.name} holds NUL bytes: save it as UTF-8")
+    return text.strip()

@@ -13,7 +13,7 @@ from ctxfold.store.notes import Note
 LONGEST_TEXT = 4_000
 LONGEST_SOURCE = 200
 
-_CONTROL = re.compile("[\x00-\x08\x0e-\x1f\x7f-\x84\x86-\x9f\ufeff]")
+_CONTROL = re.compile("\x1b\\[[0-9;]*m|[\x00-\x08\x0e-\x1f\x7f-\x84\x86-\x9f\ufeff]")
 _LINE_END = re.compile("\r\n|[\r\v\f\x85\u2028\u2029]")
 
 
@@ -52,5 +52,5 @@ def wording(text: str) -> str:
 
 
 def _clean(text: str) -> str:
-    """Only line ends and control characters change: a caller gets back the text that it saved."""
+    """Only line ends, colour codes and control characters change: a caller gets back the text that it saved."""
     return _LINE_END.sub("\n", _CONTROL.sub("", text.encode(errors="replace").decode()))

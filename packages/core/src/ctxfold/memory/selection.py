@@ -79,7 +79,7 @@ def _add_notes(selection: Selection, notes: Sequence[Offer], known: str, room: i
     for note, reason, wanted in notes:
         line = block.note_line(note)
         size = tokens.count(line) + 1
-        if wanted and len(note.text) >= 20 and wording(note.text) in known:
+        if wanted and _is_stated(note, known):
             wanted, reason = False, "already in the prompt"
         elif wanted and not note.pinned and unpinned == MOST_RELEVANT:
             wanted, reason = False, f"not among the best {MOST_RELEVANT}"
@@ -90,6 +90,12 @@ def _add_notes(selection: Selection, notes: Sequence[Offer], known: str, room: i
             used, unpinned = used + size, unpinned + (not note.pinned)
         selection.choices.append(Choice(note_key(note), note.text, wanted, reason))
     return used
+
+
+def _is_stated(note: Note, known: str) -> bool:
+    """A few words can stand in a prompt by chance, and a question in the note's words asks for it."""
+    said = wording(note.text)
+    return len(note.text) >= 20 and known.count(said) > known.count(f"{said}?")
 
 
 def _add_files(

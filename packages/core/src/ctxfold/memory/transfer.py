@@ -14,6 +14,7 @@ from ctxfold.memory.note import NoteError, id_of, new_note
 from ctxfold.store.notes import Note
 
 _DETAILS = "<!-- ctxfold "
+_EXPECTED = 'Expected one JSON object on one line, such as {"text": "We deploy on Tuesdays."}.'
 _MARKER = re.compile(r"[ \t]*(?:[-*+]|\d{1,9}[.)])(?:[ \t]+|$)")
 
 
@@ -85,9 +86,9 @@ def _json_fields(text: str) -> dict[str, Any]:
     try:
         fields = json.loads(text)
     except (ValueError, RecursionError) as error:
-        raise NoteError(f"Not valid JSON: {getattr(error, 'msg', error)}.") from None
+        raise NoteError(f"Not valid JSON: {getattr(error, 'msg', error)}. {_EXPECTED}") from None
     if not isinstance(fields, dict):
-        raise NoteError('Expected one JSON object, such as {"text": "We deploy on Tuesdays."}.')
+        raise NoteError(_EXPECTED)
     return {name.strip().lower(): value for name, value in fields.items() if value not in (None, "")}
 
 

@@ -2,12 +2,12 @@
 
 import datetime
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, Row, bindparam, func, literal_column, select, text
+from sqlalchemy import ColumnElement, Connection, Row, bindparam, func, literal_column, select
 
 from ctxfold.store.database import Database, Scope
 from ctxfold.store.notes_tables import counts, notes, postings, shelves, vectors
@@ -22,12 +22,16 @@ _VISIBLE = (
     )
     .order_by(shelves.c.number)
 )
-_REPLACING = notes.c.replaces > literal_column("''")  # a literal, so that the partial index applies
+# Literals, so that the partial indexes apply.
+_PINNED: ColumnElement[bool] = literal_column("pinned")
+_REPLACING = notes.c.replaces > literal_column("''")
 _UNINDEX = postings.delete().where(*(column == bindparam(f"of_{column.name}") for column in postings.c))
-_RECOUNT = text(
-    "INSERT INTO ctxfold_term_counts VALUES (:shelf, :term, :change)"
+_INDEX = "INSERT INTO ctxfold_note_terms {rows}"
+_RECOUNT = (
+    "INSERT INTO ctxfold_term_counts {rows}"
     " ON CONFLICT (shelf, term) DO UPDATE SET notes = ctxfold_term_counts.notes + excluded.notes"
 )
+_UNNESTED = "SELECT %s, * FROM unnest(string_to_array(%s, ' '), string_to_array(%s, ' ')::bigint[])"
 
 
 @dataclass(frozen=True)
@@ -81,7 +85,7 @@ class Notes:
         return self.current(self._where())
 
     def pinned(self) -> list[Entry]:
-        return self.current(self._where(notes.c.pinned))
+        return self.current(self._where(_PINNED))
 
     def replacing(self) -> list[Entry]:
         return self._where(_REPLACING)
@@ -120,9 +124,8 @@ class Notes:
         numbers = self.connection.execute(notes.insert().returning(notes.c.id, notes.c.number), rows).all()
         pairs = sorted({(term, number) for id, number in numbers for term in terms[id]})
         if pairs:
-            index = [{"shelf": shelf.number, "term": term, "note": number} for term, number in pairs]
-            self.connection.execute(postings.insert(), index)
-            self._recount(shelf.number, Counter(term for term, _ in pairs))
+            self._write_terms(_INDEX, shelf.number, pairs)
+            self._write_terms(_RECOUNT, shelf.number, Counter(term for term, _ in pairs).items())
         self._resize(shelf.number, len(new), sum(map(len, terms.values())))
 
     def amend(self, entry: Entry, note: Note) -> None:
@@ -138,15 +141,19 @@ class Notes:
             if terms := set(entry.terms):
                 index = [{"of_shelf": entry.shelf, "of_term": term, "of_note": entry.number} for term in terms]
                 self.connection.execute(_UNINDEX, index)
-                self._recount(entry.shelf, dict.fromkeys(terms, -1))
+                self._write_terms(_RECOUNT, entry.shelf, [(term, -1) for term in terms])
                 self.connection.execute(
                     counts.delete().filter_by(shelf=entry.shelf, notes=0).where(counts.c.term.in_(terms))
                 )
             self._resize(entry.shelf, -1, -len(entry.terms))
 
-    def _recount(self, shelf: int, changes: Mapping[str, int]) -> None:
-        rows = [{"shelf": shelf, "term": term, "change": change} for term, change in changes.items()]
-        self.connection.execute(_RECOUNT, rows)
+    def _write_terms(self, statement: str, shelf: int, rows: Iterable[tuple[str, int]]) -> None:
+        """A note has dozens of terms, and PostgreSQL would run a statement for each. No term holds a space."""
+        if self.database.is_sqlite:
+            self.connection.exec_driver_sql(statement.format(rows="VALUES (?, ?, ?)"), [(shelf, *row) for row in rows])
+        else:
+            columns = (" ".join(map(str, column)) for column in zip(*rows, strict=True))
+            self.connection.exec_driver_sql(statement.format(rows=_UNNESTED), (shelf, *columns))
 
     def _resize(self, shelf: int, size: int, length: int) -> None:
         c = shelves.c

@@ -11,7 +11,8 @@ _STATEMENTS = (
         number {serial}, shelf BIGINT NOT NULL, id TEXT NOT NULL, text TEXT NOT NULL, date TEXT NOT NULL,
         source TEXT NOT NULL, pinned BOOLEAN NOT NULL, replaces TEXT NOT NULL, terms TEXT NOT NULL,
         UNIQUE (shelf, id))""",
-    "CREATE INDEX ctxfold_notes_pinned ON ctxfold_notes (shelf, pinned)",
+    # Partial, or PostgreSQL would scan it to find ids on a shelf that has outgrown its statistics.
+    "CREATE INDEX ctxfold_notes_pinned ON ctxfold_notes (shelf) WHERE pinned",
     "CREATE INDEX ctxfold_notes_replacing ON ctxfold_notes (shelf) WHERE replaces > ''",
     """CREATE TABLE ctxfold_note_terms (
         shelf BIGINT NOT NULL, term TEXT {bytewise} NOT NULL, note BIGINT NOT NULL,
