@@ -23,12 +23,23 @@ CLAUDE_QUIET = (
     "DISABLE_ERROR_REPORTING",
     "DISABLE_TELEMETRY",
 )
-CODEX_QUIET = (
-    *("check_for_update_on_startup=false", "analytics.enabled=false", "feedback.enabled=false", "web_search=disabled"),
-    *(f"otel.{name}=none" for name in ("exporter", "trace_exporter", "metrics_exporter")),
-    *(f"features.{name}=false" for name in ("apps", "plugins", "remote_plugin", "in_app_updates", "daemon_updates")),
-    *(f"features.{name}=false" for name in ("daemon_auto_start", "model_catalog_lookup", "api_key_model_discovery")),
-)
+CODEX_QUIET = """
+check_for_update_on_startup = false
+web_search = "disabled"
+analytics.enabled = false
+feedback.enabled = false
+otel = { exporter = "none", trace_exporter = "none", metrics_exporter = "none" }
+
+[features]
+api_key_model_discovery = false
+apps = false
+daemon_auto_start = false
+daemon_updates = false
+in_app_updates = false
+model_catalog_lookup = false
+plugins = false
+remote_plugin = false
+"""
 
 
 @pytest.fixture
@@ -69,8 +80,9 @@ def test_claude_code(provider, project, tmp_path):
 
 @pytest.mark.skipif(not CODEX, reason="set CTXFOLD_TEST_CODEX to a codex program")
 def test_codex(provider, project, tmp_path):
+    (tmp_path / ".codex").mkdir()
+    (tmp_path / ".codex/config.toml").write_text(CODEX_QUIET)
     with served(tmp_path, "openai/gpt-5", provider.openai_url) as proxy:
         printed = shlex.split(re.search(r"^codex (.*)", proxy.log, re.MULTILINE)[1])
-        quiet = [word for setting in CODEX_QUIET for word in ("-c", setting)]
-        command = [CODEX, *printed, *quiet, "exec", "--skip-git-repo-check", "What is value_0_7?"]
+        command = [CODEX, *printed, "exec", "--skip-git-repo-check", "What is value_0_7?"]
         complete_a_task(command, proxy.variables, Call("exec_command", {"cmd": "cat a.py"}), project, provider)
