@@ -75,7 +75,7 @@ def test_a_copy_that_missed_an_edit_says_so():
     talk = started().read("cart.py", numbered(source_file("cart", 3)))
     talk.call("shell", {"command": "sed -i 's/settle/close/' cart.py"}, "")
     notes_of(talk)
-    assert "--- lines 1-12, before a later edit ---" in talk.text
+    assert "--- lines 1-12, may have changed since ---" in talk.text
 
 
 def test_a_protected_file_outlasts_exploration():

@@ -35,8 +35,8 @@ class LangChain(Dialect[BaseMessage]):
         opaque = blocks.opaque_of(content)
         if role == "tool":
             failed = isinstance(native, ToolMessage) and native.status == "error"
-            result = Result(getattr(native, "tool_call_id", ""), text, failed)
-            return Message(role, results=(result,), opaque=opaque, breakpoints=breakpoints)
+            result = Result(getattr(native, "tool_call_id", ""), text, failed, opaque)
+            return Message(role, results=(result,), breakpoints=breakpoints)
         return Message(role, text, opaque=opaque, breakpoints=breakpoints)
 
     def edit(self, native: BaseMessage, edit: Edit) -> BaseMessage | None:

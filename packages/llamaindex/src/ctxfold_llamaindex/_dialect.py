@@ -50,8 +50,8 @@ class _LlamaIndex(Dialect[ChatMessage]):
             if not isinstance(block, _READ_BLOCKS)
         )
         if native.role in _RESULT_ROLES:
-            result = Result(native.additional_kwargs.get("tool_call_id") or "", text)
-            return Message("tool", results=(result,), opaque=opaque, breakpoints=breakpoints)
+            result = Result(native.additional_kwargs.get("tool_call_id") or "", text, attached=opaque)
+            return Message("tool", results=(result,), breakpoints=breakpoints)
         if not is_reply(native):
             return Message("system" if is_system(native) else "user", text, opaque=opaque, breakpoints=breakpoints)
         thoughts = [block for block in native.blocks if isinstance(block, ThinkingBlock)]

@@ -26,11 +26,8 @@ class Anthropic(WireDialect):
                 for block in content
                 if block.get("type") == "tool_use"
             ),
-            results=tuple(
-                Result(block["tool_use_id"], blocks.text_of(block.get("content")), bool(block.get("is_error")))
-                for block in results
-            ),
-            opaque=blocks.opaque_of(content + inner, known=("tool_use", "tool_result")),
+            results=tuple(map(_result, results)),
+            opaque=blocks.opaque_of(content, known=("tool_use", "tool_result")),
             thinking=blocks.thinking_of(content),
             breakpoints=blocks.breakpoints_of(*content, *inner),
         )
@@ -49,8 +46,17 @@ class Anthropic(WireDialect):
             content = blocks.without_thinking(content)
         return {**message, "content": content} if content else None
 
+    def without_results(self, native: Any) -> Json:
+        own = (block for block in blocks.listed(as_json(native)["content"]) if block.get("type") != "tool_result")
+        return {"role": "user", "content": [{k: v for k, v in block.items() if k != "cache_control"} for block in own]}
+
     def with_breakpoint(self, native: Any, cache_control: Mapping[str, Any]) -> Json:
         return {**native, "content": blocks.with_breakpoint(native["content"], cache_control)}
 
     def tool(self, name: str, description: str, parameters: Json) -> Json:
         return {"name": name, "description": description, "input_schema": parameters}
+
+
+def _result(block: Json) -> Result:
+    content = block.get("content")
+    return Result(block["tool_use_id"], blocks.text_of(content), bool(block.get("is_error")), blocks.opaque_of(content))

@@ -25,6 +25,10 @@ class Dialect(ABC, Generic[Native]):
     def message(self, role: str, text: str) -> Native:
         """A new `user` or `system` message."""
 
+    def without_results(self, native: Native) -> Native:
+        """What the user said beside the results of a message, without its breakpoints."""
+        return self.message("user", self.read(native).text)
+
     def with_breakpoint(self, native: Native, cache_control: Mapping[str, Any]) -> Native:
         """A copy of one of our own text messages that ends in a cache breakpoint."""
         return native

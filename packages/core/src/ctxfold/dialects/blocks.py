@@ -2,7 +2,8 @@
 
 import hashlib
 import json
-from collections.abc import Collection, Mapping
+import re
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 from ctxfold import tokens
@@ -13,6 +14,7 @@ TEXT = ("text", "input_text", "output_text")
 THINKING = ("thinking", "redacted_thinking")
 _IMAGES = ("image", "image_url", "input_image", "computer_screenshot")
 _FILES = ("document", "file", "input_file", "input_audio", "audio", "video")
+_NOT_FOR_READING = re.compile(r"(?:^|_)(?:type|id|signature|cache_control)$|^encrypted")
 _IMAGE_TOKENS = 1_600
 _FILE_CHARACTERS_PER_TOKEN = 40  # providers bill encoded files by page or second, far below their base64 length
 
@@ -50,13 +52,21 @@ def opaque(block: Json) -> Opaque:
     dumped = json.dumps({k: v for k, v in block.items() if k != "cache_control"}, sort_keys=True, default=str)
     source = block.get("source")
     is_plain_text = isinstance(source, dict) and source.get("type") in ("text", "content")
+    digest = hashlib.sha256(dumped.encode()).hexdigest()
     if kind in _IMAGES or '"data:image/' in dumped[:1_000]:
-        size = _IMAGE_TOKENS
-    elif kind in _FILES and not is_plain_text:
-        size = max(_IMAGE_TOKENS, len(dumped) // _FILE_CHARACTERS_PER_TOKEN)
-    else:
-        size = tokens.count(dumped)
-    return Opaque(kind, hashlib.sha256(dumped.encode()).hexdigest(), size)
+        return Opaque(kind, digest, _IMAGE_TOKENS)
+    if kind in _FILES and not is_plain_text:
+        return Opaque(kind, digest, max(_IMAGE_TOKENS, len(dumped) // _FILE_CHARACTERS_PER_TOKEN))
+    return Opaque(kind, digest, tokens.count(dumped), "\n".join(_strings(block)))
+
+
+def _strings(value: Any) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, list):
+        yield from (text for item in value for text in _strings(item))
+    elif isinstance(value, dict):
+        yield from _strings([item for key, item in value.items() if not _NOT_FOR_READING.search(str(key))])
 
 
 def breakpoints_of(*holders: Mapping[str, Any]) -> tuple[Mapping[str, Any], ...]:

@@ -1,4 +1,4 @@
-"""OpenAI Chat Completions, with the fields that LiteLLM and DeepSeek add to it."""
+"""OpenAI Chat Completions, with the fields that LiteLLM, DeepSeek and OpenRouter add to it."""
 
 import json
 from collections.abc import Mapping
@@ -17,21 +17,23 @@ class Chat(WireDialect):
         calls = [as_json(call) for call in message.get("tool_calls") or ()]
         breakpoints = blocks.breakpoints_of(message, *blocks.listed(content), *calls)
         if role in ("tool", "function"):
-            result = Result(message.get("tool_call_id") or "", text)
-            return Message("tool", results=(result,), opaque=opaque, breakpoints=breakpoints)
+            result = Result(message.get("tool_call_id") or "", text, attached=opaque)
+            return Message("tool", results=(result,), breakpoints=breakpoints)
         if role != "assistant":
             is_system = role in ("system", "developer")
             return Message("system" if is_system else "user", text, opaque=opaque, breakpoints=breakpoints)
         if message.get("function_call"):
             calls.append({"function": message["function_call"]})
-        thinking = blocks.thinking_of(message.get("thinking_blocks") or content)
+        thinking, reasoning = blocks.thinking_of(message.get("thinking_blocks") or content), _reasoning(message)
+        if thinking is None and _has_signed_details(message):
+            thinking = reasoning
         return Message(
             "assistant",
             text,
             calls=tuple(map(_call, calls)),
             opaque=opaque,
             thinking=thinking,
-            reasoning="" if thinking else message.get("reasoning_content") or "",
+            reasoning="" if thinking else reasoning,
             breakpoints=breakpoints,
         )
 
@@ -41,6 +43,10 @@ class Chat(WireDialect):
         if edit.drop_thinking:
             message["content"] = blocks.without_thinking(message["content"]) or None
             message.pop("thinking_blocks", None)
+            if _has_signed_details(message):
+                message = {
+                    key: value for key, value in message.items() if key not in ("reasoning", "reasoning_details")
+                }
             if extras := message.get("provider_specific_fields"):
                 message["provider_specific_fields"] = {k: v for k, v in extras.items() if k != "thinking_blocks"}
             if not (message["content"] or message.get("tool_calls")):
@@ -52,6 +58,17 @@ class Chat(WireDialect):
 
     def tool(self, name: str, description: str, parameters: Json) -> Json:
         return {"type": "function", "function": {"name": name, "description": description, "parameters": parameters}}
+
+
+def _reasoning(message: Json) -> str:
+    """The fields repeat each other, so one of them counts."""
+    details = blocks.listed(message.get("reasoning_details"))
+    parts = (part.get("text") or part.get("summary") or blocks.sealed(part.get("data")) for part in details)
+    return "\n".join(parts) or str(message.get("reasoning_content") or message.get("reasoning") or "")
+
+
+def _has_signed_details(message: Json) -> bool:
+    return any(part.get("signature") for part in blocks.listed(message.get("reasoning_details")))
 
 
 def _call(call: Json) -> Call:

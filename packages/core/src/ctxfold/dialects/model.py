@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal
@@ -31,29 +31,33 @@ class Call:
 
 
 @dataclass(frozen=True)
-class Result:
-    call_id: str
-    text: str
-    is_error: bool = False
-
-    @cached_property
-    def tokens(self) -> int:
-        return tokens.count(self.text)
-
-
-@dataclass(frozen=True)
 class Opaque:
-    """A block that passes through unread, such as an image."""
+    """A block that passes through unedited, such as an image or a cited passage."""
 
     kind: str
     digest: str
     tokens: int
+    text: str = ""
+    """What there is to read in it."""
+
+
+@dataclass(frozen=True)
+class Result:
+    call_id: str
+    text: str
+    is_error: bool = False
+    attached: tuple[Opaque, ...] = ()
+
+    @cached_property
+    def tokens(self) -> int:
+        """Of the text alone."""
+        return tokens.count(self.text)
 
 
 @dataclass(frozen=True)
 class Message:
     role: Role
-    """`tool` for any message that carries results; its `text` is then what the user said beside them."""
+    """`tool` for any message that carries results; its `text` and `opaque` are then what the user said beside them."""
     text: str = ""
     calls: tuple[Call, ...] = ()
     results: tuple[Result, ...] = ()
@@ -64,6 +68,10 @@ class Message:
     """Reasoning that must stay with its step, whatever happens before it."""
     breakpoints: tuple[Mapping[str, Any], ...] = ()
     """The client's `cache_control` values."""
+
+    @property
+    def blocks(self) -> tuple[Opaque, ...]:
+        return (*(block for result in self.results for block in result.attached), *self.opaque)
 
     @cached_property
     def text_tokens(self) -> int:
@@ -82,7 +90,7 @@ class Message:
             + tokens.count(self.reasoning)
             + sum(tokens.count(call.name + call.arguments) + MESSAGE_TOKENS for call in self.calls)
             + sum(result.tokens for result in self.results)
-            + sum(block.tokens for block in self.opaque)
+            + sum(block.tokens for block in self.blocks)
         )
 
     @cached_property
@@ -90,7 +98,7 @@ class Message:
         """Identity, without what clients move, drop or regenerate: breakpoints, reasoning and system text."""
         parts: list[str] = [self.role]
         if self.role != "system":
-            parts += [self.text, *(block.digest for block in self.opaque)]
+            parts += [self.text, *(block.digest for block in self.blocks)]
             parts += [part for call in self.calls for part in (call.id, call.name, call.arguments)]
             parts += [part for result in self.results for part in (result.call_id, result.text, str(result.is_error))]
         framed = "".join(f"{len(part)}:{part}" for part in parts)
@@ -106,3 +114,11 @@ class Edit:
     append: str = ""
     """Text to add at the very end of the message."""
     drop_thinking: bool = False
+
+
+def with_blocks(text: str, blocks: Sequence[Opaque]) -> str:
+    """A text, then whatever can be read of the blocks beside it."""
+    if not blocks:
+        return text
+    parts = (f"[{block.kind}]\n{block.text}" if block.text else f"[{block.kind}, not text]" for block in blocks)
+    return "\n".join(filter(None, [text, *parts]))

@@ -21,11 +21,8 @@ class Responses(WireDialect):
         if kind == "reasoning":
             summary = "\n".join(part.get("text", "") for part in blocks.listed(item.get("summary")))
             return Message("assistant", reasoning=blocks.sealed(item.get("encrypted_content")) or summary)
-        if kind.endswith("_output") and _is_content(item.get("output")):
-            result = Result(item.get("call_id") or item.get("id") or "", blocks.text_of(item["output"]))
-            return Message("tool", results=(result,), opaque=blocks.opaque_of(item["output"]))
         if kind.endswith("_output") or kind == "mcp_approval_response":
-            return Message("tool", results=(Result(item.get("call_id") or "", ""),), opaque=(blocks.opaque(item),))
+            return Message("tool", results=(_result(item),))
         if kind.endswith("_call") and item.get("call_id"):
             arguments = next((item[key] for key in ("arguments", "input", "action", "operation") if key in item), "")
             text = arguments if isinstance(arguments, str) else json.dumps(arguments, ensure_ascii=False)
@@ -38,6 +35,10 @@ class Responses(WireDialect):
     def edit(self, native: Any, edit: Edit) -> Json:
         item = as_json(native)
         key = "output" if "output" in item else "content"
+        if _is_shell_output(item) and (edit.results or edit.append):
+            text = blocks.edited(_result(item).text, edit.results.get(0), edit.append)
+            telling = next(filter(_has_failed, item["output"]), item["output"][-1])
+            return {**item, "output": [{**as_json(telling), "stdout": text, "stderr": ""}]}
         if not _is_content(item.get(key)):
             return item
         return {**item, key: blocks.edited(item[key], edit.results.get(0, edit.text), edit.append, "input_text")}
@@ -55,3 +56,21 @@ class Responses(WireDialect):
 
 def _is_content(value: Any) -> bool:
     return isinstance(value, str) or (isinstance(value, list) and all("type" in as_json(part) for part in value))
+
+
+def _is_shell_output(item: Json) -> bool:
+    return item.get("type") == "shell_call_output" and bool(item.get("output")) and not _is_content(item["output"])
+
+
+def _has_failed(run: Any) -> bool:
+    return as_json(as_json(run).get("outcome") or {}).get("exit_code") != 0
+
+
+def _result(item: Json) -> Result:
+    output, call_id = item.get("output"), item.get("call_id") or ""
+    if _is_content(output):
+        return Result(call_id or item.get("id") or "", blocks.text_of(output), attached=blocks.opaque_of(output))
+    if _is_shell_output(item):
+        streams = (as_json(run).get(stream) for run in item["output"] for stream in ("stdout", "stderr"))
+        return Result(call_id, "\n".join(filter(None, streams)), any(map(_has_failed, item["output"])))
+    return Result(call_id, "", attached=(blocks.opaque(item),))

@@ -10,6 +10,7 @@ from ctxfold.folding.fold import Folder, page_size
 from ctxfold.folding.planner import Reason, forecast, worth_folding
 from ctxfold.folding.policy import policy_for
 from ctxfold.folding.requests import REMINDER, requested_in
+from ctxfold.folding.speech import is_fixed
 from ctxfold.folding.summarizer import summarized
 from ctxfold.history.layout import Entry, Layout, Shown
 from ctxfold.history.tally import is_step_part, tally
@@ -66,7 +67,7 @@ class Advance:
         would not mend it."""
         transcript = self._transcript
         shown = [entry for entry in layout.entries if isinstance(entry, Shown)]
-        whole = [entry for entry in shown if transcript.messages[entry.index].role == "system"]
+        whole = [entry for entry in shown if is_fixed(entry, transcript)]
         whole += [entry for entry in shown if transcript.is_speech(entry.index)][-1:]
         size, budget = sum(entry.size(transcript) for entry in whole), self._settings.budget
         return size + budget // 3 if size > limit + budget // 25 else limit

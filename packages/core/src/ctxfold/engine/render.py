@@ -28,7 +28,7 @@ def rendered(
     messages = [message for message in built if message is not None]
     if not layout.preamble or host.memory_in == "caller":
         return messages
-    lead = next((at for at, message in enumerate(transcript.messages) if message.role != "system"), len(messages))
+    lead = transcript.prompt_end
     if host.memory_in == "system" and lead and transcript.messages[0].text:
         messages[0] = dialect.edit(messages[0], Edit(append=layout.preamble))
     else:
@@ -47,7 +47,7 @@ def _shown(entry: Shown, transcript: Transcript, native: Any, dialect: Dialect[A
     message = transcript.messages[entry.index]
     added = "\n\n".join(filter(None, [entry.memory, entry.reminder]))
     if entry.words_only:
-        return dialect.message("user", "\n\n".join(filter(None, [message.text, added])))
+        return dialect.edit(dialect.without_results(native), Edit(append=added))
     if message.role == "user":  # its result, if any, is a text-protocol one
         return dialect.edit(native, Edit(text=dict(entry.results).get(0), append=added))
     return dialect.edit(native, Edit(dict(entry.results), append=added, drop_thinking=entry.without_thinking))

@@ -26,7 +26,7 @@ def with_lines(notes: Notes, lines: Sequence[Line]) -> Notes:
 def new_notes(transcript: Transcript, start: int, end: int, lines: Sequence[Line], tools: bool) -> Notes:
     first, last = transcript.step_number(start - 1) + 1, transcript.step_number(end - 1)
     if first > last:
-        what, ref = "A message from the user", f"u{last + 1}"
+        what, ref = "A message", f"u{last + 1}"
     else:
         span = f"{first}-{last}" if last > first else str(first)
         what, ref = f"Step{'s' * (last > first)} {span}", f"s{span}"

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
 
-from ctxfold.history.changes import Change
+from ctxfold.history.changes import Change, overwritten
 from ctxfold.history.exchange import Exchange, same_file
 
 _LARGEST = 400_000  # characters
@@ -42,12 +42,14 @@ class Copy:
         edited = dict.fromkeys(set(new) - set(change.old.split("\n")), step)
         line, found = None, False
         for piece in self.pieces if change.old else ():
-            before, old, after = "\n".join(piece.lines).partition(change.old)
-            if old:
+            text = "\n".join(piece.lines)
+            if (count := text.count(change.old)) == 1 or (count and change.everywhere):
                 found = True
-                piece.lines = (before + change.new + after).split("\n")
+                piece.lines = text.replace(change.old, change.new).split("\n")
                 piece.edited |= edited
-                line = line if piece.first is None else piece.first + before.count("\n")
+                line = line if piece.first is None else piece.first + text.partition(change.old)[0].count("\n")
+        if change.everywhere and change.new.count("\n") != change.old.count("\n"):
+            self.doubtful_before = step  # the line numbers have moved by an unknown amount
         for piece in self.pieces:
             if line is not None and piece.first is not None and piece.first > line:
                 piece.first += change.new.count("\n") - change.old.count("\n")
@@ -70,6 +72,10 @@ def copies_from(exchanges: Sequence[Exchange], until: int) -> list[Copy]:
         return found[0] if len(found) == 1 else namesakes[-1]
 
     for exchange in exchanges:
+        if exchange.command and exchange.kind == "run" and exchange.step <= until:
+            for name in overwritten(exchange.command, by_name.keys()):
+                for copy in by_name[name]:
+                    copy.doubtful_before = exchange.step
         if exchange.failed or exchange.kind not in ("read", "edit"):
             continue
         for path in exchange.paths:

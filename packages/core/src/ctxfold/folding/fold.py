@@ -105,7 +105,7 @@ class Folder:
                     run.append(transcript.steps[number - 1])
                 done = number
                 message = transcript.messages[entry.index]
-                if message.role == "tool" and message.text.strip():
+                if message.role == "tool" and (message.text.strip() or message.opaque):
                     kept = Shown(entry.index, memory=entry.memory, words_only=True)
                 else:
                     kept = Background(entry.memory) if entry.memory else None
@@ -116,10 +116,11 @@ class Folder:
         return result
 
     def _fitted(self, entries: list[Entry]) -> list[Entry]:
-        speech = tally(self._transcript, entries).speech
-        if speech > self.limit * _SPEECH_FITS:
-            entries = self._evicted(entries, speech - int(self.limit * _SPEECH_AFTER_EVICTION))
-            entries = thinned(entries, int(self.limit * _QUOTES), quotes=True)
+        prompt = sum(message.tokens for message in self._transcript.messages[: self._transcript.prompt_end])
+        speech, limit = tally(self._transcript, entries).speech - prompt, self.limit - prompt
+        if speech > limit * _SPEECH_FITS:
+            entries = self._evicted(entries, speech - int(limit * _SPEECH_AFTER_EVICTION))
+            entries = thinned(entries, int(limit * _QUOTES), quotes=True)
         room = self._room(entries)
         shorter = thinned(entries, self.policy.within(room).notes, quotes=False)
         neighbours = sum(isinstance(one, Notes) and isinstance(other, Notes) for one, other in pairwise(shorter))

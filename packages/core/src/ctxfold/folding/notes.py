@@ -33,6 +33,9 @@ def notes_on(transcript: Transcript, steps: Sequence[Step], quoted: set[str]) ->
             if exchange.kind == "context":
                 own = (one_line(text, 2_000) for text in notes_written_in(exchange).split("\n"))
                 items += [Line(f"Your notes: {text}", step.number + _OWN_NOTES) for text in own if text]
+            elif exchange.is_users_answer:
+                asked, answer = exchange.described(160), one_line(exchange.envelope.body, 600)
+                items.append(Line(f'{asked} was answered ({exchange.ref}): "{answer}"', step.number + CHOICE))
             elif exchange.kind != "plan":
                 key = _subject(exchange)
                 if key not in groups:

@@ -65,7 +65,7 @@ def of_runs(runs: Sequence[Exchange]) -> str:
 
 
 def _outcome(run: Exchange) -> str:
-    body = run.envelope.body
+    body = run.whole_text if run.result.attached else run.envelope.body
     ends = body if len(body) < 60_000 else f"{body[:30_000]}\n{body[-30_000:]}"
     lines = [line for raw in _COLOUR.sub("", ends).split("\n") if (line := raw.strip("=-_ \t\r"))]
     scanned = lines[-_SCANNED_LINES:]

@@ -19,10 +19,22 @@ _FINDING = re.compile(
 _RULE = re.compile(
     r"\b(?:must|never|always|do not|don['’]t|shall|should(?: not|n['’]t)|may not|forbidden|required?|mandatory"
     r"|from now on|remember|make sure|ensure|constraint|rule|important|at (?:most|least)|no (?:more|later) than"
-    r"|not allowed|avoid|nunca|sempre|siempre|jamais|toujours|niemals|immer|deve|debe|doit|muss)\b"
+    r"|not allowed|off.limits|without (?:my|asking)|scratch that|no longer|changed my mind|on second thoughts?"
+    r"|disregard|forget (?:that|what)|avoid|nunca|sempre|siempre|jamais|toujours|niemals|immer|deve|debe|doit|muss)\b"
     r"|^(?:please )?(?:keep|use|only|no|stop|leave)\b|必须|不要|禁止|必ず",
     re.I,
 )
+# These hold a rule's words and set none.
+_IDIOM = re.compile(
+    r"\b(?:never ?mind|(?:do not|don['’]t) worry|as always|must (?:have|be nice)|if I remember"
+    r"|(?:I|we) (?:\w+ly |just |still )?(?:do not|don['’]t|never|always|can['’]t|cannot|(?=remember))"
+    r"(?: (?:even|\w+ly))? ?(?:know|knew|remember|recall|think|thought|see|saw|understand|understood|get|got"
+    r"|believe|mind|noticed?|forget|wonder(?:ed)?|said|heard|reali[sz]ed?))\b",
+    re.I,
+)
+_REQUEST = re.compile(r"(?:\w+, )?(?:can|could|would|will) (?:you|we)\b", re.I)
+_ASSENT = re.compile(r"\b(?:thanks?|ok(?:ay)?|go (?:on|ahead)|carry on|continue|great|nice|good|hello|hi)\b", re.I)
+_LIST = re.compile(r":[ \t\r]*\n+((?:[ \t]*(?:[-*•]|\d{1,2}[.)]) [^\n]*\n*)+|```.*?(?:```|\Z))", re.S)
 _CHOICE = re.compile(
     r"\b(?:go with|option|choose|chose|pick|prefer|decided?|let['’]s|instead|should|need(?:s)? to|ha(?:s|ve) to|only"
     r"|cannot|can['’]t|want|use|stay|keep|limit|deadline|budget|allergic|my \w+ is|I am|I['’]m an?)\b",
@@ -37,6 +49,7 @@ _PICK = re.compile(
 _OPTION = re.compile(r"\s*[#*\s-]*(?:(?:option|approach|plan|opção|opción) ?\w+\b|\(?(?:\d{1,2}|[A-Fa-f])[.):])", re.I)
 _LONGEST_TEXT = 200_000
 _LONGEST_SENTENCE = 600
+_TERSE = 10  # words
 _PICK_WITHIN = 400  # characters
 
 
@@ -58,14 +71,39 @@ def conclusions(said: str) -> list[tuple[str, str]]:
 
 
 def commitments(words: str) -> list[tuple[str, bool]]:
-    """The user's sentences that make a choice or set a rule; True for a rule."""
-    return [
-        (sentence, rule)
-        for sentence in sentences(words)
-        if len(sentence) <= _LONGEST_SENTENCE
-        and not sentence.endswith("?")
-        and ((rule := bool(_RULE.search(sentence))) or _CHOICE.search(sentence) or _PICK.search(sentence))
-    ]
+    """The user's sentences that make a choice or set a rule; True for a rule.
+
+    A list or a command stays with the sentence that introduces it, without which it could mean the opposite.
+    """
+    found = []
+    parts = _LIST.split(words[:_LONGEST_TEXT])
+    for prose, listed in zip(parts[::2], [*parts[1::2], ""], strict=True):
+        said = sentences(prose)
+        lead = _committing(said[-1:]) if listed else []
+        if lead and (lead[0][1] or listed.startswith("```")):
+            items = [listed] if listed.startswith("```") or len(listed) < _LONGEST_SENTENCE / 2 else sentences(listed)
+            found += [*_committing(said[:-1]), *((f"{said[-1]}: {item}", lead[0][1]) for item in items)]
+        else:
+            found += _committing([*said, *sentences(listed)])
+    return found
+
+
+def _committing(said: list[str]) -> list[tuple[str, bool]]:
+    found = []
+    for sentence in said:
+        if len(sentence) <= _LONGEST_SENTENCE:
+            meant = _IDIOM.sub("", sentence)
+            rule = bool(_RULE.search(meant))
+            if sentence.endswith("?"):
+                found += [(sentence, True)] if rule and _REQUEST.match(sentence) else []
+            elif rule or _CHOICE.search(meant) or _PICK.search(meant):
+                found.append((sentence, rule))
+    return found
+
+
+def is_terse_statement(words: str) -> bool:
+    """Such as "Tabs, not spaces": no word marks it as a rule, and it costs little to keep."""
+    return 1 < len(words.split()) <= _TERSE and not ("?" in words or _ASSENT.search(words) or _IDIOM.search(words))
 
 
 def options_picked_from(said: str, answer: str) -> list[str]:

@@ -1,17 +1,27 @@
-"""Folds the user's own messages, once they no longer fit."""
+"""Folds the user's own messages, and system messages between the turns, once they no longer fit."""
 
 from collections.abc import Sequence
 
+from ctxfold.dialects.model import with_blocks
 from ctxfold.folding.block import Line, new_notes
-from ctxfold.folding.sentences import commitments, sentences
+from ctxfold.folding.sentences import commitments, is_terse_statement, sentences
 from ctxfold.history.layout import Background, Entry, Shown
 from ctxfold.history.lines import one_line
-from ctxfold.history.tally import CHOICE, HEADING_TOKENS, RULE, is_step_part
+from ctxfold.history.tally import CHOICE, HEADING_TOKENS, QUOTE, RULE, is_step_part
+from ctxfold.history.text_protocol import looks_like_output
 from ctxfold.history.transcript import Transcript
 
 _PASTE = 1_000  # tokens
 _MOST_QUOTES = 30
+_SHORT = 300  # characters
 _GIST = 200  # steps of weight
+
+
+def is_fixed(entry: Shown, transcript: Transcript) -> bool:
+    """The system prompt, system messages of the current turn, and items that could stand for anything."""
+    message = transcript.messages[entry.index]
+    is_old = entry.index >= transcript.prompt_end and transcript.step_number(entry.index) < len(transcript.steps)
+    return message.role == "system" and not (is_old and message.text)
 
 
 def evicted(transcript: Transcript, entries: Sequence[Entry], surplus: int, tools: bool) -> list[Entry]:
@@ -20,7 +30,7 @@ def evicted(transcript: Transcript, entries: Sequence[Entry], surplus: int, tool
     spoken = {
         at: entry
         for at, entry in enumerate(entries)
-        if isinstance(entry, Shown) and messages[entry.index].role != "system" and not is_step_part(entry, transcript)
+        if isinstance(entry, Shown) and not (is_fixed(entry, transcript) or is_step_part(entry, transcript))
     }
     newest = next((index for index in reversed(range(len(messages))) if transcript.is_speech(index)), None)
 
@@ -37,27 +47,34 @@ def evicted(transcript: Transcript, entries: Sequence[Entry], surplus: int, tool
         notes = new_notes(transcript, entry.index, entry.index + 1, _quotes(transcript, entry), tools)
         replaced[at] = [notes, Background(entry.memory)] if entry.memory else [notes]
         # Merging with its neighbours then saves a heading.
-        surplus -= entry.size(transcript) - entry.memory_tokens - notes.quoted_tokens(CHOICE) + HEADING_TOKENS
+        surplus -= entry.size(transcript) - entry.memory_tokens - notes.quoted_tokens(QUOTE) + HEADING_TOKENS
     return [new for at, entry in enumerate(entries) for new in replaced.get(at, [entry])]
 
 
 def _quotes(transcript: Transcript, entry: Shown) -> list[Line]:
-    text = transcript.messages[entry.index].text
-    step = transcript.step_number(entry.index)
+    message, step = transcript.messages[entry.index], transcript.step_number(entry.index)
+    text, who = message.text, f"{'System' if message.role == 'system' else 'User'} (u{step + 1})"
+    if step and looks_like_output(text):
+        return [Line(f'Output (u{step + 1}) began: "{one_line(text, 160)}"', step)]
     found = commitments(text)
     if len(found) > _MOST_QUOTES:
         # In a long paste, the person's own words are at the two ends.
         rules = [one for one in found if one[1]]
         found = rules if len(rules) <= _MOST_QUOTES else rules[: _MOST_QUOTES // 2] + rules[-_MOST_QUOTES // 2 :]
+    if found and len(text) <= _SHORT:
+        found = [(text, any(rule for _, rule in found))]  # the rest may qualify it, or take it back
     # Among rules, those from a paste are the likeliest to be somebody else's.
-    is_paste = entry.size(transcript) > _PASTE and len(found) > 3
+    is_paste = len(found) > 3 and (entry.size(transcript) > _PASTE or message.role == "system")
     lines = [
-        Line(f'User (u{step + 1}): "{one_line(sentence, 600)}"', step + (RULE if rule and not is_paste else CHOICE))
+        Line(f'{who}: "{one_line(sentence, 600)}"', step + (QUOTE if is_paste else RULE if rule else CHOICE))
         for sentence, rule in found
     ]
-    opening = next(iter(sentences(text[:2_000])), "")
-    if step == 0:
-        return [Line(f'User (u1): "{one_line(text, 600)}"', RULE * 2), *(lines if len(text) > 600 else [])]
-    if opening and not any(opening == sentence for sentence, _ in found):
-        lines.insert(0, Line(f'User (u{step + 1}) began: "{one_line(opening, 160)}"', step + _GIST))
+    if step == 0 and message.role != "system":
+        whole = with_blocks(text, message.opaque)
+        return [Line(f'{who}: "{one_line(whole, 600)}"', RULE * 2), *(lines if len(text) > 600 else [])]
+    if not found and is_terse_statement(text[:_SHORT]):
+        return [Line(f'{who}: "{one_line(text, _SHORT)}"', step + QUOTE)]
+    opening = next(iter(sentences(text[:2_000])), with_blocks("", message.opaque))
+    if opening and not any(sentence.startswith(opening) for sentence, _ in found):
+        lines.insert(0, Line(f'{who} began: "{one_line(opening, 160)}"', step + _GIST))
     return lines

@@ -14,7 +14,7 @@ from ctxfold.folding.block import Line, lines_of, with_lines
 from ctxfold.history.layout import Layout, Notes
 from ctxfold.history.lines import one_line
 from ctxfold.history.prose import written_out
-from ctxfold.history.tally import CHOICE, tally
+from ctxfold.history.tally import QUOTE, tally
 from ctxfold.history.transcript import Transcript
 from ctxfold.settings import Settings, Summarizer
 
@@ -57,7 +57,7 @@ def summarized(
         notes: [
             line
             for line in lines_of(notes)
-            if line in older or line.weight >= CHOICE or line.text.startswith("Your notes: ")
+            if line in older or line.weight >= QUOTE or line.text.startswith("Your notes: ")
         ]
         for notes in fresh
     }

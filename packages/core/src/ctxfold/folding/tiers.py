@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from ctxfold import tokens
 from ctxfold.folding.block import lines_of, new_notes, with_lines
 from ctxfold.history.layout import Entry, Notes
-from ctxfold.history.tally import CHOICE
+from ctxfold.history.tally import QUOTE
 from ctxfold.history.transcript import Transcript
 
 # Thinning rewrites the oldest part of the prompt, so it goes well below the allowance and is then rare.
@@ -15,7 +15,7 @@ _THIN_TO = 0.6
 def thinned(entries: Sequence[Entry], allowance: int, *, quotes: bool) -> list[Entry]:
     """Drop the lightest lines: of our own notes or, with `quotes`, of the user's quoted sentences."""
     blocks = {at: entry for at, entry in enumerate(entries) if isinstance(entry, Notes)}
-    quoted = sum(block.quoted_tokens(CHOICE) for block in blocks.values())
+    quoted = sum(block.quoted_tokens(QUOTE) for block in blocks.values())
     if (quoted if quotes else sum(block.quoted_tokens(0) for block in blocks.values()) - quoted) <= allowance:
         return list(entries)
     lines = {at: lines_of(block) for at, block in blocks.items()}
@@ -24,7 +24,7 @@ def thinned(entries: Sequence[Entry], allowance: int, *, quotes: bool) -> list[E
             (line.weight, at, place, line.text)
             for at, block in lines.items()
             for place, line in enumerate(block)
-            if (line.weight >= CHOICE) == quotes
+            if (line.weight >= QUOTE) == quotes
         ),
         reverse=True,
     )
@@ -53,11 +53,15 @@ def merged(transcript: Transcript, entries: Sequence[Entry], tools: bool) -> lis
             run.append(entry)
             continue
         # A heading names steps, so it cannot cover a user's message that follows the last of them.
-        ends = (at + 1 for at, notes in enumerate(run) if transcript.messages[notes.end - 1].role != "user")
-        whole = max(ends, default=0) if not run or transcript.is_speech(run[-1].end - 1) else len(run)
+        ends = (at + 1 for at, notes in enumerate(run) if not _ends_in_words(transcript, notes))
+        whole = max(ends, default=0)
         if whole > 1:
             lines = [line for notes in run[:whole] for line in lines_of(notes)]
             run[:whole] = [new_notes(transcript, run[0].start, run[whole - 1].end, lines, tools)]
         result += run if entry is None else [*run, entry]
         run = []
     return result
+
+
+def _ends_in_words(transcript: Transcript, notes: Notes) -> bool:
+    return transcript.is_speech(notes.end - 1) or transcript.messages[notes.end - 1].role == "system"

@@ -46,7 +46,7 @@ class Sessions:
         states = {tools: state for tools, state in best.states.copy().items() if state.layout.position <= shared}
         session = Session(transcript, states)
         with self._lock:
-            if shared == len(best.transcript.messages):
+            if shared >= best.transcript.tail_start() > 0 or shared == len(best.transcript.messages):
                 self._recent.pop(best, None)
             self._recent[session] = owner
             total = sum(kept.transcript.tokens for kept in self._recent)

@@ -1,11 +1,20 @@
 """The changes to files that a call asks for, read from the shape of its arguments."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Set
 from typing import Any, NamedTuple
 
 _PATH_KEYS = ("path", "filepath", "file", "filename", "targetfile", "absolutepath", "notebookpath", "relativepath")
 _CONTENT_KEYS = ("content", "contents", "filetext", "text", "code")
+_VERB_KEYS = ("command", "action", "operation")
+_EVERYWHERE_KEYS = ("replaceall", "all", "global", "allowmultiple")
+_PARTIAL_KEY = re.compile(r"line|range|offset|position|^(?:start|end|append|insert|after|before|anchor)")
+_WRITING = re.compile(r"edit(?!or)|write|patch|replace|insert|append|undo|update|modify", re.I)
+_OVERWRITING = re.compile(
+    r"\bgit (?:-C \S+ )?(?:checkout(?! -[bB])|restore|stash(?! list| show)|reset --hard|apply|merge(?!-)|pull|rebase"
+    r"|revert|cherry-pick|switch(?! -c))\b|(?:^|[;&|] *)patch\b"
+)
+_REPLACING = re.compile(r"(?:(?:^|[;&|] *|\bgit )(?:mv|cp|rm) +|>)([^;&|\n]+)", re.M)
 _PATCH_FILE = re.compile(r"^\*\*\* (Update|Add|Delete) File: (.+)\n?", re.M)
 _HEREDOC = re.compile(
     r"\b(?:cat|tee)\b(?P<line>[^\n]{0,300}?<<-? ?['\"]?(?P<end>\w+)['\"]?[^\n]*)\n(?P<text>.*?)(?:\n(?P=end)$|\Z)",
@@ -17,11 +26,12 @@ _REPLACE_BLOCK = re.compile(r"^[<-]{7} SEARCH\n(.*?)\n={7}\n(.*?)\n?[>+]{7} REPL
 
 
 class Change(NamedTuple):
-    """`old` is None when the file is written whole; both are empty when the change cannot be told."""
+    """`old` is None when the file is written whole, and empty when the place cannot be told."""
 
     path: str
     old: str | None
     new: str
+    everywhere: bool = False
 
 
 def plain_keys(values: Mapping[str, Any]) -> dict[str, Any]:
@@ -32,21 +42,41 @@ def path_in(values: Mapping[str, Any]) -> str | None:
     return next((values[key] for key in _PATH_KEYS if values.get(key) and isinstance(values[key], str)), None)
 
 
-def changes_in(values: Mapping[str, Any], command: str | None) -> list[Change]:
+def verb_of(name: str, values: Mapping[str, Any]) -> str:
+    """An editor tool names what it does in an argument."""
+    return next((verb for key in _VERB_KEYS if isinstance(verb := values.get(key), str) and verb.isidentifier()), name)
+
+
+def overwritten(command: str, names: Set[str]) -> Set[str]:
+    """Of these file names, those that a shell command can have changed in a way that its text does not show."""
+    command = command[:2_000].partition("<<")[0]
+    if _OVERWRITING.search(command):
+        return names
+    words = (word for targets in _REPLACING.findall(command) for word in targets.split())
+    return names & {word.strip("\"'").rpartition("/")[2] for word in words}
+
+
+def changes_in(name: str, values: Mapping[str, Any], command: str | None) -> list[Change]:
     for text in (command, *values.values()):
         if isinstance(text, str) and "*** Begin Patch" in text and (patched := list(_patch(text))):
             return patched
     if command is not None:
         return list(_shell(command))
     path = path_in(values)
-    if path is None:
+    if path is None or "method" in values:
         return []
     nested = [
         plain_keys(edit) for many in values.values() if isinstance(many, list) for edit in many if type(edit) is dict
     ]
     if edits := [change for holder in (values, *nested) for change in _replacements(path, holder)]:
         return edits
-    return [Change(path, None, values[key]) for key in _CONTENT_KEYS if isinstance(values.get(key), str)][:1]
+    verb = verb_of(name, values)
+    content = next((values[key] for key in _CONTENT_KEYS if isinstance(values.get(key), str)), None)
+    if content is None:
+        return [Change(path, "", "")] if _WRITING.search(verb) else []
+    hints = [verb, str(values.get("mode")), *(key for key, value in values.items() if value not in (None, False, ""))]
+    is_part = any(_PARTIAL_KEY.search(hint.lower()) for hint in hints) or values.get("mode") == "a"
+    return [Change(path, "" if is_part else None, content)]
 
 
 def _replacements(path: str, values: Mapping[str, Any]) -> Iterator[Change]:
@@ -54,7 +84,8 @@ def _replacements(path: str, values: Mapping[str, Any]) -> Iterator[Change]:
     old = next((text for key, text in texts.items() if key.startswith("old")), None)
     new = next((text for key, text in texts.items() if key.startswith("new")), None)
     if old is not None or new is not None:
-        yield Change(path, old or "", new or "")
+        several = values.get("expectedreplacements") not in (None, 1)
+        yield Change(path, old or "", new or "", several or any(values.get(key) is True for key in _EVERYWHERE_KEYS))
     elif "diff" in texts:
         yield from [Change(path, *pair) for pair in _REPLACE_BLOCK.findall(texts["diff"])] or [Change(path, "", "")]
 

@@ -6,23 +6,32 @@ from functools import cached_property
 from typing import Any, Literal
 
 from ctxfold.dialects import Call, Result
+from ctxfold.dialects.model import with_blocks
 from ctxfold.filters.command import command_of, files_read
 from ctxfold.filters.envelope import Envelope, unwrap
 from ctxfold.history import lines
-from ctxfold.history.changes import Change, changes_in, path_in, plain_keys
+from ctxfold.history.changes import Change, changes_in, path_in, plain_keys, verb_of
 
 Kind = Literal["context", "edit", "read", "search", "plan", "run", "other"]
 
 OWN_TOOLS = ("ctx_compress", "ctx_decompress", "ctx_search", "ctx_status", "ctx_remember")
 _QUERY_KEYS = ("pattern", "query", "regex", "glob", "searchterm")
 _RANGE_KEYS = ("offset", "startline", "start", "viewrange", "linestart", "limit", "endline")
-_NOT_READING = re.compile(r"list|^ls$|delete|remove|move|rename|create|mkdir|run|exec|test|lint|undo", re.I)
+_NOT_READING = re.compile(
+    r"list|^ls$|delete|remove|move|rename|create|mkdir|run|exec|test|lint|copy|upload|send|request|http", re.I
+)
+_ASKING = re.compile(r"ask_?(?:user|human|follow|clarif)|user_?input|^(?:question|human|attempt_completion)$", re.I)
 _SEARCHING = re.compile(r"(?:cd \S+ *(?:&&|;) *)?(?:rg|grep|git grep|ag|find|fd|ls|tree)\b")
 _SED_RANGE = re.compile(r"\bsed -n ['\"]?(\d{1,7}),")
 _WHOLE_FILE = re.compile(r"(?:cd \S+ *&& *)?(?:cat|nl)(?: -\w+)* [^\s|;&]+\s*")
 _ERROR_OPENING = re.compile(
     r"\s*(?:OBSERVATION:\s*)?(?:<tool_use_error>|error\b|Traceback \(|fatal:|failed to|could not|no replacement"
     r"|apply_patch verification failed|the user doesn't want)",
+    re.I,
+)
+_REFUSAL = re.compile(
+    r"(?<![\w/.-])(?:denied|rejected|declined|cancell?ed|aborted|skipped|failed|not (?:allowed|permitted|found|applied)"
+    r"|no match|unable to|cannot|did not)(?![\w/-]|\.\w)|[\"'](?:success|ok)[\"']: ?false|[\"']error[\"']: ?[\"'{t]",
     re.I,
 )
 
@@ -50,9 +59,19 @@ class Exchange:
     def envelope(self) -> Envelope:
         return unwrap(self.result.text)
 
+    @property
+    def whole_text(self) -> str:
+        return with_blocks(self.result.text, self.result.attached)
+
+    @property
+    def is_users_answer(self) -> bool:
+        """Told by the tool's name or the harness's error flag, since any page can claim to quote the user."""
+        refused = self.result.is_error and self.result.text.startswith("The user") and "said:" in self.result.text
+        return refused or bool(_ASKING.search(self.call.name))
+
     @cached_property
     def changes(self) -> list[Change]:
-        return changes_in(self.values, self.command)
+        return changes_in(self.call.name, self.values, self.command)
 
     @cached_property
     def query(self) -> str | None:
@@ -74,7 +93,9 @@ class Exchange:
         if self.command is not None:
             return tuple(dict.fromkeys(files_read(self.command)))
         path = path_in(self.values)
-        return (path,) if path and self.query is None and not _NOT_READING.search(self.call.name) else ()
+        sends_data = "method" in self.values or any(isinstance(value, dict) for value in self.values.values())
+        reads = self.query is None and not sends_data and not _NOT_READING.search(verb_of(self.call.name, self.values))
+        return (path,) if path and reads else ()
 
     @cached_property
     def kind(self) -> Kind:
@@ -94,6 +115,8 @@ class Exchange:
         if self.result.is_error or code is not None:
             return self.result.is_error or code != 0
         body = self.envelope.body
+        if self.kind == "edit" and self.command is None and _REFUSAL.search(_opening(body)):
+            return True
         return bool(_ERROR_OPENING.match(body)) and (self.kind != "read" or len(body) < 500)
 
     @cached_property
@@ -130,6 +153,12 @@ class Exchange:
             return f"`{lines.one_line(' ⏎ '.join(self.command[: limit * 4].strip().splitlines()), limit)}`"
         values = ", ".join(f"{key}={lines.one_line(str(value), limit // 2)}" for key, value in self.call.values.items())
         return lines.one_line(f"{self.call.name}({values})", limit)
+
+
+def _opening(body: str) -> str:
+    """What a tool says about an edit, without the code that it may echo below."""
+    start = body[:300].lstrip()
+    return start if start.startswith("{") else start.partition("\n")[0]
 
 
 def same_file(one: str, other: str) -> bool:

@@ -2,14 +2,20 @@
 
 A row holds either a whole layout or what one call added to its parent's. Rows are keyed by the hash of all
 the history that they cover, so forks, retries and other workers need no conversation id.
+
+Some clients end each request with a note or passages that the next one drops. Its row is then never found again,
+so a second row, the stem, holds the same layout without that tail.
 """
 
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 from ctxfold.errors import StoreError
-from ctxfold.history.layout import Layout
+from ctxfold.history.layout import Layout, Notes, Shown
 from ctxfold.history.transcript import Transcript
 from ctxfold.store.decisions import Decisions, Head
+
+_STEM = "-stem"
 
 
 @dataclass(frozen=True)
@@ -34,14 +40,15 @@ class Journal:
     def resume(self, known: State) -> State:
         """The newest state for the transcript. `known`, from this process, only saves reading."""
         low, high = max(known.layout.position, 1), len(self._transcript.messages)
-        while head := self._decisions.newest([self._key(position) for position in range(low, high + 1)]):
+        stride = 1
+        while head := self._decisions.newest(self._keys(low, high)):
             if known.head and head[:2] == known.head[:2] and head.conversation == known.head.conversation:
                 return replace(known, head=head, used_at=head.used_at)
             if known.head is None and head.position == known.layout.position:
                 break
             if state := self._load(head, known):
                 return state
-            high = head.position - 1
+            high, stride = head.position - stride, stride * 2  # a gap spoils all rows up to the next whole layout
         # A row that has gone was expired or erased, and so must what this process remembers of it.
         return self.resume(State()) if known.head else known
 
@@ -51,13 +58,9 @@ class Journal:
         if layout is before.layout and before.head:
             self._decisions.touch(key, now)
             return replace(before, used_at=now)
-        revision = before.head.revision + 1 if before.head and before.head.key == key else 0
-        conversation = before.conversation or (key if self._transcript.steps else "")
-        extends = before.conversation and not revision and layout.folds == before.layout.folds
-        parent = before.head if extends else None
-        base = before.base if parent else layout.position
-        body = {"parent": parent and parent[:2], "base": base, "layout": layout.dump(before.layout if parent else None)}
-        head = Head(key, revision, conversation or f"opening:{key}", layout.position, now)
+        if self._transcript.steps and (stem := self._stem(before, layout)):
+            self._decisions.add(*self._row(self._key(stem.position) + _STEM, before, stem, now))
+        head, body = self._row(key, before, layout, now)
         while not self._decisions.add(head, body):
             first = self._decisions.newest([key])
             if first is None:
@@ -65,7 +68,36 @@ class Journal:
             if state := self._load(first, before):
                 return state
             head = head._replace(revision=first.revision + 1)
-        return State(layout, head, base, conversation, now)
+        return State(layout, head, body["base"], _owner(head), now)
+
+    def _row(self, key: str, before: State, layout: Layout, now: float) -> tuple[Head, dict[str, Any]]:
+        revision = before.head.revision + 1 if before.head and before.head.key == key else 0
+        conversation = before.conversation or (
+            self._key(len(self._transcript.messages)) if self._transcript.steps else ""
+        )
+        extends = before.conversation and not revision and layout.folds == before.layout.folds
+        parent = before.head if extends else None
+        base = before.base if parent else layout.position
+        body = {"parent": parent and parent[:2], "base": base, "layout": layout.dump(before.layout if parent else None)}
+        return Head(key, revision, conversation or f"opening:{key}", layout.position, now), body
+
+    def _stem(self, before: State, layout: Layout) -> Layout | None:
+        """Written only with a fold, or after a sign of such a client: an earlier call that left no row to follow."""
+        transcript, known = self._transcript, before.layout.position
+        end = transcript.tail_start()
+        skipped = len(transcript.steps) - transcript.step_number(known - 1) > 1
+        from_stem = before.head is not None and before.head.key.endswith(_STEM)
+        if not (known < end < layout.position and (skipped or from_stem or layout.folds != before.layout.folds)):
+            return None
+        if any(isinstance(entry, Notes) and entry.end > end for entry in layout.entries):
+            return None
+        entries = tuple(entry for entry in layout.entries if not (isinstance(entry, Shown) and entry.index >= end))
+        # Memory that arrives with a later call goes into its last message, which is in the tail.
+        return replace(layout, position=end, entries=entries, recalled=(before.layout if known else layout).recalled)
+
+    def _keys(self, low: int, high: int) -> list[str]:
+        keys = [self._key(position) + kind for position in range(low, high + 1) for kind in ("", _STEM)]
+        return keys[:-1] if high == len(self._transcript.messages) else keys
 
     def _key(self, position: int) -> str:
         return self._transcript.hashes[position - 1] + self._suffix
@@ -89,5 +121,8 @@ class Journal:
             old = known.layout
             entries, recalled = old.entries + layout.entries, old.recalled | layout.recalled
             layout = replace(layout, entries=entries, recalled=recalled, preamble=old.preamble + layout.preamble)
-        conversation = "" if head.conversation.startswith("opening:") else head.conversation
-        return State(layout, head, newest["base"], conversation, head.used_at)
+        return State(layout, head, newest["base"], _owner(head), head.used_at)
+
+
+def _owner(head: Head) -> str:
+    return "" if head.conversation.startswith("opening:") else head.conversation

@@ -40,7 +40,8 @@ class Shown:
     def size(self, transcript: Transcript) -> int:
         message = transcript.messages[self.index]
         if self.words_only:
-            return MESSAGE_TOKENS + message.text_tokens + self.memory_tokens
+            own = message.text_tokens + sum(block.tokens for block in message.opaque)
+            return MESSAGE_TOKENS + own + self.memory_tokens
         saved = self.filtered + self.deduplicated + (message.thinking_tokens if self.without_thinking else 0)
         return message.tokens - saved + self.memory_tokens + self.reminder_tokens
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from ctxfold.dialects import Call
+from ctxfold.dialects.model import with_blocks
 from ctxfold.history.transcript import Transcript
 
 
@@ -13,18 +14,19 @@ def written_out(transcript: Transcript, start: int, end: int, longest: int | Non
 
 
 def labelled(transcript: Transcript, index: int) -> Iterator[tuple[str, str, str]]:
-    """The texts of one message, each with its reference and a label. System messages have none."""
+    """The texts of one message, each with its reference and a label. The system prompt has none."""
     message, step = transcript.messages[index], transcript.step_number(index)
     exchanges = transcript.exchanges_at(index)
     for exchange in exchanges:
-        yield exchange.ref, f"result {exchange.ref}", exchange.result.text
+        yield exchange.ref, f"result {exchange.ref}", exchange.whole_text
+    text = with_blocks(message.text, message.opaque)
     if message.role == "assistant":
-        if message.text:
-            yield f"s{step}", f"assistant, step {step}", message.text
+        if text:
+            yield f"s{step}", f"assistant, step {step}", text
         for call in message.calls:
             yield f"s{step}", f"call of {call.name}, step {step}", _arguments(call)
-    elif message.text and (message.role == "tool" or (message.role == "user" and not exchanges)):
-        yield f"u{step + 1}", f"user u{step + 1}", message.text
+    elif text and index >= transcript.prompt_end and not (message.role == "user" and exchanges):
+        yield f"u{step + 1}", f"{'system' if message.role == 'system' else 'user'} u{step + 1}", text
 
 
 def _arguments(call: Call) -> str:

@@ -9,9 +9,10 @@ from ctxfold.history.transcript import Transcript
 
 HEADING_TOKENS = 24
 
-CHOICE = 1_000_000_000
+QUOTE = 1_000_000_000
+CHOICE = 1_500_000_000
 RULE = 2_000_000_000
-"""Added to the weight of lines that quote the user's choices and rules, which go after all other notes."""
+"""Added to the weight of lines that quote the user, which go after all other notes."""
 
 
 @dataclass
@@ -54,7 +55,7 @@ def _count(total: Tally, entry: Entry, transcript: Transcript) -> None:
     size = entry.size(transcript)
     total.size += size
     if isinstance(entry, Notes):
-        total.speech += HEADING_TOKENS + entry.quoted_tokens(CHOICE)
+        total.speech += HEADING_TOKENS + entry.quoted_tokens(QUOTE)
         total.noted = max(total.noted, entry.end)
     elif isinstance(entry, WorkingSet) or is_step_part(entry, transcript):
         total.evidence += size

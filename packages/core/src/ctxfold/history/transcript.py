@@ -4,6 +4,7 @@ import hashlib
 from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import compress, count
 from operator import attrgetter, ne
 from typing import Any
@@ -92,14 +93,20 @@ class Transcript:
         """Whether a message is the user's own, rather than a text-protocol result."""
         return self.messages[index].role == "user" and not self.exchanges_at(index)
 
+    @cached_property
+    def prompt_end(self) -> int:
+        """How many system messages open the history."""
+        return next((at for at, message in enumerate(self.messages) if message.role != "system"), len(self.messages))
+
     def system_text(self) -> str:
-        """The system messages that open the history."""
-        texts = []
-        for message in self.messages:
-            if message.role != "system":
-                break
-            texts.append(message.text)
-        return "\n".join(texts)
+        return "\n".join(message.text for message in self.messages[: self.prompt_end])
+
+    def tail_start(self) -> int:
+        """Where the messages begin that the user or the client added after the model's last turn."""
+        start = len(self.messages)
+        while start and (last := self.messages[start - 1]).role != "assistant" and (last.text or not last.results):
+            start -= 1
+        return start
 
 
 def _steps(messages: list[Message], start: int, number: int) -> Iterator[Step]:

@@ -56,7 +56,7 @@ def _lines(message: Message) -> Iterator[str]:
     if message.text:
         yield message.text
     yield from (f"[call {call.id}] {call.name} {call.arguments}" for call in message.calls)
-    yield from (f"[{block.kind}]" for block in message.opaque)
+    yield from (f"[{block.kind}]" for block in message.blocks)
 
 
 def _conversations(replay: Replay) -> Table:

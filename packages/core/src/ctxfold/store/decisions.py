@@ -4,7 +4,7 @@ import json
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from sqlalchemy import Column, Double, Integer, MetaData, Table, Text, bindparam, select
+from sqlalchemy import Column, Double, Integer, MetaData, Table, Text, bindparam, func, select
 
 from ctxfold.store.database import Database, Scope
 
@@ -28,7 +28,7 @@ _HEAD = (_c.key, _c.revision, _c.conversation, _c.position, _c.used_at)
 _NEWEST = (
     select(*_HEAD)
     .where(_MINE, _c.key.in_(bindparam("keys", expanding=True)))
-    .order_by(_c.position.desc(), _c.revision.desc())
+    .order_by(_c.position.desc(), func.length(_c.key), _c.revision.desc())
     .limit(1)
 )
 _BETWEEN = select(_c.key, _c.revision, _c.body).where(
@@ -54,7 +54,7 @@ class Decisions:
         self._mine = {"of_tenant": scope.tenant, "of_user": scope.user}
 
     def newest(self, keys: Sequence[str]) -> Head | None:
-        """The latest revision under the last of the keys that has one."""
+        """The latest revision under the last of the keys that has one. Of two for a position, the shorter counts."""
         with self._database.transaction(urgent=True) as connection:
             for end in range(len(keys), 0, -_KEYS_PER_QUERY):
                 batch = keys[max(end - _KEYS_PER_QUERY, 0) : end]

@@ -26,7 +26,7 @@ def decompress(asked: Decompress, transcript: Transcript, stored: Callable[[str]
             f"Error: nothing in this conversation has the ref {asked.ref[:40]!r}. Do not retry it. Refs look like "
             f"r14, s12-31 or u3, up to step {len(transcript.steps)}. Use ctx_search, or run the original call again."
         )
-    text = original.result.text if isinstance(original, Exchange) else original
+    text = original.whole_text if isinstance(original, Exchange) else original
     if asked.lines is not None:
         bounds = _RANGE.fullmatch(asked.lines)
         if bounds is None:
@@ -61,8 +61,8 @@ def original_of(transcript: Transcript, ref: str) -> Exchange | str | None:
 
 def numbered(original: Exchange | str) -> list[tuple[int, str]]:
     """The lines, with the file's own numbers where the original is a read of one file."""
-    if isinstance(original, str):
-        return list(enumerate(original.split("\n"), 1))
+    if isinstance(original, str) or original.result.attached:
+        return list(enumerate((original if isinstance(original, str) else original.whole_text).split("\n"), 1))
     lines = original.body_lines()
     if original.kind == "read" and len(original.paths) == 1:
         own = [(number, line) for number, line in zip(lines.numbers, lines.raw, strict=True) if number is not None]
