@@ -158,4 +158,4 @@ from ctxfold_langchain import CtxfoldMiddleware
 """
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert "Chain: You asked: What happened on day 30?" in done.stdout
-    assert "pip install 'ctxfold-langchain[langchain]'" in done.stderr.splitlines()[-1]
+    assert "`langchain` extra: pip install langchain" in done.stderr.splitlines()[-1]

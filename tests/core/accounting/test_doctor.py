@@ -42,7 +42,7 @@ def test_stores_that_cannot_serve(tmp_path):
     findings("--store", newer)
     with closing(sqlite3.connect(newer)) as store, store:
         store.execute("INSERT INTO ctxfold_schema VALUES (999)")
-    assert "pip install -U" in findings("--store", newer, exit_code=1)["store"]
+    assert "upgrade ctxfold" in findings("--store", newer, exit_code=1)["store"]
 
 
 def test_a_missing_vocabulary(monkeypatch):
@@ -54,4 +54,4 @@ def test_a_missing_adapter_and_a_framework_that_is_too_old(monkeypatch):
     installed, changed = checks._version, {"ctxfold-litellm": None, "langchain-core": "0.1.0"}
     monkeypatch.setattr(checks, "_version", lambda package: changed.get(package, installed(package)))
     found = findings(exit_code=1)
-    assert "pip install ctxfold-litellm" in found["litellm"] and "found 0.1.0" in found["langchain"]
+    assert "./packages/litellm" in found["litellm"] and "found 0.1.0" in found["langchain"]

@@ -21,5 +21,5 @@ def __getattr__(name: str) -> Any:
     except ModuleNotFoundError as error:
         if (error.name or "").partition(".")[0] not in ("langchain", "langgraph"):
             raise
-        raise ImportError("CtxfoldMiddleware needs langchain: pip install 'ctxfold-langchain[langchain]'") from error
+        raise ImportError("CtxfoldMiddleware needs the `langchain` extra: pip install langchain") from error
     return CtxfoldMiddleware

@@ -10,7 +10,7 @@ from ctxfold.accounting.tasks import Outcome
 from ctxfold.accounting.usage import Usage
 from ctxfold.dialects import Dialect
 from ctxfold.history.exchange import OWN_TOOLS
-from ctxfold.history.transcript import Transcript
+from ctxfold.history.transcript import Step, Transcript
 from ctxfold.settings import Settings
 from ctxfold.store import Database, Scope
 from ctxfold.view import Report
@@ -111,16 +111,24 @@ def storable(name: object) -> str:
 
 
 def _shape(trace: Trace) -> Shape:
-    transcript, own_tokens = trace.transcript, 0
-    for step in transcript.steps:
-        own = [exchange for exchange in step.exchanges if exchange.call.name in OWN_TOOLS]
-        if own and len(own) == len(step.exchanges):
-            own_tokens += sum(message.tokens for message in transcript.messages[step.start : step.end])
-        elif own:
-            own_tokens += sum(exchange.result.tokens for exchange in own)
-    steps = {step.start: not (step.exchanges or step.unanswered) for step in transcript.steps}
+    transcript = trace.transcript
+
+    def add(known: tuple[dict[int, bool], int], more: Sequence[Step]) -> tuple[dict[int, bool], int]:
+        steps = known[0] | {step.start: not (step.exchanges or step.unanswered) for step in more}
+        return steps, known[1] + sum(_own_tokens(step, transcript) for step in more)
+
+    # The last step can still grow, so it is left out of the running total.
+    settled = transcript.running.total("shape", transcript.steps[:-1], (dict[int, bool](), 0), add)
+    steps, own_tokens = add(settled, transcript.steps[-1:])
     tools, system = _digest(trace.tools), _digest(trace.system)
     return Shape(transcript.hashes, steps, own_tokens, tools, system, trace.cache_lifetime, trace.rewrites)
+
+
+def _own_tokens(step: Step, transcript: Transcript) -> int:
+    own = [exchange for exchange in step.exchanges if exchange.call.name in OWN_TOOLS]
+    if own and len(own) == len(step.exchanges):
+        return sum(message.tokens for message in transcript.messages[step.start : step.end])
+    return sum(exchange.result.tokens for exchange in own)
 
 
 def _digest(text: str) -> str:

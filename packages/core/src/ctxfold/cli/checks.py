@@ -71,7 +71,7 @@ def _store(settings: Settings) -> Check:
     try:
         database = Database(settings.store)
     except CtxfoldError as error:
-        return Check("store", "FAIL", str(error), "correct the URL, or pip install 'ctxfold[postgres]'")
+        return Check("store", "FAIL", str(error), f"correct the URL, or {_install('core[postgres]')}")
     if database.is_sqlite and not database.path:
         found = "in memory: it keeps no ledger, and a restart loses references and notes"
         return Check("store", "warn", found, 'set store = "sqlite:///PATH"')
@@ -84,7 +84,7 @@ def _store(settings: Settings) -> Check:
             remedy = f"make {database.path} and its folder writable; if it is damaged, move it away or set `store`"
         else:
             remedy = "start the server, and check the URL and the role's right to create tables"
-        return Check("store", "FAIL", str(error), "pip install -U ctxfold" if "newer" in str(error) else remedy)
+        return Check("store", "FAIL", str(error), "upgrade ctxfold" if "newer" in str(error) else remedy)
     where = database.path or database.url.set(query={}).render_as_string()
     return Check("store", "ok", f"{where}, schema {version}, expiry after {settings.retention_days:g} idle days")
 
@@ -114,9 +114,7 @@ def _adapter(name: str, framework: str) -> Check:
     version, host = _version(package), _version(framework)
     if version is None:
         if host:
-            return Check(
-                name, "warn", f"{framework} {host} is installed, but not its adapter", f"pip install {package}"
-            )
+            return Check(name, "warn", f"{framework} {host} is installed, but not its adapter", _install(name))
         return Check(name, "-", "not installed")
     for needed in map(Requirement, metadata.requires(package) or ()):
         if needed.marker is None or needed.marker.evaluate({"extra": ""}):
@@ -124,8 +122,15 @@ def _adapter(name: str, framework: str) -> Check:
             if found is None or not needed.specifier.contains(found, prereleases=True):
                 wanted = f"{needed.name}{needed.specifier}"
                 problem = f"{package} {version} needs {wanted}, and found {found or 'none'}"
-                return Check(name, "FAIL", problem, f"pip install '{wanted}'")
+                return Check(
+                    name, "FAIL", problem, _install("core") if needed.name == "ctxfold" else f"pip install '{wanted}'"
+                )
     return Check(name, "ok", f"{package} {version} with {framework} {host}")
+
+
+def _install(folder: str) -> str:
+    """By path: the packages are not on PyPI, where their names could be anybody's."""
+    return f"in a clone of ctxfold, run pip install './packages/{folder}'"
 
 
 def _version(package: str) -> str | None:
