@@ -72,6 +72,14 @@ def test_a_log_entry_with_a_rare_number_is_not_counted_among_the_usual(usual, ra
     assert shown.count(usual) < 10
 
 
+def test_a_list_of_faulty_rows_stays_whole():
+    faults = {n: f"row {n}: invalid weight {n * 7 % 900}\n" for n in range(0, 400, 9)}
+    text = "".join(f"validating record {n} of the manifest\n{faults.get(n, '')}" for n in range(400))
+    shown = filter_output(text, "./validate").text
+    assert [fault for fault in faults.values() if fault not in shown] == []
+    assert shown.count("like this]") == 1
+
+
 def test_trouble_that_ends_in_ok_is_not_a_pass():
     lines = [f"check rejects_error_{n}: ok" for n in range(40)]
     lines[20] = "check mail: connection refused, fallback ok"

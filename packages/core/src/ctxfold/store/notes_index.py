@@ -25,8 +25,7 @@ def heaviest(store: Notes, weights: Mapping[str, int], limit: int) -> list[int]:
         return []
     c = postings.c
     query = select(c.note).where(c.shelf.in_(_numbers(store)), c.term.in_(weights)).group_by(c.note)
-    lightest_first = sorted(weights.items(), key=lambda pair: pair[1])  # most rows then stop at an early branch
-    total = func.sum(case(dict(lightest_first), value=c.term))
+    total = func.sum(case(dict(weights), value=c.term))
     return list(store.connection.scalars(query.order_by(total.desc(), c.note.desc()).limit(limit)))
 
 

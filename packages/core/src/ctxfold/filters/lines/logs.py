@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
+from collections.abc import Iterable
 from statistics import median
 
 from ctxfold.filters import overflow
@@ -31,6 +32,7 @@ _MIN_SIZE_UNLABELLED = 8000
 _MANY_SHAPES = 40
 _COMMON = 4
 _ERROR_VARIANTS = 20
+_ERROR_ROOM = 4000  # characters
 _FEW_VALUES = 10
 _USUAL = 0.9  # of the entries
 _WORTH_COUNTING = 150  # characters
@@ -150,7 +152,7 @@ def _variants(errors: list[Entry]) -> list[Entry]:
         firsts: dict[tuple[str, ...], Entry] = {}
         for entry in errors:
             firsts.setdefault(tuple(serial.sub("", without_time(line.text)) for line in entry), entry)
-        if len(firsts) <= _ERROR_VARIANTS:
+        if len(firsts) <= _ERROR_VARIANTS or (serial is _SERIAL and _size(firsts.values()) <= _ERROR_ROOM):
             return [*firsts.values(), *errors[-1:] * (serial is _SERIAL)]
     return errors[:2] + errors[-1:]
 
@@ -173,9 +175,13 @@ def _slowest(group: list[Entry]) -> list[Entry]:
     return [entry for duration, entry in timed if duration > usual * _SLOW][:_FEW_VALUES]
 
 
+def _size(entries: Iterable[Entry]) -> int:
+    return sum(len(line.text) for entry in entries for line in entry)
+
+
 def _keep(shown: list[Entry], group: list[Entry], ends: set[Line]) -> None:
     kept = {entry[0] for entry in shown}
     others = [entry for entry in group if entry[0] not in kept and entry[0] not in ends]
-    if sum(len(line.text) for entry in others for line in entry) >= _WORTH_COUNTING:
+    if _size(others) >= _WORTH_COUNTING:
         shown[0][0].text += f" [{len(group)} like this]"
         cut((line for entry in others for line in entry), "like those counted")
