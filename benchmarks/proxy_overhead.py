@@ -7,7 +7,6 @@ from 90,000 tokens to 110,000. Nothing in it is removed, so a smaller request ca
 """
 
 import argparse
-import json
 import os
 import statistics
 import sys
@@ -22,7 +21,7 @@ from types import SimpleNamespace
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
 import httpx
-from litellm_adapter.agents import Chat, Messages, Responses, source
+from litellm_adapter.agents import KINDS, NOWHERE, source
 from litellm_adapter.proxy_process import MASTER_KEY, configured, deployment
 
 from support.provider import Reply, count_text
@@ -34,7 +33,6 @@ from support.stores import postgres_schema
 
 TARGET_MS = 10
 FIRST, LAST = 90_000, 110_000
-PATHS = {Chat: "/v1/chat/completions", Messages: "/v1/messages", Responses: "/v1/responses"}
 PAUSE_SECONDS = 0.05  # each proxy logs after it answers, and that is not the other's time
 NEVER_FOLD = {"budget": 1_000_000, "prices": {"cache_read": 0}}
 
@@ -57,17 +55,16 @@ def instant_provider():
 
 def requests_of(kind):
     """The opening, the history at its first size, and then a step more each time."""
-    agent, size = kind("http://127.0.0.1", max_tokens=1_000) if kind is Messages else kind("http://127.0.0.1"), 0
+    agent, size = kind(NOWHERE), 0
     agent.history.append({"role": "user", "content": f"Review module {next(numbers)}."})
-    key = "input" if kind is Responses else "messages"
-    yield json.dumps({**agent.options, key: agent.history})
+    yield agent.body()
     while size < LAST:
         number = next(numbers)
         text, call = source(number, 45), f"call_{number}"
         agent.history += [agent.read_call(call, f"f{number}.py"), *agent.results([call], text)]
         size += count_text(text) + 20
         if size >= FIRST:
-            yield json.dumps({**agent.options, key: agent.history})
+            yield agent.body()
 
 
 def timed(client, url, body):
@@ -85,7 +82,7 @@ def measure(kind, plain, hooked, conversations):
         for _ in range(conversations):
             for place, body in enumerate(requests_of(kind)):
                 order = (plain, hooked) if place % 2 else (hooked, plain)
-                taken = {proxy.url: timed(client, proxy.url + PATHS[kind], body) for proxy in order}
+                taken = {proxy.url: timed(client, proxy.url + kind.path, body) for proxy in order}
                 (without, _), (with_hook, said) = taken[plain.url], taken[hooked.url]
                 assert said["x-ctxfold"] == said["x-ctxfold-tools"] == "on"
                 assert int(said["x-ctxfold-tokens-after"]) >= int(said["x-ctxfold-tokens-before"])
@@ -115,13 +112,13 @@ def main():
         print(f"Medians in ms. The target for `added` is {TARGET_MS}.")
         print(f"{'':22}{'requests':>9}{'without':>9}{'with':>9}{'added':>9}{'90th':>9}{'unseen history':>16}")
         worst = 0.0
-        for kind, path in PATHS.items():
+        for kind in KINDS:
             first, steps = measure(kind, plain, hooked, arguments.conversations)
             added = [with_hook - without for without, with_hook in steps]
             figures = [*map(statistics.median, (*zip(*steps, strict=True), added))]
             figures.append(statistics.quantiles(added, n=10)[-1])
             unseen = statistics.median(with_hook - without for without, with_hook in first)
-            print(f"{path:22}{len(steps):9}{''.join(f'{one:9.1f}' for one in figures)}{unseen:16.0f}")
+            print(f"{kind.path:22}{len(steps):9}{''.join(f'{one:9.1f}' for one in figures)}{unseen:16.0f}")
             worst = max(worst, statistics.median(added))
     print(f"{os.cpu_count()} cores, load {os.getloadavg()[0]:.1f}")
     return worst > TARGET_MS

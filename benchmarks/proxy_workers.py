@@ -3,7 +3,7 @@
 python benchmarks/proxy_workers.py [--steps 24] [--postgres URL]
 
 Ten tenants each hold the same five conversations, word for word. Only their memory and their hidden rounds differ, so
-anything that crossed between them would show. Clients use all three routes, streamed and not, and retry a lost connection.
+anything that crossed would show. Clients use all three routes, streamed and not, and retry a lost connection.
 """
 
 import argparse

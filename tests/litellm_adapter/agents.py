@@ -13,6 +13,7 @@ import openai
 from support.provider import Call
 
 TLS = ssl.create_default_context()  # unused, but slow for each client to make
+NOWHERE = "http://127.0.0.1"  # for an agent that only builds requests
 PARAMETERS = {"type": "object", "properties": {"path": {"type": "string"}}}
 SEARCH = Call("ctx_search", {"query": "value_0_7"})
 READ = Call("read", {"path": "b.py"})
@@ -81,6 +82,12 @@ class Agent:
         self.events = []
         return self.call({**self.options, **options})
 
+    def body(self):
+        """The next request, for a caller that sends it itself."""
+        history = {"input" if isinstance(self, Responses) else "messages": self.history}
+        limit = {"max_tokens": 2_000} if isinstance(self, Messages) else {}
+        return json.dumps({**limit, **self.options, **history, "stream": self.stream})
+
     def recall(self, files):
         """Pretend to have read files."""
         self.history.append({"role": "user", "content": "Read the files."})
@@ -89,6 +96,7 @@ class Agent:
 
 
 class Chat(Agent):
+    path = "/v1/chat/completions"
     model = "gpt"
 
     def tool(self, name):
@@ -119,6 +127,7 @@ class Chat(Agent):
 
 
 class Messages(Agent):
+    path = "/v1/messages"
     model = "claude"
     sdk = anthropic
 
@@ -153,6 +162,7 @@ class Messages(Agent):
 
 
 class Responses(Agent):
+    path = "/v1/responses"
     model = "gpt"
 
     def tool(self, name):

@@ -5,7 +5,7 @@ import runpy
 import sys
 
 import pytest
-from litellm_adapter.agents import Chat, new_key, source
+from litellm_adapter.agents import NOWHERE, Chat, new_key, source
 from litellm_adapter.proxy_process import ROOT, deployment, guide_blocks
 
 import ctxfold_litellm
@@ -15,7 +15,7 @@ from support.provider import Reply
 
 
 def history(*files):
-    agent = Chat("http://127.0.0.1")  # never called
+    agent = Chat(NOWHERE)
     agent.recall(files)
     return agent.history
 
@@ -40,7 +40,7 @@ async def test_a_call_is_compressed_once_and_recorded(model, method, stream, lit
     options = {} if model == "router" else {"api_base": entry["litellm_params"]["api_base"], "api_key": "test"}
     llm = ctxfold_litellm.wrap(ctxfold_litellm.wrap(target, compressor))
     messages = history(source(0), source(0))
-    untouched, tools = copy.deepcopy(messages), Chat("http://127.0.0.1").options["tools"]
+    untouched, tools = copy.deepcopy(messages), Chat(NOWHERE).options["tools"]
 
     reply = getattr(llm, method)(model, messages, stream=stream, tools=tools, metadata={"ctxfold_task": "t"}, **options)
     reply = await reply if method == "acompletion" else reply

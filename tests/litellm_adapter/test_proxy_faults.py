@@ -3,6 +3,8 @@
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from http.client import HTTPConnection
 from itertools import pairwise
 
 import pytest
@@ -104,7 +106,9 @@ def test_after_a_bug_the_request_goes_out_without_thinking_that_is_void(connect,
 
 def test_a_bug_in_a_hidden_round_still_ends_in_text(connect, provider):
     provider.reset([SEARCH])
-    answer = connect().say("Find it", **in_session("fail-take"))
+    agent = connect()
+    answer = agent.say("Find it", **in_session("fail-take"))
+    assert agent.stream or agent.headers["x-ctxfold"] == "failed"
     assert (answer.text, answer.calls) == (CLOSING, [])
 
 
@@ -144,9 +148,11 @@ def test_a_client_that_leaves_stops_the_loop_and_pays_for_what_ran(connect, prov
 
     provider.reset(model)
     agent = connect()
-    with pytest.raises(API_ERRORS):
-        agent.say("Find it", timeout=0.3)
-    asked.wait(20)
+    agent.history.append({"role": "user", "content": "Find it"})
+    headers = {"authorization": f"Bearer {agent.key}", "content-type": "application/json"}
+    with closing(HTTPConnection(proxy.url.removeprefix("http://"))) as connection:
+        connection.request("POST", agent.path, agent.body(), headers)
+        assert asked.wait(20)
     left.set()
 
     if not agent.stream:

@@ -30,7 +30,9 @@ def answer(turn, *queries):
         function = {"name": "ctx_search", "arguments": json.dumps({"query": query})}
         call = {"role": "assistant", "tool_calls": [{"id": query, "type": "function", "function": function}]}
         assert turn.take(turn.view(), Round([call])) == "again"
-    assert turn.take(turn.view(), Round([ANSWER])) == "done"
+    view, last = turn.view(), Round([ANSWER])
+    if not turn.is_routine(view, last):  # the hook does not wait for a routine one, so it must store nothing
+        assert turn.take(view, last) == "done"
 
 
 def searches(turn):
@@ -51,6 +53,12 @@ def test_a_regenerated_reply_inherits_nothing(again, turn):
     answer(turn(QUESTION), "first")
     answer(turn(QUESTION), *again)
     assert searches(turn(QUESTION, ANSWER, THANKS)) == again
+
+
+def test_nor_does_one_later_in_a_conversation(turn):
+    answer(turn(QUESTION, ANSWER, THANKS), "first")
+    answer(turn(QUESTION, ANSWER, THANKS))
+    assert searches(turn(QUESTION, ANSWER, THANKS, ANSWER, THANKS)) == []
 
 
 def test_rounds_that_a_conversation_has_used_are_not_replaced(turn):

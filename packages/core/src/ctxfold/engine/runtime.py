@@ -1,5 +1,6 @@
 """What a compressor's calls share: settings, a scope, the store, and caches."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -15,6 +16,8 @@ from ctxfold.store.originals import Originals
 
 _MOST_MODELS = 1_000
 _HIGHEST_RATIO = 2.0
+_RATIO_STEP = 0.05
+_WITHIN_MARGIN = 0.03
 
 
 @dataclass(frozen=True)
@@ -43,8 +46,9 @@ class Runtime:
         return self.sessions.open(self.scope, natives, dialect)
 
     def ratio(self, model: str) -> float:
-        """How many tokens the provider counts for each of ours."""
-        return self.ratios.get((self.scope.tenant, model), 1.0)
+        """How many tokens the provider counts for each of ours, in steps, so that every worker arrives at the same."""
+        measured = self.ratios.get((self.scope.tenant, model), 1.0)
+        return 1 + math.ceil((measured - 1 - _WITHIN_MARGIN) / _RATIO_STEP) * _RATIO_STEP
 
     def calibrate(self, model: str, ours: int, theirs: int) -> None:
         # In a small request, the provider's fixed overhead would pass for a ratio.
@@ -52,4 +56,6 @@ class Runtime:
             if len(self.ratios) > _MOST_MODELS:
                 self.ratios.clear()
             seen = min(max(theirs / ours, 1.0), _HIGHEST_RATIO)
-            self.ratios[self.scope.tenant, model] = max(seen, (seen + self.ratio(model)) / 2)
+            self.ratios[self.scope.tenant, model] = max(
+                seen, (seen + self.ratios.get((self.scope.tenant, model), 1.0)) / 2
+            )

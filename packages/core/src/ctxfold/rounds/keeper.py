@@ -61,6 +61,11 @@ class Keeper:
                 self._put_back(whole, head.position, bodies[head.key])
         return whole
 
+    @property
+    def may_hold_an_attempt(self) -> bool:
+        """Whether the store could have rounds from an earlier reply to this same history."""
+        return self._conversation is None or any(head.position == len(self._history) for head in self._heads)
+
     def bind(self, hidden: list[Json], reply: list[Json], answers: Mapping[str, str]) -> None:
         """`reply` is the last upstream reply, and `answers` are ours to the calls that it mixed with the client's."""
         visible = Visible.of([self._dialect.read(message) for message in (*hidden, *reply)])
@@ -69,7 +74,7 @@ class Keeper:
             body = {"hidden": hidden, "reply": reply, "answers": answers, "text": _hash(visible.text)}
             head = Head(key, len(self._history))
             self._rounds.put(self._conversation or key, head, body, self._runtime.settings.clock())
-        elif self._conversation is None or Head(key, len(self._history)) in self._heads:
+        elif self.may_hold_an_attempt:
             self._rounds.discard(key)  # an earlier attempt that read the same must not pass for this one
 
     def _put_back(self, whole: list[Any], start: int, body: Json) -> None:

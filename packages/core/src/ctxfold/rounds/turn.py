@@ -98,6 +98,12 @@ class Turn:
         request = {**refused.request, wire.history_key: [item for item in kept if item is not None]}
         return replace(refused, request=request) if kept != history else None
 
+    def is_routine(self, view: View, taken: Round) -> bool:
+        """Whether `take` would only record the usage and say "done", so that nobody need wait for it."""
+        if self._hidden or view._opening or (self._keeper and self._keeper.may_hold_an_attempt):
+            return False
+        return not any(call.name in self.names for message in taken.messages for call in self._wire.read(message).calls)
+
     def take(self, view: View, taken: Round) -> Next:
         """Take the provider's reply to a view, and answer its calls to the context tools."""
         reply = self._replayable(taken.messages)

@@ -87,6 +87,10 @@ class Exchange:
 
     async def _take(self, taken: Round | None) -> Next:
         taken = taken or Round([])
+        if _guarded(self._turn.is_routine, self._view, taken):
+            # Any wait here lets LiteLLM do its logging first, which holds up the reply by milliseconds.
+            _threads.submit(contextvars.copy_context().run, _guarded, self._turn.take, self._view, taken)
+            return "done"
         step = await self._off_loop(self._turn.take, self._view, taken)
         return step or ("close" if _guarded(self._turn.awaits_us, taken.messages) else "done")
 
@@ -141,6 +145,7 @@ class Exchange:
             _log.warning("ctxfold carried on after waiting %g s for its own work or its store", self._timeout)
         except Exception:
             _log.warning("ctxfold carried on after a fault", exc_info=True)
+        self._client.headers["x-ctxfold"] = "failed"
         return None
 
 
