@@ -37,7 +37,7 @@ def run_agent(llm: Any, model: str) -> None:
     messages: list[Any] = [{"role": "user", "content": "List the parcels of every depot. Which one is lost?"}]
     while True:
         reply = llm.completion(model=model, messages=messages, tools=TOOLS).choices[0].message
-        messages.append(reply)
+        messages.append(reply.model_dump(exclude_none=True, warnings=False))
         if not reply.tool_calls:
             print("Agent:", reply.content)
             return
