@@ -3,6 +3,7 @@
 import json
 
 import pytest
+from litellm_adapter.agents import NOWHERE, Chat, source
 
 from ctxfold import Compressor
 from ctxfold.rounds import Round, Turn
@@ -71,3 +72,17 @@ def test_rounds_that_a_conversation_has_used_are_not_replaced(turn):
 def test_an_edited_reply_loses_its_rounds(turn):
     answer(turn(QUESTION), "first")
     assert searches(turn(QUESTION, {**ANSWER, "content": "Lost it."}, THANKS)) == []
+
+
+@pytest.mark.parametrize("ratios", [(1, 1.02), (1.19, 1.22)])
+def test_workers_that_measured_the_tokenizer_a_little_differently_fold_alike(ratios):
+    def view_after(ratio):
+        compressor, agent = Compressor(budget=8_000, store="memory"), Chat(NOWHERE)
+        agent.recall(map(source, range(4)))
+        view = compressor.compress(agent.history)
+        compressor.record_usage(view, {"prompt_tokens": int(view.report.tokens_after * ratio)})
+        agent.history = []
+        agent.recall(map(source, range(10, 30)))
+        return compressor.compress(agent.history).messages
+
+    assert view_after(ratios[0]) == view_after(ratios[1]) != view_after(1.6)

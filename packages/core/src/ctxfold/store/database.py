@@ -45,18 +45,22 @@ class Database:
         self._inserts: dict[Table, Insert] = {}
 
     @contextmanager
-    def transaction(self, *, urgent: bool = False) -> Iterator[Connection]:
+    def transaction(self, *, urgent: bool = False, atomic: bool = True) -> Iterator[Connection]:
         """Commits on leaving; any failure is a `StoreError`.
 
         An `urgent` caller is serving a request. After a failure it is refused at once for a few seconds,
         so that a store that hangs delays one call rather than all of them.
+        Statements that need not be `atomic` together save two round trips to PostgreSQL.
         """
         with self._turn:
             if urgent and time.monotonic() < self._paused_until:
                 raise StoreError(self._failure)
             try:
-                with self._opened().begin() as connection:
-                    yield connection
+                with self._opened().connect() as connection:
+                    if not (atomic or self.is_sqlite):
+                        connection.execution_options(isolation_level="AUTOCOMMIT")
+                    with connection.begin():
+                        yield connection
             except (SQLAlchemyError, sqlite3.Error, OSError) as error:
                 cause = str(getattr(error, "orig", None) or error).partition("\n")[0]
                 self._failure = f"Cannot use the store {self.url.render_as_string()}: {cause}"

@@ -55,7 +55,7 @@ class Decisions:
 
     def newest(self, keys: Sequence[str]) -> Head | None:
         """The latest revision under the last of the keys that has one. Of two for a position, the shorter counts."""
-        with self._database.transaction(urgent=True) as connection:
+        with self._database.transaction(urgent=True, atomic=False) as connection:
             for end in range(len(keys), 0, -_KEYS_PER_QUERY):
                 batch = keys[max(end - _KEYS_PER_QUERY, 0) : end]
                 if row := connection.execute(_NEWEST, {**self._mine, "keys": batch}).first():
@@ -65,16 +65,16 @@ class Decisions:
     def bodies(self, conversation: str, low: int, high: int) -> dict[tuple[str, int], Any]:
         """The bodies between two positions, by key and revision."""
         values = {**self._mine, "of_conversation": conversation, "low": low, "high": high}
-        with self._database.transaction(urgent=True) as connection:
+        with self._database.transaction(urgent=True, atomic=False) as connection:
             rows = connection.execute(_BETWEEN, values).all()
         return {(key, revision): json.loads(body) for key, revision, body in rows}
 
     def add(self, head: Head, body: Any) -> bool:
         """False if another writer was first."""
         row = {**head._asdict(), "tenant": self._scope.tenant, "user_id": self._scope.user, "body": json.dumps(body)}
-        with self._database.transaction(urgent=True) as connection:
+        with self._database.transaction(urgent=True, atomic=False) as connection:
             return connection.execute(self._database.insert_new(decisions), row).rowcount == 1
 
     def touch(self, key: str, now: float) -> None:
-        with self._database.transaction(urgent=True) as connection:
+        with self._database.transaction(urgent=True, atomic=False) as connection:
             connection.execute(_TOUCH, {**self._mine, "of_key": key, "now": now})

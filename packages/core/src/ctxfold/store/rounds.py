@@ -45,7 +45,7 @@ class Rounds:
         self._mine = {"of_tenant": scope.tenant, "of_user": scope.user}
 
     def heads(self, conversation: str) -> list[Head]:
-        with self._database.transaction(urgent=True) as connection:
+        with self._database.transaction(urgent=True, atomic=False) as connection:
             return [Head(*row) for row in connection.execute(_HEADS, {**self._mine, "of_conversation": conversation})]
 
     def use(self, keys: Collection[str], *, claim: Collection[str], now: float) -> dict[str, Any]:
