@@ -31,6 +31,13 @@ def test_a_fold_that_is_nearly_due_comes_with_the_users_next_request():
     assert not talk.folds and talk.user("Now the tests.").send().report.fold == "saving"
 
 
+def test_a_fold_that_the_model_asks_for_frees_room():
+    talk = started().explore(20)
+    before = talk.send().report.tokens_after
+    talk.use("ctx_compress", {"notes": "Nothing is wrong."})
+    assert talk.send().report.tokens_after < before * 0.6
+
+
 def test_without_tools_only_the_budget_folds():
     assert set(started(tools=False, preset="lean", budget=40_000).explore(70).folds) == {"budget"}
 

@@ -25,6 +25,7 @@ _FULL = 0.9
 _WHOLE_STEP = 0.7
 
 _SMALLEST_PAGE = 120
+_FEW_EXCERPTS = 2_000
 _MOST_NEIGHBOURS = 12  # merging notes rewrites the start of the prompt, so it waits for a batch
 
 
@@ -60,7 +61,11 @@ class Folder:
             entries = self._squeezed(self._noted(entries, range(last)))
         if self._size(entries) > self.limit and self._is_finished(self._transcript.steps[-1:]):
             entries = self._squeezed(self._noted(entries, [last]))
-        entries = self._with_working_set(entries)
+        most = self.policy.working
+        if requested:  # the model wants room, and has written down what it needs
+            kept = sum(entry.tokens for entry in layout.entries if isinstance(entry, WorkingSet))
+            most = max(kept + (self._size(layout.entries) - kept - self._size(entries)) // 3, _FEW_EXCERPTS)
+        entries = self._with_working_set(entries, most)
         return replace(layout, entries=tuple(entries), folds=layout.folds + 1, folded_at=last)
 
     def _size(self, entries: Sequence[Entry]) -> int:
@@ -160,10 +165,11 @@ class Folder:
             result.append(entry)
         return result
 
-    def _with_working_set(self, entries: list[Entry]) -> list[Entry]:
+    def _with_working_set(self, entries: list[Entry], most: int) -> list[Entry]:
         transcript = self._transcript
         place = max((at for at, entry in enumerate(entries) if isinstance(entry, Notes)), default=None)
-        allowance = min(self.policy.within(self._room(entries)).working, int(self.limit * _FULL) - self._size(entries))
+        free = int(self.limit * _FULL) - self._size(entries)
+        allowance = min(self.policy.within(self._room(entries)).working, free, most)
         if place is None or allowance < 200:
             return entries
         shown = {transcript.step_number(entry.index) for entry in entries if is_step_part(entry, transcript)}
