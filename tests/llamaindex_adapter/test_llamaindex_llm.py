@@ -155,7 +155,7 @@ def test_an_edit_keeps_other_blocks_and_fields():
     assert edited.blocks == [TextBlock(text="short"), image, point]
     assert edited.additional_kwargs == message.additional_kwargs
     assert message.content == "a\nb"
-    assert DIALECT.read(edited).breakpoints and DIALECT.read(edited).opaque
+    assert DIALECT.read(edited).breakpoints and DIALECT.read(edited).results[0].attached
 
 
 def test_calls_read_alike_in_both_forms_and_only_signed_thinking_is_bound():
