@@ -37,10 +37,13 @@ def test_a_rule_stays_with_what_gives_it_its_meaning(said, kept):
     assert kept in overflowed(started().user(said).reply("Understood."))
 
 
-@pytest.mark.parametrize("aside", ["I don't know why day {} looked odd.", "Never mind, I found row {} again."])
-def test_idioms_do_not_crowd_out_an_old_rule(aside):
-    talk = started(budget=3_000).user("Never touch the ledger.").reply("Understood.")
-    assert "Never touch the ledger." in overflowed(talk, aside)
+@pytest.mark.parametrize("aside", ["I don't know why day {} looked odd.", "Never mind, I want row {} again."])
+def test_small_talk_does_not_crowd_out_an_old_rule_or_decision(aside):
+    talk = (
+        started(budget=3_000).user("Never touch the ledger.").reply("Yes.").user("We agreed on queue 7.").reply("Yes.")
+    )
+    text = overflowed(talk, aside)
+    assert "Never touch the ledger." in text and "We agreed on queue 7." in text
 
 
 @pytest.mark.parametrize(

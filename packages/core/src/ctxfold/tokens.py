@@ -4,7 +4,7 @@ import hashlib
 import os
 import re
 import tempfile
-import threading
+from binascii import a2b_base64
 from collections.abc import Iterator
 from functools import cache
 from importlib.util import find_spec
@@ -21,7 +21,14 @@ _SLICE = 8_000  # tiktoken slows down, then panics, on very long runs of one cha
 _LONGEST_COUNTED = 8_000_000  # characters; more fits no window, so samples will do
 _SAMPLES = 100
 _PIECE = re.compile(r"[A-Z]?[a-z]{1,6}|[A-Z]{1,2}|\d{1,2}|\s{2,16}|[^ ]")
-_loading = threading.Lock()
+
+# How o200k_base splits a text before it looks up the pieces.
+_LEAD, _SUFFIX = r"[^\r\n\p{L}\p{N}]?", r"(?i:'s|'t|'re|'ve|'m|'ll|'d)?"
+_UPPER, _LOWER = r"[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]", r"[\p{Ll}\p{Lm}\p{Lo}\p{M}]"
+_WORDS = (
+    f"{_LEAD}{_UPPER}*{_LOWER}+{_SUFFIX}|{_LEAD}{_UPPER}+{_LOWER}*{_SUFFIX}"
+    r"|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+"
+)
 
 
 def count(text: str) -> int:
@@ -48,22 +55,15 @@ def head(text: str, tokens: int) -> str:
 
 @cache
 def _encoding() -> "Encoding | None":
-    folder = next((folder for folder in _folders() if _holds_vocabulary(folder)), None)
-    if folder is None:
+    """Not by `tiktoken.get_encoding`, which takes twice as long and answers a missing copy with a download."""
+    vocabulary = next(filter(None, map(_vocabulary_in, _folders())), None)
+    if vocabulary is None:
         return None
-    import tiktoken
+    from tiktoken import Encoding
 
-    # The variable is tiktoken's only way to be told where to look.
-    with _loading:
-        previous = os.environ.get("TIKTOKEN_CACHE_DIR")
-        os.environ["TIKTOKEN_CACHE_DIR"] = str(folder)
-        try:
-            return tiktoken.get_encoding("o200k_base")
-        finally:
-            if previous is None:
-                del os.environ["TIKTOKEN_CACHE_DIR"]
-            else:
-                os.environ["TIKTOKEN_CACHE_DIR"] = previous
+    pieces = vocabulary.split()[::2]  # each line is a piece and its rank, in order
+    ranks = dict(zip(map(a2b_base64, pieces), range(len(pieces)), strict=True))
+    return Encoding("o200k_base", pat_str=_WORDS, mergeable_ranks=ranks, special_tokens={})
 
 
 def _folders() -> Iterator[Path]:
@@ -74,9 +74,9 @@ def _folders() -> Iterator[Path]:
             yield from (Path(location, folder) for location in spec.submodule_search_locations or ())
 
 
-def _holds_vocabulary(folder: Path) -> bool:
-    """Checked here because tiktoken answers a damaged copy with a download."""
+def _vocabulary_in(folder: Path) -> bytes | None:
     try:
-        return hashlib.sha256((folder / _VOCABULARY_NAME).read_bytes()).hexdigest() == _VOCABULARY_SHA256
+        vocabulary = (folder / _VOCABULARY_NAME).read_bytes()
     except OSError:
-        return False
+        return None
+    return vocabulary if hashlib.sha256(vocabulary).hexdigest() == _VOCABULARY_SHA256 else None

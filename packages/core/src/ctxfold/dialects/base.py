@@ -47,6 +47,9 @@ class WireDialect(Dialect[Any]):
     def message(self, role: str, text: str) -> Json:
         return {"role": role, "content": text}
 
+    def snapshot(self, native: Any) -> object:
+        return _copied(native)
+
     def history(self, body: Json) -> list[Any]:
         return list(body.get(self.history_key) or ())
 
@@ -61,3 +64,12 @@ class WireDialect(Dialect[Any]):
 def as_json(native: Any) -> Json:
     """Callers often append the SDK's own reply objects to their history."""
     return native if isinstance(native, dict) else dict(native.model_dump(exclude_none=True))
+
+
+def _copied(value: Any) -> Any:
+    """`copy.deepcopy`, several times faster on JSON."""
+    if type(value) is dict:
+        return {key: _copied(item) for key, item in value.items()}
+    if type(value) is list:
+        return [_copied(item) for item in value]
+    return value if value is None or type(value) is str else copy.deepcopy(value)

@@ -20,6 +20,7 @@ _RULE = re.compile(
     r"\b(?:must|never|always|do not|don['’]t|shall|should(?: not|n['’]t)|may not|forbidden|required?|mandatory"
     r"|from now on|remember|make sure|ensure|constraint|rule|important|at (?:most|least)|no (?:more|later) than"
     r"|not allowed|off.limits|without (?:my|asking)|scratch that|no longer|changed my mind|on second thoughts?"
+    r"|(?:I|we)(?:['’]ve| have)? (?:decided|agreed|chose|chosen|settled)|decision"
     r"|disregard|forget (?:that|what)|avoid|nunca|sempre|siempre|jamais|toujours|niemals|immer|deve|debe|doit|muss)\b"
     r"|^(?:please )?(?:keep|use|only|no|stop|leave)\b|必须|不要|禁止|必ず",
     re.I,

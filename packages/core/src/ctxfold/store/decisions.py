@@ -2,9 +2,10 @@
 
 import json
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple
 
-from sqlalchemy import Column, Double, Integer, MetaData, Table, Text, bindparam, func, select
+from sqlalchemy import Column, Double, Executable, Integer, MetaData, Table, Text, bindparam, func, select
 
 from ctxfold.store.database import Database, Scope
 
@@ -21,20 +22,22 @@ decisions = Table(
     Column("body", Text),
 )
 
-_KEYS_PER_QUERY = 500
+_KEYS_PER_QUERY = 128
 _c = decisions.c
 _MINE = (_c.tenant == bindparam("of_tenant")) & (_c.user_id == bindparam("of_user"))
 _HEAD = (_c.key, _c.revision, _c.conversation, _c.position, _c.used_at)
-_NEWEST = (
-    select(*_HEAD)
-    .where(_MINE, _c.key.in_(bindparam("keys", expanding=True)))
-    .order_by(_c.position.desc(), func.length(_c.key), _c.revision.desc())
-    .limit(1)
-)
 _BETWEEN = select(_c.key, _c.revision, _c.body).where(
     _MINE, _c.conversation == bindparam("of_conversation"), _c.position.between(bindparam("low"), bindparam("high"))
 )
 _TOUCH = decisions.update().where(_MINE, _c.key == bindparam("of_key")).values(used_at=bindparam("now"))
+
+
+@lru_cache(maxsize=_KEYS_PER_QUERY)
+def _newest_of(count: int) -> Executable:
+    """One statement for each number of keys, since a list parameter is expanded anew on every call."""
+    among = _c.key.in_([bindparam(f"key{place}") for place in range(count)])
+    order = _c.position.desc(), func.length(_c.key), _c.revision.desc()
+    return select(*_HEAD).where(_MINE, among).order_by(*order).limit(1)
 
 
 class Head(NamedTuple):
@@ -58,7 +61,8 @@ class Decisions:
         with self._database.transaction(urgent=True, atomic=False) as connection:
             for end in range(len(keys), 0, -_KEYS_PER_QUERY):
                 batch = keys[max(end - _KEYS_PER_QUERY, 0) : end]
-                if row := connection.execute(_NEWEST, {**self._mine, "keys": batch}).first():
+                values = {f"key{place}": key for place, key in enumerate(batch)}
+                if row := connection.execute(_newest_of(len(batch)), self._mine | values).first():
                     return Head(*row)
         return None
 
