@@ -32,6 +32,7 @@ def proxy(shared_provider, tmp_path_factory):
     config["model_list"] = [
         model("gpt", "openai/gpt-4.1"),
         model("claude", "anthropic/claude-sonnet-4-5"),
+        model("bridged", "openai/responses/gpt-5"),
         model("small", "openai/small", info={"max_input_tokens": 8_000}),
         model("toolless", "openai/toolless", info={"supports_function_calling": False}),
         model("flaky", "openai/gpt-4o"),

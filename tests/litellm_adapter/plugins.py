@@ -5,6 +5,7 @@ import json
 import os
 import time
 
+from fastapi import HTTPException
 from litellm.integrations.custom_guardrail import CustomGuardrail
 from litellm.integrations.custom_logger import CustomLogger
 from litellm.proxy._types import UserAPIKeyAuth
@@ -33,6 +34,8 @@ class Worker(CustomLogger):
 
 class Mask(CustomGuardrail):
     async def apply_guardrail(self, inputs, request_data, input_type, logging_obj=None):
+        if input_type == "request" and any("Classified" in text for text in inputs.get("texts", [])):
+            raise HTTPException(400, {"error": "Against the policy"})
         return {**inputs, "texts": [text.replace("hunter2", "[MASKED]") for text in inputs.get("texts", [])]}
 
 

@@ -4,6 +4,7 @@ import uuid
 
 import pytest
 from litellm_adapter.agents import (
+    API_ERRORS,
     READ,
     SEARCH,
     Chat,
@@ -98,3 +99,10 @@ def test_an_output_guardrail_sees_the_text_of_every_round(order, kind, provider,
     assert agent.say("Find it").text == "Is it [MASKED]?\n\nYes, [MASKED]."
     agent.say("Thanks")
     assert "hunter2" not in repr(provider.bodies)
+
+
+def test_a_guardrail_that_blocks_a_hidden_round_ends_the_stream_with_its_reason(kind, provider, proxy):
+    provider.reset([Reply("Classified.", [SEARCH])])
+    with pytest.raises(API_ERRORS, match="Against the policy"):
+        kind(proxy.url, stream=True, extra_body={"guardrails": ["last"]}).say("Find it")
+    assert len(provider.exchanges) == 1

@@ -72,6 +72,35 @@ def test_rounds_work_where_litellm_translates_between_apis(kind, model, stream, 
     assert len(proxy.spend(agent.alias, 3)) == 3
 
 
+def test_a_chat_stream_from_a_responses_model_has_one_list_of_reasoning_items(provider, proxy):
+    provider.reset([Reply("Looking.", [SEARCH], thinking="Search"), Reply("Found.", thinking="So"), "Bye."])
+    agent = Chat(proxy.url, model="bridged", stream=True)
+    (item,) = agent.say("Find it").raw.choices[0].message.reasoning_items
+    assert item["summary"][0]["text"] == "So"
+    agent.say("Thanks")
+    assert_each_extends_the_last(provider)
+
+
+@pytest.mark.parametrize(
+    ("kind", "model", "stream", "said"),
+    [(Chat, "gpt", False, ""), (Chat, "gpt", True, "Looking."), (Responses, "claude", False, "Looking.")],
+)
+def test_a_conversation_goes_on_after_an_empty_last_round(kind, model, stream, said, provider, proxy):
+    provider.reset([Reply(said, [SEARCH]), "", "Bye."])
+    agent = kind(proxy.url, model=model, stream=stream)
+    assert agent.say("Find it").text == said
+    assert agent.say("Well?").text == "Bye."
+    assert_each_extends_the_last(provider)
+
+
+def test_a_client_that_forbids_calls_for_one_request_keeps_its_prefix(kind, provider, proxy):
+    provider.reset([Reply("", [SEARCH], thinking="Search"), Reply("", [READ], thinking="Read"), "Done."])
+    agent = kind(proxy.url)
+    agent.answer(agent.say("Find it"), "b = 2", tool_choice={"type": "none"} if kind is Messages else "none")
+    assert provider.exchanges[-1].prompt.tool_choice == "none"
+    assert_each_extends_the_last(provider)
+
+
 def test_at_the_cap_the_model_must_answer(connect, provider):
     provider.reset(lambda prompt: "My best guess." if prompt.tool_choice == "none" else SEARCH)
     assert connect().say("Find it").text == "My best guess."

@@ -7,6 +7,7 @@ import openai
 import pytest
 from litellm_adapter.agents import API_ERRORS, SEARCH, Chat, Messages, Responses, new_key, source
 
+from ctxfold.rounds import reason_against_tools
 from support.provider import Call
 
 TWICE = [source(0)] * 2
@@ -85,6 +86,13 @@ def test_the_budget_is_the_models_window_less_the_reply(provider, proxy):
     assert sent[1] <= 3_000 < sent[0] <= 7_500
 
 
+def test_an_output_limit_as_large_as_the_window_does_not_fold_everything(provider, proxy):
+    agent = Chat(proxy.url, model="small", max_tokens=8_000)
+    agent.recall(map(source, range(4)))
+    agent.send()
+    assert all(source(number) in provider.exchanges[0].prompt.text for number in range(4))
+
+
 @pytest.mark.parametrize(
     ("kind", "options", "reason"),
     [
@@ -104,6 +112,27 @@ def test_no_tools_are_added_where_they_would_change_the_request(kind, options, r
     agent.say("Hello, in JSON")
     assert set(provider.exchanges[0].prompt.tools) <= {"read"}
     assert agent.headers["x-ctxfold-tools"] == f"off ({reason})"
+
+
+@pytest.mark.parametrize(
+    ("kind", "tool", "reason"),
+    [
+        (Responses, {"type": "web_search"}, "only web tools"),
+        (Messages, {"type": "web_search_20250305", "name": "web_search"}, "only web tools"),
+        (Responses, {"type": "namespace", "name": "docs", "tools": [{"name": "ctx_search"}]}, "name taken"),
+    ],
+)
+def test_nor_beside_tools_that_ours_would_displace(kind, tool, reason, provider, proxy):
+    agent = kind(proxy.url, tools=())
+    agent.say("Hello", tools=[tool])
+    assert len(provider.bodies[0]["tools"]) == 1
+    assert agent.headers["x-ctxfold-tools"] == f"off ({reason})"
+
+
+def test_geminis_search_counts_as_a_web_tool_and_a_clients_function_does_not():
+    search, own = {"googleSearch": {}}, {"name": "web_search", "input_schema": {}}
+    assert reason_against_tools({"tools": [search]}, "chat") == "only web tools"
+    assert reason_against_tools({"tools": [search, own]}, "chat") is None
 
 
 def test_a_clients_tool_of_the_same_name_stays_the_clients(connect, provider):

@@ -42,11 +42,7 @@ class Model:
         """With a budget that leaves room for the reply, and the model's prices unless the settings name others."""
         settings = compressor.settings
         asked = next((body[key] for key in _OUTPUT_LIMITS if isinstance(body.get(key), int)), 0)
-        rooms = [
-            window - (asked or min(entry.get("max_output_tokens") or window, window // 4))
-            for entry in self.entries
-            if (window := entry.get("max_input_tokens"))
-        ]
+        rooms = [_room(entry, asked) for entry in self.entries if entry.get("max_input_tokens")]
         budget = max(int(min([settings.budget, *rooms])), _SMALLEST_BUDGET)
         prices = self._prices() | settings.prices.model_dump(exclude_unset=True)
         return compressor.with_settings(budget=budget, prices=prices)
@@ -58,6 +54,14 @@ class Model:
         # Where the table gives no cache price, a cached token costs as much as any other.
         listed = {name: entry[key] / unit for name, key in _PRICES.items() if entry.get(key)}
         return {"cache_read": 1.0, "cache_write": 1.0, **listed}
+
+
+def _room(entry: Json, asked: int) -> int:
+    window: int = entry["max_input_tokens"]
+    # A limit that leaves no room for a prompt is a client's way to say "no limit".
+    if 0 < asked <= window - _SMALLEST_BUDGET:
+        return window - asked
+    return window - min(entry.get("max_output_tokens") or window, window // 4)
 
 
 def _entry(deployment: Mapping[str, Any]) -> Json:

@@ -156,7 +156,7 @@ class Turn:
         with self._failing_open():
             if last.id and self.body.get("store") is not False and (awaited or last.id != last.shown_id):
                 Sequel(last.id, awaited).keep(self.compressor._runtime, last.shown_id)
-            if self._keeper and self.tools and reply:
+            if self._keeper and self.tools and (reply or last.usage):
                 self._keeper.bind(self._hidden, reply, answers)
 
     @contextmanager

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
 from fastapi import HTTPException
-from litellm.exceptions import RateLimitError
+from litellm.exceptions import APIError, RateLimitError
 
 from ctxfold import Report, View
 from ctxfold.rounds import CLOSING, Next, Round, Turn
@@ -78,7 +78,7 @@ class Exchange:
                 for piece in [chunk] if shown is None else shown:
                     yield piece
             step = await self._take(_guarded(self._splice.end_round))
-            if step != "again" or (following := await self._next_round()) is None:
+            if step != "again" or (following := await self._next_stream()) is None:
                 break
             await stream.close_round()
             stream.current = following
@@ -110,6 +110,15 @@ class Exchange:
             _log.warning("ctxfold made no further call, since it could not have been counted", exc_info=True)
             return None
         return await self._call(view)
+
+    async def _next_stream(self) -> Any:
+        """In mid-stream the proxy drops the connection for a guardrail's HTTPException, but reports other errors."""
+        try:
+            return await self._next_round()
+        except HTTPException as error:
+            if error.status_code == _CLIENT_LEFT:
+                raise
+            raise APIError(error.status_code, str(error.detail), "", self._turn.body["model"]) from error
 
     async def _call(self, view: View) -> Any:
         try:

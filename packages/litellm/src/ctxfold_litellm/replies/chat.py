@@ -36,7 +36,8 @@ class ChatSplice(Splice):
             return last
         messages = [response.choices[0].message for response in self._responses]
         calls = [call for call in messages[-1].tool_calls or () if not self._is_hidden(call)]
-        fields = {"content": _BREAK.join(filter(None, [*(message.content for message in messages), closing])) or None}
+        text = _BREAK.join(filter(None, [*(message.content for message in messages), closing]))
+        fields = {"content": text or (None if calls else "")}
         if reasoning := _BREAK.join(filter(None, (part(message, "reasoning_content") for message in messages))):
             fields["reasoning_content"] = reasoning
         message = changed(messages[-1], **fields, tool_calls=calls or None)
@@ -103,6 +104,9 @@ class ChatSplice(Splice):
             return
         # Clients append each string in a delta to the last, so the role must come only once.
         delta = changed(delta, tool_calls=calls or None, role=None if self._is_later_round else delta.role)
+        if part(delta, "reasoning_items") and set(self._indexes.values()) == {None}:
+            # These come at the end of a round, and OpenAI's SDK cannot merge two such lists.
+            delta = changed(delta, reasoning_items=None)
         if delta.content and self._needs_break:
             delta, self._needs_break = changed(delta, content=_BREAK + delta.content), False
         if any(plain(delta).values()):
@@ -118,7 +122,8 @@ class ChatSplice(Splice):
             if self._is_hidden(call):
                 self._has_hidden = True
                 call["function"]["arguments"] = _parseable(call["function"].get("arguments") or "")
-        return {"content": None, **{key: value for key, value in message.items() if value}, "role": "assistant"}
+        empty = None if message.get("tool_calls") else ""  # providers refuse a message with neither
+        return {"content": empty, **{key: value for key, value in message.items() if value}, "role": "assistant"}
 
 
 def _finish_reason(reason: str | None, has_calls: bool) -> str | None:
