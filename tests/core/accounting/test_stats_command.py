@@ -150,8 +150,12 @@ def test_an_empty_ledger(tmp_path):
     [
         (["--since", "last week"], "--since"),
         (["--since", "9999999999d"], "--since"),
+        (["--since", "0d"], "--since"),
         (["--since", "2027-02-01", "--until", "2027-01-01"], "is after"),
         (["--store", "typo.db"], "there is no"),
+        (["--store", "~no-such-user/store.db"], "no user's home folder"),
+        (["--store", "store"], 'store: use "memory"'),
+        (["--tenant", "caf\udce9"], "can't encode"),
         (["--store", "memory"], "its own process"),
         (["--html", "missing/page.html"], "cannot write"),
         (["--html", "page.html", "--chart", "nobody"], "no conversation 'nobody'"),
@@ -162,3 +166,10 @@ def test_bad_options_are_named(options, complaint, tmp_path, monkeypatch):
     result = invoke("stats", *options)
     assert result.exit_code == 1 and complaint in result.output
     assert not list(tmp_path.iterdir())
+
+
+def test_a_page_replaces_an_older_page_but_no_other_file(tmp_path):
+    page, recording = tmp_path / "page", tmp_path / "session.jsonl"
+    recording.write_text("{}")
+    assert [invoke("stats", "--html", file).exit_code for file in (page, page, recording)] == [0, 0, 1]
+    assert recording.read_text() == "{}"

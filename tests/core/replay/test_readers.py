@@ -185,7 +185,7 @@ def test_another_kind_of_file_gets_one_line_with_its_name_and_the_cause(read, da
 def test_folders_are_searched_at_any_depth(tmp_path):
     (tmp_path / "old").mkdir()
     with pytest.raises(CtxfoldError, match=r"no \.json or \.jsonl files"):
-        find_files([tmp_path])
+        read_file(*find_files([tmp_path]), print)
     files = [tmp_path / name for name in ("a.JSON", "old/b.jsonl.gz", "README.md")]
     for file in files:
         file.touch()

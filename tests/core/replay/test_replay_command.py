@@ -258,3 +258,11 @@ def test_progress_goes_to_the_terminal_and_json_stays_clean(save):
     os.close(terminal)
     assert b"Replaying" in drawn
     assert json.loads(process.communicate(timeout=60)[0])["totals"]["calls"] == 4
+
+
+def test_a_folder_with_no_recordings_does_not_stop_the_others(save, tmp_path):
+    (tmp_path / "empty").mkdir()
+    result = invoke("replay", tmp_path / "empty", save(chat()), "--json")
+    assert result.exit_code == 1
+    assert "empty: no .json or .jsonl files" in result.stderr
+    assert len(json.loads(result.stdout)["conversations"]) == 1

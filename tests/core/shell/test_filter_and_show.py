@@ -40,6 +40,26 @@ def test_storing_an_original_loads_no_embedding_model(suite_output, monkeypatch)
     assert b"ctxfold.memory.embedders" not in result.stderr
 
 
+@pytest.mark.parametrize("store", ["data/store.db", "sqlite:///data/store.db"])
+def test_a_relative_store_in_the_settings_file_is_one_for_all_subfolders(suite_output, tmp_path, monkeypatch, store):
+    monkeypatch.delenv("CTXFOLD_STORE")
+    (tmp_path / "ctxfold.toml").write_text(f'store = "{store}"')
+    (tmp_path / "api").mkdir()
+    filtered = ctxfold("filter", "-c", "pytest -v", stdin=suite_output.encode(), cwd=tmp_path / "api").stdout.decode()
+    monkeypatch.chdir(tmp_path)
+    assert invoke("show", re.search(r"ctxfold show (\w+)", filtered)[1]).stdout == suite_output
+    assert "pytest" in invoke("stats").stdout
+    assert not any((tmp_path / "api").iterdir())
+
+
+@pytest.mark.parametrize("store", ["sqlite:///", "sqlite:///:memory:"])
+def test_nothing_is_cut_for_a_store_that_has_no_file(suite_output, tmp_path, monkeypatch, store):
+    monkeypatch.setenv("CTXFOLD_STORE", store)
+    result = ctxfold("filter", stdin=suite_output.encode(), cwd=tmp_path)
+    assert result.stdout.decode() == suite_output
+    assert b"left unfiltered" in result.stderr
+
+
 @pytest.fixture
 def ref():
     return keep("one\ntwo\x0c\nthree\nfour")

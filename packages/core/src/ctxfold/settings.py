@@ -1,6 +1,7 @@
 """Settings, from arguments, then `CTXFOLD_*` variables, then `ctxfold.toml`."""
 
 import inspect
+import os
 import time
 import tomllib
 from collections.abc import Awaitable, Callable
@@ -12,7 +13,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 from pydantic_settings import BaseSettings, EnvSettingsSource, NoDecode, SettingsConfigDict
 
 from ctxfold.errors import SettingsError
-from ctxfold.locations import default_store, settings_file
+from ctxfold.locations import default_store, settings_file, store_named_in
 
 Summarizer = Callable[[str], str | Awaitable[str]]
 
@@ -111,8 +112,10 @@ class Settings(BaseModel):
     @classmethod
     def _store_url(cls, value: Any) -> str:
         store = str(value).strip()
-        if store.lower() == "memory":
+        if store.lower() in ("memory", "sqlite:///:memory:"):
             return "memory"
+        if store.partition("?")[0] == "sqlite:///":  # as from an unset variable; SQLite would keep nothing
+            raise ValueError("the path after sqlite:/// is missing")
         if isinstance(value, Path) or ("://" not in store and store.endswith((".db", ".sqlite", ".sqlite3"))):
             return f"sqlite:///{store}"
         if not store.startswith(("sqlite:///", "postgresql://", "postgres://", "postgresql+psycopg://")):
@@ -122,7 +125,7 @@ class Settings(BaseModel):
     @field_validator("project")
     @classmethod
     def _project_folder(cls, value: Path | None) -> Path | None:
-        if value is not None and not value.expanduser().is_dir():
+        if value is not None and not Path(os.path.expanduser(value)).is_dir():
             raise ValueError(f"{value} is not a folder")
         return value and value.expanduser().resolve()
 
@@ -162,7 +165,8 @@ class Settings(BaseModel):
                 + ("no such setting" if fault["type"] == "extra_forbidden" else fault["msg"])
                 for fault in error.errors()
             ]
-            raise SettingsError(f"Bad ctxfold setting. {'; '.join(faults)}") from None
+            causes = "; ".join(faults).replace(": Value error, ", ": ")
+            raise SettingsError(f"Bad ctxfold setting. {causes}") from None
 
 
 class _Environment(BaseSettings, Settings):
@@ -178,7 +182,9 @@ def _from_file() -> dict[str, Any]:
     except (OSError, ValueError) as error:
         raise SettingsError(f"Cannot read {file}: {error}") from None
     if isinstance(values.get("project"), str):
-        values["project"] = file.parent / Path(values["project"]).expanduser()
+        values["project"] = file.parent / os.path.expanduser(values["project"])
+    if isinstance(values.get("store"), str):
+        values["store"] = store_named_in(file, values["store"])
     return values
 
 

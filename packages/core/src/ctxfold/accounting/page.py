@@ -1,6 +1,7 @@
 """One self-contained HTML page: no script, and nothing fetched."""
 
 import math
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from importlib.resources import files
@@ -17,6 +18,7 @@ _TOP, _BOTTOM = 16, 216  # pixels; across, positions are percentages
 _STRIP_TOP, _STRIP_BOTTOM = 232, 268
 _MOST_COLUMNS = 470
 _MOST_TICKS = 6
+_DOCTYPE = b"<!doctype html>"
 
 
 class Card(NamedTuple):
@@ -99,10 +101,20 @@ def write(page: Page, file: Path) -> None:
     environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
     template = environment.from_string(files("ctxfold.accounting").joinpath("page.html").read_text(encoding="utf-8"))
     frame = {"strip_top": _STRIP_TOP, "strip_bottom": _STRIP_BOTTOM}
+    target = Path(os.path.expanduser(file))
     try:
-        file.expanduser().write_text(template.render(page=page, **frame), encoding="utf-8", errors="replace")
+        if _holds_other_data(target):  # as in `replay --html *.jsonl`, where the page's name was left out
+            raise CtxfoldError(f"--html: {file} exists and is not a page, so it was left as it is")
+        target.write_text(template.render(page=page, **frame), encoding="utf-8", errors="replace")
     except OSError as error:
         raise CtxfoldError(f"--html: cannot write {file}: {error.strerror}") from None
+
+
+def _holds_other_data(file: Path) -> bool:
+    if file.suffix.lower() in (".html", ".htm") or not file.is_file():
+        return False
+    with file.open("rb") as stream:
+        return not _DOCTYPE.startswith(stream.read(len(_DOCTYPE)))
 
 
 def _thinned(points: Sequence[Point]) -> Sequence[Point]:

@@ -81,19 +81,21 @@ def _program(command: str | None) -> str:
 def _configured_store() -> str:
     if store := os.environ.get("CTXFOLD_STORE"):
         return store
-    from ctxfold.locations import default_store, settings_file
+    from ctxfold.locations import default_store, settings_file, store_named_in
 
     if file := settings_file():
         import tomllib
 
         values = tomllib.loads(file.read_text(encoding="utf-8-sig"))
-        return next((str(value) for key, value in values.items() if key.lower() == "store"), default_store())
+        for key, value in values.items():
+            if key.lower() == "store":
+                return store_named_in(file, str(value))
     return default_store()
 
 
 def _spool(store: str) -> Path | None:
     store = store.strip().removeprefix("sqlite:///")
-    if store.lower() in ("memory", ":memory:"):
+    if store.lower() in ("", "memory", ":memory:"):
         return None
     if "://" not in store:
         return Path(f"{store.partition('?')[0]}-runs").expanduser()

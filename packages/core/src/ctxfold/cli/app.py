@@ -14,7 +14,9 @@ class _Commands(TyperGroup):
     def invoke(self, ctx: Any) -> Any:
         try:
             return super().invoke(ctx)
-        except CtxfoldError as error:
+        except BrokenPipeError:  # a reader such as `head` has had enough; Typer ends quietly
+            raise
+        except (CtxfoldError, OSError, UnicodeEncodeError) as error:  # also a full disk, or a name that is not UTF-8
             typer.echo(f"ctxfold: {error}", err=True)
             raise typer.Exit(1) from None
 

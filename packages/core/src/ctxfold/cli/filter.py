@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from ctxfold.errors import CtxfoldError
 from ctxfold.shell.output import Stream
 
 
@@ -16,6 +17,8 @@ def filter_stdin(
     raw: Annotated[bool, typer.Option("--raw", help="Leave the input as it is.")] = False,
 ) -> None:
     """Filter standard input."""
+    if not (sys.stdin and sys.stdout):
+        raise CtxfoldError("filter needs standard input and output, and one of them is closed.")
     stream = Stream(sys.stdin.fileno(), sys.stdout.fileno(), command, holding=not raw)
     # A timeout ends the whole pipeline; what has come so far must still be printed.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))

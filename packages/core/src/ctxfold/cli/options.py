@@ -62,7 +62,7 @@ def _day(option: str, value: str | None) -> str | None:
         return None
     text = value.strip().lower()
     try:
-        if text.endswith("d") and text[:-1].isdigit():
+        if text.endswith("d") and text[:-1].isdigit() and int(text[:-1]):
             return (datetime.now(UTC).date() - timedelta(days=int(text[:-1]) - 1)).isoformat()
         return date.fromisoformat(text).isoformat()
     except (ValueError, OverflowError):

@@ -16,5 +16,7 @@ def serve(
 ) -> None:
     """Start the LiteLLM proxy on this machine, with ctxfold in front of one model."""
     if not all(map(find_spec, ("ctxfold_litellm", "uvicorn", "fastapi"))):
-        raise CtxfoldError("serve needs the package ctxfold-litellm, with its extra `proxy`.")
+        raise CtxfoldError(
+            "serve needs the LiteLLM proxy: in a clone of ctxfold, run pip install './packages/litellm[proxy]'"
+        )
     import_module("ctxfold_litellm.serve").serve(model, api_base, port)

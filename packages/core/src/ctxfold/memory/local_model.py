@@ -29,7 +29,7 @@ class LocalModel:
             options.intra_op_num_threads = 1  # no thread pool, which would spin when idle and not survive a fork
             self._session = onnxruntime.InferenceSession(weights, options, providers=["CPUExecutionProvider"])
         except ImportError:
-            raise SettingsError('Bad ctxfold setting. embedder: "local" needs the extra `ctxfold[local]`') from None
+            raise SettingsError('Bad ctxfold setting. embedder: "local" needs the `local` extra') from None
         except Exception as error:  # the three libraries share no narrower class
             cause = str(error).strip().partition("\n")[0]
             raise SettingsError(f"Bad ctxfold setting. embedding_model: cannot load {self.name}: {cause}") from error

@@ -138,11 +138,14 @@ def _prepare_postgresql(connection: Any, _: object) -> None:
 
 def _url(store: str) -> URL:
     try:
-        url = make_url("sqlite://" if store in ("memory", "sqlite:///:memory:") else store)
+        url = make_url("sqlite://" if store == "memory" else store)
     except (ArgumentError, ValueError):
         raise SettingsError("Bad ctxfold setting. store: not a valid database URL") from None
     if url.get_backend_name() == "sqlite":
-        return url.set(database=str(Path(url.database).expanduser().absolute())) if url.database else url
+        try:
+            return url.set(database=str(Path(url.database).expanduser().absolute())) if url.database else url
+        except RuntimeError:  # as in ~data/store.db for ~/data/store.db
+            raise SettingsError(f"Bad ctxfold setting. store: {url.database} is in no user's home folder") from None
     if find_spec("psycopg") is None:
-        raise SettingsError("Bad ctxfold setting. store: PostgreSQL needs the extra `ctxfold[postgres]`")
+        raise SettingsError("Bad ctxfold setting. store: PostgreSQL needs the core's `postgres` extra")
     return url.set(drivername="postgresql+psycopg")

@@ -14,21 +14,19 @@ _SUFFIXES = (".json", ".jsonl", ".ndjson")
 
 
 def find_files(paths: Iterable[Path]) -> list[Path]:
-    """The given files, and the JSON files anywhere below the given folders."""
+    """The given files, and the JSON files anywhere below the given folders. A folder with none stands for itself."""
     files: list[Path] = []
     for path in paths:
-        if not path.is_dir():
-            files.append(path)
-            continue
-        found = [file for file in path.rglob("*") if file.name.lower().removesuffix(".gz").endswith(_SUFFIXES)]
-        if not found:
-            raise CtxfoldError(f"{path}: no .json or .jsonl files in this folder")
-        files += sorted(found)
+        below = path.rglob("*") if path.is_dir() else ()
+        found = [file for file in below if file.name.lower().removesuffix(".gz").endswith(_SUFFIXES)]
+        files += sorted(file for file in found if not file.is_dir()) or [path]
     return list(dict.fromkeys(files))
 
 
 def read_file(file: Path, warn: Callable[[str], None]) -> list[Conversation]:
     """The conversations in a file. Each part that follows a compaction by the host is one of its own."""
+    if file.is_dir():
+        raise CtxfoldError(f"{file}: no .json or .jsonl files in this folder")
     try:
         records = load(file, warn)
         reader = next((reader for reader in (claude_code, codex) if reader.recognises(records)), api)
