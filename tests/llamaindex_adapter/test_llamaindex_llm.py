@@ -20,7 +20,7 @@ from openai import RateLimitError
 
 from ctxfold import Compressor, SettingsError
 from ctxfold.dialects import Edit
-from ctxfold_llamaindex import CtxfoldLLM
+from ctxfold_llamaindex import CtxfoldLLM, CtxfoldMemory
 from ctxfold_llamaindex._dialect import DIALECT
 from ctxfold_llamaindex._react import unpacked
 from support.provider import Reply
@@ -137,6 +137,21 @@ def test_what_cannot_be_wrapped_or_called_is_named():
         CtxfoldLLM("gpt-4o")
     with pytest.raises(SettingsError, match="MockLLM has no function calling"):
         CtxfoldLLM(MockLLM()).chat_with_tools([], "a")
+
+
+@pytest.mark.parametrize("entry_point", [CtxfoldLLM, CtxfoldMemory])
+@pytest.mark.parametrize(
+    ("arguments", "error"),
+    [
+        ({"budget": 5_000}, "budget: no such argument"),
+        ({"compressor": 5_000}, "compressor: needs a ctxfold.Compressor, not int"),
+        ({"llm": "gpt-4o"}, "llm: needs a LlamaIndex LLM, not str"),
+        ({"memory": []}, "memory: n"),
+    ],
+)
+def test_a_wrong_argument_is_named_and_never_ignored(entry_point, arguments, error):
+    with pytest.raises(SettingsError, match=error):
+        entry_point(**{"llm": MockLLM(), **arguments})
 
 
 @pytest.mark.parametrize("clone", [copy.deepcopy, lambda value: pickle.loads(pickle.dumps(value))])

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from llama_index.core.instrumentation.dispatcher import active_instrument_tags  # type: ignore[attr-defined]
-from llama_index.core.llms import ChatMessage, LLMMetadata
+from llama_index.core.llms import LLM, ChatMessage, LLMMetadata
+from llama_index.core.memory import BaseMemory
 
-from ctxfold import Compressor, View
+from ctxfold import Compressor, SettingsError, View
 from ctxfold.store import Database, Scope
 from ctxfold.store.chats import Chat
 from ctxfold.view import Host
@@ -17,6 +18,23 @@ SMALLEST_BUDGET = 1_000
 
 _NOT_PORTABLE = {"store", "filters", "summarizer", "embedder", "on_report", "clock"}
 _REPLY_SHARE = 4  # a model that states no output limit keeps a quarter of its window for the reply
+_KINDS = {
+    "compressor": (Compressor, "a ctxfold.Compressor"),
+    "llm": (LLM, "a LlamaIndex LLM"),
+    "memory": (BaseMemory, "a LlamaIndex memory"),
+}
+
+
+def check_kinds(**arguments: object) -> None:
+    for name, value in arguments.items():
+        kind, needed = _KINDS[name]
+        if value is not None and not isinstance(value, kind):
+            raise SettingsError(f"{name}: needs {needed}, not {type(value).__name__}")
+
+
+def refuse_unknown(names: set[str]) -> None:
+    if names:
+        raise SettingsError(f"{', '.join(sorted(names))}: no such argument; ctxfold's settings go to the Compressor")
 
 
 def scope_of(compressor: Compressor) -> Scope:

@@ -46,8 +46,8 @@ class CtxfoldLLM(FunctionCallingLLM):
         if isinstance(llm, CtxfoldLLM):
             compressor = compressor or llm.compressor
             llm = llm.llm
-        if not isinstance(llm, LLM):
-            raise SettingsError(f"llm: needs a LlamaIndex LLM, not {type(llm).__name__}")
+        _core.check_kinds(llm=llm, compressor=compressor)
+        _core.refuse_unknown(kwargs.keys() - LLM.model_fields.keys() - {"class_name"})  # pydantic would drop them
         # Prompts are formatted out here, and calls are limited in there.
         inherited = {name: getattr(llm, name) for name in LLM.model_fields if name != "rate_limiter"}
         super().__init__(llm=llm, compressor=compressor or Compressor(), **{**inherited, **kwargs})

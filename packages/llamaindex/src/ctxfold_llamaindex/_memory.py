@@ -56,6 +56,7 @@ class CtxfoldMemory(BaseMemory):
     ) -> None:
         """docs/llamaindex.md explains the arguments. `memory_options` are those of LlamaIndex's `Memory`."""
         super().__init__()
+        _core.check_kinds(compressor=compressor, llm=llm, memory=memory)
         if token_limit is not None and token_limit < _core.SMALLEST_BUDGET:
             raise SettingsError(f"token_limit: needs at least {_core.SMALLEST_BUDGET} tokens, not {token_limit}")
         if None not in (session_id, chat_store_key) and session_id != chat_store_key:
@@ -220,8 +221,7 @@ def _users_keeper(
     memory: BaseMemory | None, chat_store: Any, key: str | None, token_limit: int | None, options: dict[str, Any]
 ) -> BaseMemory | None:
     """The memory to keep the history in, if the arguments ask for a place other than ctxfold's store."""
-    if unknown := options.keys() - inspect.signature(Memory.from_defaults).parameters.keys():
-        raise SettingsError(f"{', '.join(sorted(unknown))}: no such argument; ctxfold's settings go to the Compressor")
+    _core.refuse_unknown(options.keys() - inspect.signature(Memory.from_defaults).parameters.keys())
     if memory is not None:
         if chat_store is not None or options:
             raise SettingsError(f"memory: already has its own {', '.join(options) or 'chat_store'}")
