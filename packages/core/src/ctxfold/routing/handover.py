@@ -21,6 +21,7 @@ def without_foreign_reasoning(
 
     Reasoning is signed or encrypted for the model that wrote it. The chosen model's own, from an earlier phase,
     goes too: thinking may be taken from the start of a history, but not from its middle.
+    A dialect whose reasoning `Edit(drop_thinking=True)` does not remove defines `without_reasoning(message)`.
     """
     kept = list(natives)
     for index, message in enumerate(transcript.messages[:since]):
