@@ -8,7 +8,7 @@ from http.client import HTTPConnection
 from itertools import pairwise
 
 import pytest
-from litellm_adapter.agents import API_ERRORS, READ, SEARCH, Chat, Messages, new_key, source
+from litellm_adapter.agents import API_ERRORS, READ, SEARCH, Chat, Messages, Responses, new_key, source
 from litellm_adapter.proxy_process import wait_for
 
 from ctxfold.rounds import CLOSING
@@ -102,6 +102,16 @@ def test_after_a_bug_the_request_goes_out_without_thinking_that_is_void(connect,
     assert agent.answer(agent.say("Read it"), "b = 2", **in_session("fail-view")).text == "Done."
     assert agent.headers["x-ctxfold"] == "failed"
     assert provider.exchanges[-1].prompt.tools == ["read"]
+
+
+def test_a_responses_client_of_a_thinking_claude_goes_on_after_a_fold(provider, proxy):
+    provider.reset(lambda prompt: Reply("", [READ], thinking="Read on"))
+    agent = Responses(proxy.url, model="claude", key=new_key(metadata=SMALL))
+    answer = agent.say("Read on.")
+    for number in range(5):
+        answer = agent.answer(answer, source(number, 100))
+    assert [name for _, name in answer.calls] == ["read"]
+    assert source(0, 100) not in provider.exchanges[-1].prompt.text
 
 
 def test_a_bug_in_a_hidden_round_still_ends_in_text(connect, provider):

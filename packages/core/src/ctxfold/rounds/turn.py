@@ -9,6 +9,7 @@ from typing import Any, Literal, NamedTuple
 
 from ctxfold.compressor import Compressor
 from ctxfold.dialects import Edit, Json, named
+from ctxfold.dialects.base import as_json
 from ctxfold.errors import StoreError
 from ctxfold.rounds.keeper import Keeper, Sequel
 from ctxfold.rounds.shapes import SHAPES
@@ -94,7 +95,9 @@ class Turn:
         wire = self._wire
         history = wire.history(refused.request)
         drop = Edit(drop_thinking=True)
-        kept = [item if wire.read(item).thinking is None else wire.edit(item, drop) for item in history]
+        # On the Responses API, LiteLLM carries signed thinking in reasoning items.
+        others = [item for item in history if as_json(item).get("type") != "reasoning"]
+        kept = [item if wire.read(item).thinking is None else wire.edit(item, drop) for item in others]
         request = {**refused.request, wire.history_key: [item for item in kept if item is not None]}
         return replace(refused, request=request) if kept != history else None
 
