@@ -112,6 +112,7 @@ def test_a_responses_client_of_a_thinking_claude_goes_on_after_a_fold(provider, 
         answer = agent.answer(answer, source(number, 100))
     assert [name for _, name in answer.calls] == ["read"]
     assert source(0, 100) not in provider.exchanges[-1].prompt.text
+    assert not provider.rejected
 
 
 def test_a_bug_in_a_hidden_round_still_ends_in_text(connect, provider):

@@ -19,6 +19,8 @@ class Responses(WireDialect):
             role: Any = "system" if item["role"] == "developer" else item["role"]
             return Message(role, blocks.text_of(item.get("content")), opaque=blocks.opaque_of(item.get("content")))
         if kind == "reasoning":
+            if (thinking := _bridged_thinking(item)) is not None:
+                return Message("assistant", thinking=thinking)
             summary = "\n".join(part.get("text", "") for part in blocks.listed(item.get("summary")))
             return Message("assistant", reasoning=blocks.sealed(item.get("encrypted_content")) or summary)
         if kind.endswith("_output") or kind == "mcp_approval_response":
@@ -32,8 +34,10 @@ class Responses(WireDialect):
         # Compactions and kinds yet to come may stand for anything, so they are never folded.
         return Message("system", opaque=(blocks.opaque(item),))
 
-    def edit(self, native: Any, edit: Edit) -> Json:
+    def edit(self, native: Any, edit: Edit) -> Json | None:
         item = as_json(native)
+        if edit.drop_thinking and item.get("type") == "reasoning":
+            return None
         key = "output" if "output" in item else "content"
         if _is_shell_output(item) and (edit.results or edit.append):
             text = blocks.edited(_result(item).text, edit.results.get(0), edit.append)
@@ -52,6 +56,14 @@ class Responses(WireDialect):
 
     def tool(self, name: str, description: str, parameters: Json) -> Json:
         return {"type": "function", "name": name, "description": description, "parameters": parameters, "strict": False}
+
+
+def _bridged_thinking(item: Json) -> str | None:
+    """LiteLLM carries Anthropic's signed blocks as JSON, where OpenAI has ciphertext."""
+    try:
+        return blocks.thinking_of(json.loads(item.get("encrypted_content") or ""))
+    except (ValueError, AttributeError):
+        return None
 
 
 def _is_content(value: Any) -> bool:
