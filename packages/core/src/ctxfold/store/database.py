@@ -5,14 +5,28 @@ import sqlite3
 import threading
 import time
 import weakref
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
+from functools import lru_cache
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, cast
 
-from sqlalchemy import URL, Connection, Engine, Insert, StaticPool, Table, create_engine, event, make_url
+from sqlalchemy import (
+    URL,
+    ClauseElement,
+    Connection,
+    Engine,
+    Executable,
+    Insert,
+    StaticPool,
+    Table,
+    create_engine,
+    event,
+    make_url,
+)
+from sqlalchemy.dialects import sqlite
 from sqlalchemy.exc import ArgumentError, DataError, IntegrityError, SQLAlchemyError
 
 from ctxfold.errors import SettingsError, StoreError
@@ -28,6 +42,11 @@ class Scope:
 
     tenant: str = "default"
     user: str = ""
+
+
+class Outcome(NamedTuple):
+    rows: Sequence[Any]
+    changed: int
 
 
 class Database:
@@ -52,15 +71,34 @@ class Database:
         so that a store that hangs delays one call rather than all of them.
         Statements that need not be `atomic` together save two round trips to PostgreSQL.
         """
+        with self._guarded(urgent) as engine, engine.connect() as connection:
+            if not (atomic or self.is_sqlite):
+                connection.execution_options(isolation_level="AUTOCOMMIT")
+            with connection.begin():
+                yield connection
+
+    def run(self, statement: ClauseElement, values: dict[str, Any]) -> Outcome:
+        """One urgent statement that every call makes. On SQLite, SQLAlchemy would take longer than the database."""
+        if not self.is_sqlite:
+            with self.transaction(urgent=True, atomic=False) as connection:
+                result = connection.execute(cast(Executable, statement), values)
+                return Outcome(result.all(), 0) if result.returns_rows else Outcome((), result.rowcount)
+        sql, constants = _for_sqlite(statement)
+        with (
+            self._guarded(urgent=True) as engine,
+            closing(engine.raw_connection()) as pooled,
+            cast(sqlite3.Connection, pooled.driver_connection) as committing,
+        ):
+            cursor = committing.execute(sql, constants | values)
+            return Outcome(cursor.fetchall(), cursor.rowcount)
+
+    @contextmanager
+    def _guarded(self, urgent: bool) -> Iterator[Engine]:
         with self._turn:
             if urgent and time.monotonic() < self._paused_until:
                 raise StoreError(self._failure)
             try:
-                with self._opened().connect() as connection:
-                    if not (atomic or self.is_sqlite):
-                        connection.execution_options(isolation_level="AUTOCOMMIT")
-                    with connection.begin():
-                        yield connection
+                yield self._opened()
             except (SQLAlchemyError, sqlite3.Error, OSError) as error:
                 cause = str(getattr(error, "orig", None) or error).partition("\n")[0]
                 self._failure = f"Cannot use the store {self.url.render_as_string()}: {cause}"
@@ -110,6 +148,12 @@ class Database:
         )
         event.listen(engine, "connect", _prepare_postgresql)
         return engine
+
+
+@lru_cache(maxsize=256)
+def _for_sqlite(statement: ClauseElement) -> tuple[str, dict[str, Any]]:
+    compiled = statement.compile(dialect=sqlite.dialect(paramstyle="named"))
+    return str(compiled), dict(compiled.params or {})
 
 
 def _close(engine: Engine, process: int) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from sqlalchemy import Column, Double, Executable, Integer, MetaData, Table, Text, bindparam, func, select
+from sqlalchemy import ClauseElement, Column, Double, Integer, MetaData, Table, Text, bindparam, func, select
 
 from ctxfold.store.database import Database, Scope
 
@@ -33,7 +33,7 @@ _TOUCH = decisions.update().where(_MINE, _c.key == bindparam("of_key")).values(u
 
 
 @lru_cache(maxsize=_KEYS_PER_QUERY)
-def _newest_of(count: int) -> Executable:
+def _newest_of(count: int) -> ClauseElement:
     """One statement for each number of keys, since a list parameter is expanded anew on every call."""
     among = _c.key.in_([bindparam(f"key{place}") for place in range(count)])
     order = _c.position.desc(), func.length(_c.key), _c.revision.desc()
@@ -58,12 +58,11 @@ class Decisions:
 
     def newest(self, keys: Sequence[str]) -> Head | None:
         """The latest revision under the last of the keys that has one. Of two for a position, the shorter counts."""
-        with self._database.transaction(urgent=True, atomic=False) as connection:
-            for end in range(len(keys), 0, -_KEYS_PER_QUERY):
-                batch = keys[max(end - _KEYS_PER_QUERY, 0) : end]
-                values = {f"key{place}": key for place, key in enumerate(batch)}
-                if row := connection.execute(_newest_of(len(batch)), self._mine | values).first():
-                    return Head(*row)
+        for end in range(len(keys), 0, -_KEYS_PER_QUERY):
+            batch = keys[max(end - _KEYS_PER_QUERY, 0) : end]
+            values = {f"key{place}": key for place, key in enumerate(batch)}
+            if rows := self._database.run(_newest_of(len(batch)), self._mine | values).rows:
+                return Head(*rows[0])
         return None
 
     def bodies(self, conversation: str, low: int, high: int) -> dict[tuple[str, int], Any]:
@@ -76,8 +75,7 @@ class Decisions:
     def add(self, head: Head, body: Any) -> bool:
         """False if another writer was first."""
         row = {**head._asdict(), "tenant": self._scope.tenant, "user_id": self._scope.user, "body": json.dumps(body)}
-        with self._database.transaction(urgent=True, atomic=False) as connection:
-            return connection.execute(self._database.insert_new(decisions), row).rowcount == 1
+        return self._database.run(self._database.insert_new(decisions), row).changed == 1
 
     def touch(self, key: str, now: float) -> None:
         with self._database.transaction(urgent=True, atomic=False) as connection:
