@@ -50,7 +50,7 @@ class Choices:
 
 
 def _without_breakpoints(system: SystemMessage) -> SystemMessage:
-    content = [{k: v for k, v in block.items() if k != "cache_control"} for block in blocks.listed(system.content)]
+    content = [blocks.without_breakpoint(block) for block in blocks.listed(system.content)]
     return system.model_copy(update={"content": content})
 
 

@@ -48,7 +48,7 @@ class Anthropic(WireDialect):
 
     def without_results(self, native: Any) -> Json:
         own = (block for block in blocks.listed(as_json(native)["content"]) if block.get("type") != "tool_result")
-        return {"role": "user", "content": [{k: v for k, v in block.items() if k != "cache_control"} for block in own]}
+        return {"role": "user", "content": [blocks.without_breakpoint(block) for block in own]}
 
     def with_breakpoint(self, native: Any, cache_control: Mapping[str, Any]) -> Json:
         return {**native, "content": blocks.with_breakpoint(native["content"], cache_control)}

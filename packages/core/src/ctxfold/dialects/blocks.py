@@ -49,7 +49,7 @@ def opaque_of(content: Any, known: Collection[str] = ()) -> tuple[Opaque, ...]:
 
 def opaque(block: Json) -> Opaque:
     kind = str(block.get("type"))
-    dumped = json.dumps({k: v for k, v in block.items() if k != "cache_control"}, sort_keys=True, default=str)
+    dumped = json.dumps(without_breakpoint(block), sort_keys=True, default=str)
     source = block.get("source")
     is_plain_text = isinstance(source, dict) and source.get("type") in ("text", "content")
     digest = hashlib.sha256(dumped.encode()).hexdigest()
@@ -112,3 +112,7 @@ def without_thinking(content: Any) -> Any:
 def with_breakpoint(content: Any, cache_control: Mapping[str, Any]) -> list[Json]:
     *blocks, last = listed(content)
     return [*blocks, {**last, "cache_control": dict(cache_control)}]
+
+
+def without_breakpoint(holder: Mapping[str, Any]) -> Json:
+    return {key: value for key, value in holder.items() if key != "cache_control"}

@@ -12,7 +12,7 @@ from typing import Any
 from ctxfold import tokens
 from ctxfold.accounting.entry import Trace
 from ctxfold.arrival.admission import Admission
-from ctxfold.dialects import Dialect, named
+from ctxfold.dialects import Dialect, blocks, named
 from ctxfold.engine.advance import Advance
 from ctxfold.engine.render import rendered
 from ctxfold.engine.runtime import Runtime
@@ -168,7 +168,7 @@ def _with_raw_messages(layout: Layout, transcript: Transcript) -> Layout:
 
 
 def _dumped(tools: Sequence[Mapping[str, Any]]) -> str:
-    plain = [{key: value for key, value in tool.items() if key != "cache_control"} for tool in tools]
+    plain = [blocks.without_breakpoint(tool) for tool in tools]
     return json.dumps(plain, ensure_ascii=False, default=str) if plain else ""
 
 

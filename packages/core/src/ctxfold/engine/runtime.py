@@ -56,6 +56,5 @@ class Runtime:
             if len(self.ratios) > _MOST_MODELS:
                 self.ratios.clear()
             seen = min(max(theirs / ours, 1.0), _HIGHEST_RATIO)
-            self.ratios[self.scope.tenant, model] = max(
-                seen, (seen + self.ratios.get((self.scope.tenant, model), 1.0)) / 2
-            )
+            key = self.scope.tenant, model
+            self.ratios[key] = max(seen, (seen + self.ratios.get(key, 1.0)) / 2)

@@ -13,7 +13,7 @@ from typing import Any
 from ctxfold.errors import StoreError
 from ctxfold.history.layout import Layout, Notes, Shown
 from ctxfold.history.transcript import Transcript
-from ctxfold.store.decisions import Decisions, Head
+from ctxfold.store.decisions import OPENING, Decisions, Head
 
 _STEM = "-stem"
 
@@ -79,7 +79,7 @@ class Journal:
         parent = before.head if extends else None
         base = before.base if parent else layout.position
         body = {"parent": parent and parent[:2], "base": base, "layout": layout.dump(before.layout if parent else None)}
-        return Head(key, revision, conversation or f"opening:{key}", layout.position, now), body
+        return Head(key, revision, conversation or OPENING + key, layout.position, now), body
 
     def _stem(self, before: State, layout: Layout) -> Layout | None:
         """Written only with a fold, or after a sign of such a client: an earlier call that left no row to follow."""
@@ -125,4 +125,4 @@ class Journal:
 
 
 def _owner(head: Head) -> str:
-    return "" if head.conversation.startswith("opening:") else head.conversation
+    return "" if head.conversation.startswith(OPENING) else head.conversation

@@ -22,6 +22,8 @@ decisions = Table(
     Column("body", Text),
 )
 
+OPENING = "opening:"  # starts the `conversation` of a first call's row, which no conversation owns yet
+
 _KEYS_PER_QUERY = 128
 _c = decisions.c
 _MINE = (_c.tenant == bindparam("of_tenant")) & (_c.user_id == bindparam("of_user"))

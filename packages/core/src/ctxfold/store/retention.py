@@ -7,14 +7,13 @@ from sqlalchemy import Column, ColumnElement, Double, MetaData, Table, Text, fun
 
 from ctxfold.store import chats, ledger, notes, rounds
 from ctxfold.store.database import Database
-from ctxfold.store.decisions import decisions
+from ctxfold.store.decisions import OPENING, decisions
 from ctxfold.store.originals import originals
 
 _DAY = 86_400
 _EXPIRY_INTERVAL = _DAY / 4
 _CONVERSATIONS_PER_STEP = 20
 _ROWS_PER_STEP = 200
-_OPENING = "opening:"  # the row of a first call, which no conversation owns yet
 
 chores = Table("ctxfold_chores", MetaData(), Column("name", Text, primary_key=True), Column("done_at", Double))
 
@@ -46,7 +45,7 @@ def forget(database: Database, tenant: str, user: str | None) -> Counter[str]:
     removed = Counter[str]()
     with database.transaction() as connection:
         named = decisions.c.conversation
-        conversations = select(func.count(named.distinct())).where(owned(decisions), ~named.startswith(_OPENING))
+        conversations = select(func.count(named.distinct())).where(owned(decisions), ~named.startswith(OPENING))
         removed["conversations"] = connection.scalar(conversations) or 0
         connection.execute(decisions.delete().where(owned(decisions)))
         if user:
@@ -89,7 +88,7 @@ def _idle_conversations(database: Database, before: float) -> Steps:
             idle = decisions.delete().where(conversation.in_(names), conversation.not_in(in_use))
             gone = set(connection.scalars(idle.returning(conversation)))
         last = names[-1]
-        yield Counter(conversations=sum(not name.startswith(_OPENING) for name in gone))
+        yield Counter(conversations=sum(not name.startswith(OPENING) for name in gone))
 
 
 def _old_rows(database: Database, name: str, table: Table, is_old: ColumnElement[bool]) -> Steps:
