@@ -2,7 +2,7 @@ PYTHON ?= python3
 UV := .tools/bin/uv
 BIN := .venv/bin
 
-.PHONY: setup demo test lint
+.PHONY: setup demo test test-slow lint
 
 setup: .venv/.synced
 
@@ -20,7 +20,11 @@ demo: setup
 test: setup
 	$(BIN)/pytest -q -n 2 --dist loadfile
 
+test-slow: setup
+	$(BIN)/pytest -q -n 2 --dist loadfile -m slow
+
 lint: setup
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+	$(BIN)/lint-imports --no-cache
 	$(BIN)/mypy

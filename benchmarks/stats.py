@@ -20,9 +20,9 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, Table, case, func, literal, select
 
-from ctxfold.accounting.figures import Figures
 from ctxfold.store import Database, Scope, ledger
-from ctxfold.store.ledger import Book, Line, day_of
+from ctxfold.store.figures import Figures
+from ctxfold.store.ledger import Book, CallRow, day_of
 
 CTXFOLD = str(Path(sys.executable).with_name("ctxfold"))
 TARGET_SECONDS = 2
@@ -45,7 +45,7 @@ TRAFFIC = {
 }
 
 
-def one_day(traffic: Traffic) -> Iterator[Line]:
+def one_day(traffic: Traffic) -> Iterator[CallRow]:
     rng, length = random.Random(0), traffic.calls_a_task * traffic.tasks_a_conversation
     for first in range(0, CALLS_A_DAY, length):
         user, model, size = rng.randrange(traffic.users), rng.choice(list(MODELS)), 0
@@ -63,7 +63,7 @@ def one_day(traffic: Traffic) -> Iterator[Line]:
             task = f"{conversation} #{step // traffic.calls_a_task + 1}"
             place = f"team-{user % 20}", f"user-{user}", conversation, task, model, model
             at = FIRST_DAY + (first + step) * DAY / CALLS_A_DAY
-            yield Line(f"{first + step:023x}", at, *place, key, step * 2 + 1, "expiry" if lost else "", figures, {})
+            yield CallRow(f"{first + step:023x}", at, *place, key, step * 2 + 1, "expiry" if lost else "", figures, {})
 
 
 def fill(store: str, traffic: Traffic) -> None:

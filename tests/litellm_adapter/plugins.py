@@ -11,7 +11,7 @@ from litellm.integrations.custom_logger import CustomLogger
 from litellm.proxy._types import UserAPIKeyAuth
 from litellm.proxy.proxy_server import proxy_logging_obj
 
-from ctxfold.rounds import Turn
+from ctxfold.adapter import Turn
 
 
 async def authenticate(request, api_key):

@@ -11,7 +11,7 @@ import pytest
 from litellm_adapter.agents import API_ERRORS, READ, SEARCH, Chat, Messages, Responses, new_key, source
 from litellm_adapter.proxy_process import wait_for
 
-from ctxfold.rounds import CLOSING
+from ctxfold.adapter import CLOSING
 from support.provider import Reply
 
 SMALL = {"ctxfold": {"budget": 5_000}}

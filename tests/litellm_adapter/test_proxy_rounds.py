@@ -13,7 +13,7 @@ from litellm_adapter.agents import (
     source,
 )
 
-from ctxfold.rounds import CLOSING
+from ctxfold.adapter import CLOSING
 from support.ledger import output_of
 from support.provider import Call, Reply
 

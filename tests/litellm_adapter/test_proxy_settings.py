@@ -7,7 +7,7 @@ import openai
 import pytest
 from litellm_adapter.agents import API_ERRORS, SEARCH, Chat, Messages, Responses, new_key, source
 
-from ctxfold.rounds import reason_against_tools
+from ctxfold.adapter import reason_against_tools
 from support.provider import Call
 
 TWICE = [source(0)] * 2

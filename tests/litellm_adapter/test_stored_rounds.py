@@ -6,7 +6,7 @@ import pytest
 from litellm_adapter.agents import NOWHERE, Chat, source
 
 from ctxfold import Compressor
-from ctxfold.rounds import Round, Turn
+from ctxfold.adapter import Round, Turn
 
 QUESTION = {"role": "user", "content": "Find it"}
 ANSWER = {"role": "assistant", "content": "Found it."}

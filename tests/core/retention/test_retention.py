@@ -6,8 +6,8 @@ import pytest
 from sqlalchemy import MetaData, select
 
 from ctxfold import Compressor
-from ctxfold.store.chats import Chat
-from ctxfold.store.rounds import Head, Rounds
+from ctxfold.store.chats import ChatLog
+from ctxfold.store.rounds import RoundHead, Rounds
 from support.cli import invoke
 from support.ledger import DAY, Clock, stats
 
@@ -49,8 +49,8 @@ def fill(compressor, word):
     for _ in range(2):
         converse(compressor, history, f"{word} once more\n" * 400)
     runtime.originals.keep(word, runtime.settings.clock())
-    Rounds(runtime.database, runtime.scope).put(word, Head(word, 1), word, runtime.settings.clock())
-    Chat(runtime.database, runtime.scope, "session").append([word])
+    Rounds(runtime.database, runtime.scope).put(word, RoundHead(word, 1), word, runtime.settings.clock())
+    ChatLog(runtime.database, runtime.scope, "session").append([word])
     compressor.call_tool("ctx_remember", {"text": f"The password is {word}"}, history)
     compressor.memory.search(word)
 

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from ctxfold import Compressor, SettingsError
-from ctxfold.engine.advance import Advance
+from ctxfold.engine.update import LayoutUpdate
 from ctxfold.view import Host
 from support.ledger import DIALECTS, Agent, billed, cache, obedient, stats
 from support.provider import Call, FakeProvider, Reply
@@ -118,7 +118,7 @@ def test_requests_stay_valid_when_folds_and_switches_meet(provider, dialect):
 def test_an_engine_fault_does_not_undo_the_handover(provider, monkeypatch):
     agent = Agent(Compressor(routing=RULES).routed(), provider, "anthropic")
     agent.step(Reply(calls=[Call("edit")], thinking="edited"))
-    monkeypatch.setattr(Advance, "__post_init__", lambda self: 1 / 0)
+    monkeypatch.setattr(LayoutUpdate, "__post_init__", lambda self: 1 / 0)
     agent.step("Done.")
     assert agent.view.report.failed and thoughts_in(provider.exchanges[-1]) == []
 

@@ -7,7 +7,8 @@ if TYPE_CHECKING:
     from ctxfold.compressor import Compressor
     from ctxfold.errors import CtxfoldError, SettingsError, StoreError
     from ctxfold.filters import filter_output
-    from ctxfold.view import Report, View
+    from ctxfold.report import Report
+    from ctxfold.view import View
 
 __all__ = ["Compressor", "CtxfoldError", "Report", "SettingsError", "StoreError", "View", "filter_output"]
 
@@ -15,7 +16,7 @@ __all__ = ["Compressor", "CtxfoldError", "Report", "SettingsError", "StoreError"
 _MODULES = {
     "Compressor": "compressor",
     "CtxfoldError": "errors",
-    "Report": "view",
+    "Report": "report",
     "SettingsError": "errors",
     "StoreError": "errors",
     "View": "view",

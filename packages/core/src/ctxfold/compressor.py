@@ -9,21 +9,22 @@ from dataclasses import replace
 from typing import Any, Self
 
 from ctxfold import dialects
-from ctxfold.accounting import tasks
-from ctxfold.accounting.account import Account, end_task
-from ctxfold.accounting.usage import usage_of
-from ctxfold.accounting.writer import writer
 from ctxfold.dialects import Dialect
-from ctxfold.engine.call import Call
+from ctxfold.dialects.usage import usage_of
+from ctxfold.engine.answer import answer
+from ctxfold.engine.call import ModelCall
 from ctxfold.engine.request import request_view
 from ctxfold.engine.runtime import Runtime
 from ctxfold.errors import SettingsError
+from ctxfold.ledger import tasks
+from ctxfold.ledger.account import Account, end_task
+from ctxfold.ledger.writer import writer
 from ctxfold.memory import Memory
+from ctxfold.report import Report
 from ctxfold.settings import Settings
 from ctxfold.store import Database, Scope
-from ctxfold.tools.answer import answer
 from ctxfold.tools.schemas import schemas
-from ctxfold.view import Host, Report, View
+from ctxfold.view import Host, View
 
 _log = logging.getLogger("ctxfold")
 
@@ -158,11 +159,11 @@ class Compressor:
         other._runtime = replace(self._runtime, **changes)
         return other
 
-    def _call(self, messages: Sequence[Any], tools: bool, dialect: str | Dialect[Any], host: Host | None) -> Call:
+    def _call(self, messages: Sequence[Any], tools: bool, dialect: str | Dialect[Any], host: Host | None) -> ModelCall:
         if isinstance(messages, str | bytes | Mapping):
             raise TypeError("messages must be a list of messages; for a request body, use compress_request")
         host = host or Host(memory_in="user" if dialect == "anthropic" else "system")
-        return Call(self._runtime, list(messages), _dialect(dialect), bool(tools), host)
+        return ModelCall(self._runtime, list(messages), _dialect(dialect), bool(tools), host)
 
     def _request(
         self,
@@ -185,7 +186,8 @@ class Compressor:
         report, account = replace(view.report, conversation_id=conversation_id, task=label.task or None), None
         try:
             if view.messages or report.failed:
-                account = Account(self._runtime, self._retention_days, report, view._trace, dialect, label, block)
+                where = self._runtime.database, self._runtime.scope, self.settings
+                account = Account(*where, self._retention_days, report, view._trace, dialect, label, block)
         except Exception:
             _log.warning("ctxfold could not record a call", exc_info=True)
         view = replace(view, report=report, _trace=None, _account=account)

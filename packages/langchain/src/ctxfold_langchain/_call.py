@@ -9,8 +9,8 @@ from langchain_core.messages import AIMessage, BaseMessage, SystemMessage
 from langchain_core.outputs import ChatGeneration, LLMResult
 
 from ctxfold import Compressor, View
+from ctxfold.actions.context_tools import TOOLS
 from ctxfold.dialects import Edit
-from ctxfold.tools.arguments import TOOLS
 from ctxfold_langchain._compressors import Caller
 from ctxfold_langchain._dialect import DIALECT, role_of
 from ctxfold_langchain._recent import Recent

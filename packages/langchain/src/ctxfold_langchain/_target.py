@@ -12,8 +12,8 @@ from langchain_core.tools import BaseTool
 from langchain_core.utils.function_calling import convert_to_openai_tool
 
 from ctxfold import Compressor
+from ctxfold.actions.context_tools import Decompress
 from ctxfold.dialects import Json, blocks
-from ctxfold.tools.arguments import Decompress
 from ctxfold.tools.schemas import name_of
 from ctxfold.view import Host
 

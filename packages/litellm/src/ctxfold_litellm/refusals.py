@@ -5,7 +5,7 @@ import re
 from litellm.exceptions import ContextWindowExceededError
 
 from ctxfold import View
-from ctxfold.rounds import Turn
+from ctxfold.adapter import Turn
 
 _TOO_LONG = re.compile(r"context_length_exceeded|exceeds the context window|prompt is too long|maximum context length")
 _SIZES = (

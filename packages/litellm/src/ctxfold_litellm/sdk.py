@@ -6,8 +6,8 @@ from collections.abc import AsyncIterator, Iterator
 from typing import Any, Generic, Self, TypeVar, cast
 
 from ctxfold import Compressor, View
+from ctxfold.adapter import Round, Turn
 from ctxfold.dialects import Json
-from ctxfold.rounds import Round, Turn
 from ctxfold_litellm import refusals
 from ctxfold_litellm.models import Model
 from ctxfold_litellm.replies import SPLICES

@@ -10,7 +10,7 @@ from llama_index.core.memory import BaseMemory
 
 from ctxfold import Compressor, SettingsError, View
 from ctxfold.store import Database, Scope
-from ctxfold.store.chats import Chat
+from ctxfold.store.chats import ChatLog
 from ctxfold.view import Host
 from ctxfold_llamaindex._dialect import DIALECT
 
@@ -45,8 +45,8 @@ def database_of(compressor: Compressor) -> Database:
     return compressor._runtime.database
 
 
-def chat_of(compressor: Compressor, session_id: str) -> Chat:
-    return Chat(database_of(compressor), scope_of(compressor), session_id)
+def chat_of(compressor: Compressor, session_id: str) -> ChatLog:
+    return ChatLog(database_of(compressor), scope_of(compressor), session_id)
 
 
 def portable(compressor: Compressor) -> dict[str, Any]:

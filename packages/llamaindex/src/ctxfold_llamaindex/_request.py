@@ -10,7 +10,7 @@ from llama_index.core.llms import ChatMessage, ChatResponse, CompletionResponse,
 from llama_index.core.tools import BaseTool
 
 from ctxfold import Compressor, View
-from ctxfold.accounting.usage import usage_of
+from ctxfold.dialects.usage import usage_of
 from ctxfold.view import Host
 from ctxfold_llamaindex import _core, _handover, _react
 from ctxfold_llamaindex._dialect import appended, breakpoints_of, is_system

@@ -9,11 +9,11 @@ from pydantic import PrivateAttr
 from pydantic_core import to_jsonable_python
 
 from ctxfold import StoreError
-from ctxfold.store.chats import Batch, Chat
+from ctxfold.store.chats import Batch, ChatLog
 
 
 class StoredChat(BaseMemory):
-    _chat: Chat = PrivateAttr()
+    _chat: ChatLog = PrivateAttr()
     _known: list[Batch] = PrivateAttr(default_factory=list)
 
     @classmethod

@@ -7,16 +7,16 @@ from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 from ctxfold import tokens
+from ctxfold.actions import lines
+from ctxfold.actions.envelope import unwrap
 from ctxfold.arrival.dedup import Source, deduplicated
 from ctxfold.arrival.markers import pointer
 from ctxfold.arrival.paging import paged
 from ctxfold.filters import filter_output
-from ctxfold.filters.envelope import unwrap
-from ctxfold.history import lines
-from ctxfold.history.exchange import Exchange
-from ctxfold.history.layout import Entry, Shown, WorkingSet
-from ctxfold.history.transcript import Transcript
+from ctxfold.layout.entries import Entry, Shown, WorkingSet
 from ctxfold.settings import Settings
+from ctxfold.transcript.exchange import Exchange
+from ctxfold.transcript.transcript import Transcript
 
 _SMALL = 250  # characters
 _LARGEST_TO_COMPARE = 1_000_000

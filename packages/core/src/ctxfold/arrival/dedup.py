@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from ctxfold.history.lines import Lines, one_line
+from ctxfold.actions.lines import Lines, one_line
 
 _DISTINCTIVE = 12  # characters that a line needs to start a match
 _WORTH_A_MARKER = 220  # characters

@@ -19,8 +19,8 @@ def cache(
     store: options.Store = None,
 ) -> None:
     """Give each drop in prompt cache hits a cause and a cost."""
-    from ctxfold.accounting.terminal import Printer
-    from ctxfold.accounting.wording import counted, share, unit
+    from ctxfold.reports.terminal import Printer
+    from ctxfold.reports.wording import counted, share, unit
 
     with options.reading(store, tenant, user, since, until) as ledger:
         total, causes, drops = ledger.total, ledger.groups("cause", None), ledger.drops(limit or None, conversation)

@@ -11,7 +11,7 @@ import typer
 from ctxfold.errors import CtxfoldError, StoreError
 
 if TYPE_CHECKING:
-    from ctxfold.accounting.stats import Stats
+    from ctxfold.reports.stats import Stats
     from ctxfold.settings import Settings
     from ctxfold.store import Database
 
@@ -27,8 +27,8 @@ Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 def opened(store: str | None) -> tuple["Settings", "Database"]:
     """The store, with everything in it that this process or `ctxfold run` had yet to write."""
-    from ctxfold.accounting import runs
-    from ctxfold.accounting.writer import writer
+    from ctxfold.ledger import runs
+    from ctxfold.ledger.writer import writer
     from ctxfold.settings import Settings
     from ctxfold.store import Database
 
@@ -47,14 +47,14 @@ def opened(store: str | None) -> tuple["Settings", "Database"]:
 def reading(
     store: str | None, tenant: str | None, user: str | None, since: str | None, until: str | None
 ) -> Iterator["Stats"]:
-    from ctxfold.accounting.stats import Selection, Stats
+    from ctxfold.reports.stats import Stats, StatsQuery
 
     first, last = _day("--since", since), _day("--until", until)
     if first and last and first > last:
         raise CtxfoldError(f"--since {first} is after --until {last}")
     settings, database = opened(store)
     with database.transaction() as connection:
-        yield Stats(connection, Selection(tenant, user, first, last), dict(settings.model_prices))
+        yield Stats(connection, StatsQuery(tenant, user, first, last), dict(settings.model_prices))
 
 
 def _day(option: str, value: str | None) -> str | None:

@@ -34,7 +34,7 @@ def replay(
 
     from ctxfold.replay.readers import find_files
     from ctxfold.replay.runner import Runner
-    from ctxfold.replay.terminal import notes, print_figures, printable, view_text
+    from ctxfold.reports.replay import notes, print_figures, printable, view_text
 
     if show and html:
         raise typer.BadParameter("draws every call, so it cannot go with --show", param_hint="--html")
@@ -61,8 +61,8 @@ def replay(
     else:
         try:  # the page comes first, since a reader such as `head` can end the process
             if html:
-                from ctxfold.accounting.page import write
-                from ctxfold.accounting.pages import replay_page
+                from ctxfold.reports.page import write
+                from ctxfold.reports.pages import replay_page
 
                 write(replay_page(result, list(notes(result))), html)
                 typer.echo(f"Wrote {html}", err=True)

@@ -9,7 +9,7 @@ import typer
 from ctxfold.cli import options
 
 if TYPE_CHECKING:
-    from ctxfold.accounting.stats import Group, Grouping, Stats
+    from ctxfold.reports.stats import Group, Grouping, Stats
 
 _UNRECOGNISED_ROWS = 10
 
@@ -43,8 +43,8 @@ def stats(
         raise typer.BadParameter("needs --html", param_hint="--chart")
     with options.reading(store, tenant, user, since, until) as ledger:
         if html:
-            from ctxfold.accounting.page import write
-            from ctxfold.accounting.pages import ledger_page
+            from ctxfold.reports.page import write
+            from ctxfold.reports.pages import ledger_page
 
             write(ledger_page(ledger, chart or []), html)
             typer.echo(f"Wrote {html}", err=as_json)
@@ -59,7 +59,7 @@ def _groups(ledger: "Stats", by: By, limit: int | None) -> list["Group"]:
 
 
 def _json(ledger: "Stats", by: By, limit: int | None) -> dict[str, Any]:
-    from ctxfold.accounting.wording import as_json
+    from ctxfold.reports.wording import as_json
 
     if by is By.tool:
         rows = [one._asdict() for one in ledger.outputs(limit)]
@@ -80,8 +80,8 @@ def _json(ledger: "Stats", by: By, limit: int | None) -> dict[str, Any]:
 
 
 def _print(ledger: "Stats", by: By, limit: int | None) -> None:
-    from ctxfold.accounting.terminal import Printer
-    from ctxfold.accounting.wording import notes
+    from ctxfold.reports.terminal import Printer
+    from ctxfold.reports.wording import notes
 
     printer = Printer(ledger)
     outputs = ledger.outputs(limit, source=None if by is By.tool else "shell")

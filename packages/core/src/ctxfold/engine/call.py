@@ -10,24 +10,25 @@ from functools import lru_cache
 from typing import Any
 
 from ctxfold import tokens
-from ctxfold.accounting.entry import Trace
+from ctxfold.actions.context_tools import TOOLS
 from ctxfold.arrival.admission import Admission
 from ctxfold.dialects import Dialect, blocks, named
-from ctxfold.engine.advance import Advance
 from ctxfold.engine.render import rendered
 from ctxfold.engine.runtime import Runtime
+from ctxfold.engine.update import LayoutUpdate
 from ctxfold.errors import StoreError
-from ctxfold.history.journal import Journal, State
-from ctxfold.history.layout import Layout, Shown
-from ctxfold.history.tally import tally
-from ctxfold.history.transcript import Transcript
+from ctxfold.layout.entries import Layout, Shown
+from ctxfold.layout.journal import Journal, State
+from ctxfold.layout.tally import tally
+from ctxfold.ledger.entry import Trace
 from ctxfold.memory.injection import Recall, recall
+from ctxfold.report import Output, Report, Route
 from ctxfold.routing.handover import without_foreign_reasoning
 from ctxfold.routing.rules import choose
 from ctxfold.store.originals import REF
-from ctxfold.tools.arguments import TOOLS
 from ctxfold.tools.schemas import name_of, schemas
-from ctxfold.view import Host, Output, Report, Route, View
+from ctxfold.transcript.transcript import Transcript
+from ctxfold.view import Host, View
 
 _MARGIN = 0.95  # providers tokenise differently, and add some tokens of their own
 _LIFETIMES = {"5m": 300, "1h": 3_600}
@@ -38,7 +39,7 @@ _count = lru_cache(maxsize=64)(tokens.count)
 
 
 @dataclass
-class Call:
+class ModelCall:
     runtime: Runtime
     natives: Sequence[Any]
     dialect: Dialect[Any]
@@ -75,7 +76,7 @@ class Call:
         system = host.system + transcript.system_text()
         prefix = hashlib.sha256(f"{host.model}\n{own_tools}\n{system}".encode(errors="replace")).hexdigest()[:16]
         budget = settings.budget / runtime.ratio(host.model)
-        advance = Advance(
+        advance = LayoutUpdate(
             Admission(transcript, settings, self.tools),
             limit=int(budget * _MARGIN) - overhead - added_tools,
             prefix=prefix,
@@ -177,7 +178,7 @@ def _schema_tokens(remember: bool) -> int:
     return tokens.count(_dumped(schemas(named("chat"), remember)))
 
 
-def _report(transcript: Transcript, layout: Layout, advance: Advance, overhead: int, added_tools: int) -> Report:
+def _report(transcript: Transcript, layout: Layout, advance: LayoutUpdate, overhead: int, added_tools: int) -> Report:
     sizes, preamble = tally(transcript, layout.entries), _count(layout.preamble)
     memory, added = preamble + sizes.memory, added_tools + sizes.reminders
     before, after = transcript.tokens + overhead, sizes.size + preamble + overhead + added_tools

@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ctxfold.dialects import Dialect, Edit
-from ctxfold.history.layout import Entry, Layout, Notes, Shown
-from ctxfold.history.transcript import Transcript
+from ctxfold.layout.entries import Entry, Layout, Shown, Summary
+from ctxfold.transcript.transcript import Transcript
 from ctxfold.view import Host
 
 _MOST_BREAKPOINTS = 4
@@ -57,7 +57,7 @@ def _breakpoints(layout: Layout, transcript: Transcript, host: Host) -> dict[Ent
     """A client's breakpoint on a folded message moves to the notes. If one is spare, the newest notes get it,
     since that is where the next fold's prompt parts from this one."""
     marked = {index: transcript.messages[index].breakpoints for index in transcript.marked}
-    notes = [entry for entry in layout.entries if isinstance(entry, Notes)] if marked else []
+    notes = [entry for entry in layout.entries if isinstance(entry, Summary)] if marked else []
     if not notes:
         return {}
     whole = {entry.index for entry in layout.entries if isinstance(entry, Shown) and not entry.words_only}

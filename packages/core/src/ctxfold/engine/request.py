@@ -8,13 +8,14 @@ from ctxfold import tokens
 from ctxfold.arrival.markers import pointer
 from ctxfold.dialects import Edit, Json, WireDialect, blocks
 from ctxfold.dialects.base import as_json
-from ctxfold.engine.call import Call
+from ctxfold.engine.call import ModelCall
 from ctxfold.engine.runtime import Runtime
 from ctxfold.errors import StoreError
 from ctxfold.filters import filter_output
+from ctxfold.report import Report
 from ctxfold.routing.handover import redirect
 from ctxfold.tools.schemas import name_of, schemas
-from ctxfold.view import Host, Report, View
+from ctxfold.view import Host, View
 
 
 def request_view(
@@ -33,7 +34,7 @@ def request_view(
     if dialect.continues_on_server(body):
         view = _only_filtered(runtime, history, dialect, tools, host)
     else:
-        view = Call(runtime, history, dialect, tools, host, loop).view()
+        view = ModelCall(runtime, history, dialect, tools, host, loop).view()
     request = dict(body)
     if runtime.settings.observe:
         return replace(view, request=request)

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any
 
 from ctxfold.dialects import Dialect
-from ctxfold.history.cache import Session, Sessions
+from ctxfold.layout.sessions import Session, Sessions
 from ctxfold.memory import Memory
 from ctxfold.settings import Settings
 from ctxfold.store import Database, Scope

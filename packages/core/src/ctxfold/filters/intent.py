@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from ctxfold.filters.command import Pipeline, Step, files_read, operands, pipelines, prints_file_text
+from ctxfold.actions.shell import Invocation, Pipeline, files_read, operands, pipelines, prints_file_text
 
 SEARCHERS = frozenset({"grep", "egrep", "fgrep", "rg", "ag", "ack", "git grep"})
 _WINDOWS = frozenset({"head", "sed"})
@@ -75,13 +75,13 @@ def intent_of(command: str | None) -> Intent:
     )
 
 
-def _names(step: Step) -> set[str]:
+def _names(step: Invocation) -> set[str]:
     words = step.arguments[2:] if step.arguments[:1] in {("-C",), ("-c",)} else step.arguments
     verb = next((word for word in words if not word.startswith("-")), "")
     return {step.program, f"{step.program} {verb}"}
 
 
-def _selects(step: Step) -> bool:
+def _selects(step: Invocation) -> bool:
     """`grep -v` only takes noise out."""
     inverted = any(re.fullmatch(r"-[a-zA-Z]*v[a-zA-Z]*|--invert-match", word) for word in step.arguments)
     return bool(_names(step) & SEARCHERS) and not inverted
@@ -113,7 +113,7 @@ def _reads_indirectly(pipeline: Pipeline) -> bool:
     )
 
 
-def _copies_lines(step: Step) -> bool:
+def _copies_lines(step: Invocation) -> bool:
     """Programs that print files in one of their uses."""
     if step.program in _SCRIPTS:
         return _SCRIPTS[step.program].search(" ".join(step.arguments)[:2000]) is not None

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
 
-from ctxfold.history.changes import Change, overwritten
-from ctxfold.history.exchange import Exchange, same_file
+from ctxfold.actions.changes import Change, overwritten
+from ctxfold.transcript.exchange import Exchange, same_file
 
 _LARGEST = 400_000  # characters
 

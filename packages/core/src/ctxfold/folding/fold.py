@@ -13,9 +13,9 @@ from ctxfold.folding.speech import evicted
 from ctxfold.folding.standing import standing_steps
 from ctxfold.folding.tiers import merged, thinned
 from ctxfold.folding.working_set import working_set
-from ctxfold.history.layout import Background, Entry, Layout, Notes, Shown, WorkingSet
-from ctxfold.history.tally import is_step_part, tally
-from ctxfold.history.transcript import Step, Transcript
+from ctxfold.layout.entries import Background, Entry, Layout, Shown, Summary, WorkingSet
+from ctxfold.layout.tally import is_step_part, tally
+from ctxfold.transcript.transcript import Step, Transcript
 
 # Shares of the limit.
 _SPEECH_FITS = 0.85
@@ -44,7 +44,7 @@ def page_size(transcript: Transcript, index: int, room: int) -> int:
 
 
 @dataclass
-class Folder:
+class FoldBuilder:
     admission: Admission
     policy: Policy
     limit: int
@@ -92,7 +92,7 @@ class Folder:
     def _noted(self, entries: Sequence[Entry], numbers: Collection[int]) -> list[Entry]:
         """With notes in place of those steps. What people said between them stays where it was."""
         transcript = self._transcript
-        quoted = {line.text for entry in entries if isinstance(entry, Notes) for line in lines_of(entry)}
+        quoted = {line.text for entry in entries if isinstance(entry, Summary) for line in lines_of(entry)}
         result: list[Entry] = []
         run: list[Step] = []
         done = 0
@@ -128,7 +128,7 @@ class Folder:
             entries = thinned(entries, int(limit * _QUOTES), quotes=True)
         room = self._room(entries)
         shorter = thinned(entries, self.policy.within(room).notes, quotes=False)
-        neighbours = sum(isinstance(one, Notes) and isinstance(other, Notes) for one, other in pairwise(shorter))
+        neighbours = sum(isinstance(one, Summary) and isinstance(other, Summary) for one, other in pairwise(shorter))
         if shorter != entries or neighbours > _MOST_NEIGHBOURS:
             shorter = merged(self._transcript, shorter, self.admission.tools)
         return self._readmitted(shorter, room)
@@ -167,13 +167,13 @@ class Folder:
 
     def _with_working_set(self, entries: list[Entry], most: int) -> list[Entry]:
         transcript = self._transcript
-        place = max((at for at, entry in enumerate(entries) if isinstance(entry, Notes)), default=None)
+        place = max((at for at, entry in enumerate(entries) if isinstance(entry, Summary)), default=None)
         free = int(self.limit * _FULL) - self._size(entries)
         allowance = min(self.policy.within(self._room(entries)).working, free, most)
         if place is None or allowance < 200:
             return entries
         shown = {transcript.step_number(entry.index) for entry in entries if is_step_part(entry, transcript)}
-        until = max(transcript.step_number(entry.end - 1) for entry in entries if isinstance(entry, Notes))
+        until = max(transcript.step_number(entry.end - 1) for entry in entries if isinstance(entry, Summary))
         in_view = {line for source in self.admission.in_view(entries) for line in source.lines.bare}
         kept = working_set(
             transcript, lambda number: number not in shown, until, in_view, allowance, self.admission.is_protected

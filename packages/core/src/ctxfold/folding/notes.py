@@ -2,14 +2,14 @@
 
 from collections.abc import Callable, Iterator, Sequence
 
+from ctxfold.actions.lines import one_line
 from ctxfold.folding import reports
-from ctxfold.folding.block import Line
+from ctxfold.folding.block import SummaryLine
 from ctxfold.folding.requests import notes_written_in
 from ctxfold.folding.sentences import conclusions, options_picked_from, sentences
-from ctxfold.history.exchange import Exchange
-from ctxfold.history.lines import one_line
-from ctxfold.history.tally import CHOICE
-from ctxfold.history.transcript import Step, Transcript
+from ctxfold.layout.tally import CHOICE
+from ctxfold.transcript.exchange import Exchange
+from ctxfold.transcript.transcript import Step, Transcript
 
 # A line weighs its step's number plus this many steps, so that an old decision outlives a newer search.
 _OWN_NOTES, _REPLY, _EDIT, _CONCLUSION, _FAILURE, _READ, _OTHER = 600, 240, 200, 160, 60, 60, 0
@@ -23,25 +23,25 @@ _WRITERS: dict[str, tuple[Callable[[Sequence[Exchange]], str], int]] = {
 }
 
 
-def notes_on(transcript: Transcript, steps: Sequence[Step], quoted: set[str]) -> list[Line]:
+def notes_on(transcript: Transcript, steps: Sequence[Step], quoted: set[str]) -> list[SummaryLine]:
     """`quoted` holds the sentences that earlier notes have, and gains those quoted here."""
-    items: list[Line | list[Exchange]] = []
+    items: list[SummaryLine | list[Exchange]] = []
     groups: dict[tuple[str, object], list[Exchange]] = {}
     for step in steps:
         items += _of_words(transcript, step, quoted)
         for exchange in step.exchanges:
             if exchange.kind == "context":
                 own = (one_line(text, 2_000) for text in notes_written_in(exchange).split("\n"))
-                items += [Line(f"Your notes: {text}", step.number + _OWN_NOTES) for text in own if text]
+                items += [SummaryLine(f"Your notes: {text}", step.number + _OWN_NOTES) for text in own if text]
             elif exchange.is_users_answer:
                 asked, answer = exchange.described(160), one_line(exchange.envelope.body, 600)
-                items.append(Line(f'{asked} was answered ({exchange.ref}): "{answer}"', step.number + CHOICE))
+                items.append(SummaryLine(f'{asked} was answered ({exchange.ref}): "{answer}"', step.number + CHOICE))
             elif exchange.kind != "plan":
                 key = _subject(exchange)
                 if key not in groups:
                     items.append(groups.setdefault(key, []))
                 groups[key].append(exchange)
-    return [item if isinstance(item, Line) else _of_group(item) for item in items]
+    return [item if isinstance(item, SummaryLine) else _of_group(item) for item in items]
 
 
 def _subject(exchange: Exchange) -> tuple[str, object]:
@@ -50,15 +50,15 @@ def _subject(exchange: Exchange) -> tuple[str, object]:
     return exchange.call.name, exchange.command or exchange.call.arguments
 
 
-def _of_group(exchanges: list[Exchange]) -> Line:
+def _of_group(exchanges: list[Exchange]) -> SummaryLine:
     last = exchanges[-1]
     if any(exchange.failed for exchange in exchanges) and (last.kind != "search" or last.envelope.body.strip()):
-        return Line(reports.of_runs(exchanges), last.step + _FAILURE)
+        return SummaryLine(reports.of_runs(exchanges), last.step + _FAILURE)
     write, weight = _WRITERS.get(last.kind, (reports.of_runs, _OTHER))
-    return Line(write(exchanges), last.step + weight)
+    return SummaryLine(write(exchanges), last.step + weight)
 
 
-def _of_words(transcript: Transcript, step: Step, quoted: set[str]) -> Iterator[Line]:
+def _of_words(transcript: Transcript, step: Step, quoted: set[str]) -> Iterator[SummaryLine]:
     opening = ""
     if not step.exchanges and step.said.strip():
         for sentence in sentences(step.said) or [step.said]:
@@ -66,13 +66,13 @@ def _of_words(transcript: Transcript, step: Step, quoted: set[str]) -> Iterator[
                 opening += " …"
                 break
             opening += " " + sentence
-        yield Line(f'You replied: "{one_line(opening, _REPLY_CHARACTERS + 2)}"', step.number + _REPLY)
+        yield SummaryLine(f'You replied: "{one_line(opening, _REPLY_CHARACTERS + 2)}"', step.number + _REPLY)
     following = transcript.steps[step.number].start if step.number < len(transcript.steps) else None
     answer = "\n".join(message.text for message in transcript.messages[step.end : following] if message.role == "user")
     for option in options_picked_from(step.said, answer)[:_MOST_OPTIONS]:
-        yield Line(f'You offered (s{step.number}): "{one_line(option, 300)}"', step.number + CHOICE)
+        yield SummaryLine(f'You offered (s{step.number}): "{one_line(option, 300)}"', step.number + CHOICE)
     for label, sentence in conclusions(step.said)[:3]:
         text = f'{label}: "{one_line(sentence, 300)}"'
         if text not in quoted and sentence not in opening:
             quoted.add(text)
-            yield Line(text, step.number + _CONCLUSION)
+            yield SummaryLine(text, step.number + _CONCLUSION)

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from typing import Literal
 
 from ctxfold.folding.policy import Policy
-from ctxfold.history.layout import Layout
-from ctxfold.history.tally import tally
-from ctxfold.history.transcript import Transcript
+from ctxfold.layout.entries import Layout
+from ctxfold.layout.tally import tally
 from ctxfold.settings import Prices
+from ctxfold.transcript.transcript import Transcript
 
 Reason = Literal["budget", "requested", "cold cache", "saving"]
 

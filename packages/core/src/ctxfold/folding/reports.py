@@ -4,10 +4,10 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
+from ctxfold.actions.lines import one_line
 from ctxfold.filters.signals import is_trouble
 from ctxfold.folding.outline import definitions
-from ctxfold.history.exchange import Exchange
-from ctxfold.history.lines import one_line
+from ctxfold.transcript.exchange import Exchange
 
 _MOST_NAMES = 40
 _MOST_FILES = 10

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterable
 
-from ctxfold.history.exchange import Exchange
-from ctxfold.history.transcript import Step
-from ctxfold.tools.arguments import Compress, parsed
+from ctxfold.actions.context_tools import Compress, parsed
+from ctxfold.transcript.exchange import Exchange
+from ctxfold.transcript.transcript import Step
 
 REMINDER = (
     "[ctxfold: older steps are about to be folded into short notes. To keep what you have learned, call ctx_compress "

@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 
+from ctxfold.actions.lines import one_line
 from ctxfold.dialects.model import with_blocks
-from ctxfold.folding.block import Line, new_notes
+from ctxfold.folding.block import SummaryLine, new_notes
 from ctxfold.folding.sentences import commitments, is_terse_statement, sentences
-from ctxfold.history.layout import Background, Entry, Shown
-from ctxfold.history.lines import one_line
-from ctxfold.history.tally import CHOICE, HEADING_TOKENS, QUOTE, RULE, is_step_part
-from ctxfold.history.text_protocol import looks_like_output
-from ctxfold.history.transcript import Transcript
+from ctxfold.layout.entries import Background, Entry, Shown
+from ctxfold.layout.tally import CHOICE, HEADING_TOKENS, QUOTE, RULE, is_step_part
+from ctxfold.transcript.text_protocol import looks_like_output
+from ctxfold.transcript.transcript import Transcript
 
 _PASTE = 1_000  # tokens
 _MOST_QUOTES = 30
@@ -51,11 +51,11 @@ def evicted(transcript: Transcript, entries: Sequence[Entry], surplus: int, tool
     return [new for at, entry in enumerate(entries) for new in replaced.get(at, [entry])]
 
 
-def _quotes(transcript: Transcript, entry: Shown) -> list[Line]:
+def _quotes(transcript: Transcript, entry: Shown) -> list[SummaryLine]:
     message, step = transcript.messages[entry.index], transcript.step_number(entry.index)
     text, who = message.text, f"{'System' if message.role == 'system' else 'User'} (u{step + 1})"
     if step and looks_like_output(text):
-        return [Line(f'Output (u{step + 1}) began: "{one_line(text, 160)}"', step)]
+        return [SummaryLine(f'Output (u{step + 1}) began: "{one_line(text, 160)}"', step)]
     found = commitments(text)
     if len(found) > _MOST_QUOTES:
         # In a long paste, the person's own words are at the two ends.
@@ -66,15 +66,15 @@ def _quotes(transcript: Transcript, entry: Shown) -> list[Line]:
     # Among rules, those from a paste are the likeliest to be somebody else's.
     is_paste = len(found) > 3 and (entry.size(transcript) > _PASTE or message.role == "system")
     lines = [
-        Line(f'{who}: "{one_line(sentence, 600)}"', step + (QUOTE if is_paste else RULE if rule else CHOICE))
+        SummaryLine(f'{who}: "{one_line(sentence, 600)}"', step + (QUOTE if is_paste else RULE if rule else CHOICE))
         for sentence, rule in found
     ]
     if step == 0 and message.role != "system":
         whole = with_blocks(text, message.opaque)
-        return [Line(f'{who}: "{one_line(whole, 600)}"', RULE * 2), *(lines if len(text) > 600 else [])]
+        return [SummaryLine(f'{who}: "{one_line(whole, 600)}"', RULE * 2), *(lines if len(text) > 600 else [])]
     if not found and is_terse_statement(text[:_SHORT]):
-        return [Line(f'{who}: "{one_line(text, _SHORT)}"', step + QUOTE)]
+        return [SummaryLine(f'{who}: "{one_line(text, _SHORT)}"', step + QUOTE)]
     opening = next(iter(sentences(text[:2_000])), with_blocks("", message.opaque))
     if opening and not any(sentence.startswith(opening) for sentence, _ in found):
-        lines.insert(0, Line(f'{who} began: "{one_line(opening, 160)}"', step + _GIST))
+        lines.insert(0, SummaryLine(f'{who} began: "{one_line(opening, 160)}"', step + _GIST))
     return lines

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from ctxfold.history.transcript import Transcript
+from ctxfold.transcript.transcript import Transcript
 
 _SMALL = 600  # tokens
 _LOOK_BACK = 300  # steps

@@ -10,13 +10,13 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from ctxfold import tokens
-from ctxfold.folding.block import Line, lines_of, with_lines
-from ctxfold.history.layout import Layout, Notes
-from ctxfold.history.lines import one_line
-from ctxfold.history.prose import written_out
-from ctxfold.history.tally import QUOTE, tally
-from ctxfold.history.transcript import Transcript
+from ctxfold.actions.lines import one_line
+from ctxfold.folding.block import SummaryLine, lines_of, with_lines
+from ctxfold.layout.entries import Layout, Summary
+from ctxfold.layout.tally import QUOTE, tally
 from ctxfold.settings import Settings, Summarizer
+from ctxfold.transcript.prose import written_out
+from ctxfold.transcript.transcript import Transcript
 
 _PROMPT = """\
 Below is part of a conversation between a user and an assistant, who will go on working without it.
@@ -48,11 +48,11 @@ def summarized(
 ) -> Summarized:
     """`room` is how much the view may still grow."""
     noted = tally(transcript, before.entries).noted
-    fresh = [entry for entry in after.entries if isinstance(entry, Notes) and entry.end > noted]
+    fresh = [entry for entry in after.entries if isinstance(entry, Summary) and entry.end > noted]
     if not fresh or settings.summarizer is None:
         return Summarized(after)
     # A merge may have joined older lines to the new ones. Those stay, and so do the user's words.
-    older = {line for entry in before.entries if isinstance(entry, Notes) for line in lines_of(entry)}
+    older = {line for entry in before.entries if isinstance(entry, Summary) for line in lines_of(entry)}
     kept = {
         notes: [
             line
@@ -78,9 +78,9 @@ def summarized(
     weight = transcript.step_number(end - 1) + _WEIGHT
     span = f"steps {transcript.step_number(start - 1) + 1}-{transcript.step_number(end - 1)}"
     texts = f"Summary of {span}:\n{tokens.head(summary, allowance - 20)}".split("\n")
-    kept[fresh[-1]] += [Line(line, weight) for text in texts if (line := one_line(text, len(text) + 1))]
+    kept[fresh[-1]] += [SummaryLine(line, weight) for text in texts if (line := one_line(text, len(text) + 1))]
     entries = (
-        with_lines(entry, kept[entry]) if isinstance(entry, Notes) and entry in kept else entry
+        with_lines(entry, kept[entry]) if isinstance(entry, Summary) and entry in kept else entry
         for entry in after.entries
     )
     return Summarized(replace(after, entries=tuple(entries)), tokens.count(prompt), tokens.count(summary))

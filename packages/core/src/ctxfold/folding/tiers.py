@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 from ctxfold import tokens
 from ctxfold.folding.block import lines_of, new_notes, with_lines
-from ctxfold.history.layout import Entry, Notes
-from ctxfold.history.tally import QUOTE
-from ctxfold.history.transcript import Transcript
+from ctxfold.layout.entries import Entry, Summary
+from ctxfold.layout.tally import QUOTE
+from ctxfold.transcript.transcript import Transcript
 
 # Thinning rewrites the oldest part of the prompt, so it goes well below the allowance and is then rare.
 _THIN_TO = 0.6
@@ -14,7 +14,7 @@ _THIN_TO = 0.6
 
 def thinned(entries: Sequence[Entry], allowance: int, *, quotes: bool) -> list[Entry]:
     """Drop the lightest lines: of our own notes or, with `quotes`, of the user's quoted sentences."""
-    blocks = {at: entry for at, entry in enumerate(entries) if isinstance(entry, Notes)}
+    blocks = {at: entry for at, entry in enumerate(entries) if isinstance(entry, Summary)}
     quoted = sum(block.quoted_tokens(QUOTE) for block in blocks.values())
     if (quoted if quotes else sum(block.quoted_tokens(0) for block in blocks.values()) - quoted) <= allowance:
         return list(entries)
@@ -47,9 +47,9 @@ def thinned(entries: Sequence[Entry], allowance: int, *, quotes: bool) -> list[E
 def merged(transcript: Transcript, entries: Sequence[Entry], tools: bool) -> list[Entry]:
     """Neighbouring notes become one, under one heading."""
     result: list[Entry] = []
-    run: list[Notes] = []
+    run: list[Summary] = []
     for entry in [*entries, None]:
-        if isinstance(entry, Notes):
+        if isinstance(entry, Summary):
             run.append(entry)
             continue
         # A heading names steps, so it cannot cover a user's message that follows the last of them.
@@ -63,5 +63,5 @@ def merged(transcript: Transcript, entries: Sequence[Entry], tools: bool) -> lis
     return result
 
 
-def _ends_in_words(transcript: Transcript, notes: Notes) -> bool:
+def _ends_in_words(transcript: Transcript, notes: Summary) -> bool:
     return transcript.is_speech(notes.end - 1) or transcript.messages[notes.end - 1].role == "system"

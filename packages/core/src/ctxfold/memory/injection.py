@@ -7,12 +7,12 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from ctxfold.errors import StoreError
-from ctxfold.history.exchange import Exchange
-from ctxfold.history.transcript import Transcript
 from ctxfold.memory import Memory
 from ctxfold.memory.block import without_injected
 from ctxfold.memory.files import File, Project
 from ctxfold.memory.selection import Choice, Selection, note_key, offers, select
+from ctxfold.transcript.exchange import Exchange
+from ctxfold.transcript.transcript import Transcript
 
 _QUERIES = 3
 _HOST_TAG = re.compile(r"<(system-reminder|environment_context|environment_details|user_instructions|INSTRUCTIONS)>")

@@ -11,7 +11,7 @@ from ctxfold.memory.note import NoteError
 from ctxfold.memory.terms import terms_of
 from ctxfold.settings import Settings
 from ctxfold.store import Database, Scope
-from ctxfold.store.notes import Entry, Note, Notes, Shelf
+from ctxfold.store.notes import Note, NoteRow, Notes, Shelf
 
 Outcome = Literal["added", "known", "replaced"]
 
@@ -78,17 +78,17 @@ class Notebook:
         with self.opened() as store:
             store.delete([entry for id in ids for entry in self._changeable(store, id)])
 
-    def _changeable(self, store: Notes, id: str) -> list[Entry]:
+    def _changeable(self, store: Notes, id: str) -> list[NoteRow]:
         if not (own := self._own(store, _existing(store, id))):
             raise NoteError(f"Note {id} belongs to the whole tenant: change it without naming a user.")
         return own
 
-    def _own(self, store: Notes, entries: list[Entry]) -> list[Entry]:
+    def _own(self, store: Notes, entries: list[NoteRow]) -> list[NoteRow]:
         own = {shelf.number for shelf in store.shelves if shelf.private or not self.scope.user}
         return [entry for entry in entries if entry.shelf in own]
 
 
-def distinct(entries: Sequence[Entry]) -> list[Note]:
+def distinct(entries: Sequence[NoteRow]) -> list[Note]:
     """One text can stand on several shelves; it is pinned if any copy is."""
     found: dict[str, Note] = {}
     for entry in entries:
@@ -108,7 +108,7 @@ def _retired(incoming: Sequence[Note], stored: Sequence[Note]) -> set[str]:
     return retired
 
 
-def _existing(store: Notes, id: str) -> list[Entry]:
+def _existing(store: Notes, id: str) -> list[NoteRow]:
     if not (entries := store.with_ids([id])):
         raise NoteError(f"There is no note {id} for this tenant, user and project.")
     return entries

@@ -9,7 +9,7 @@ from ctxfold.dialects import Json
 
 
 @dataclass
-class Conversation:
+class Recording:
     dialect: str
     messages: list[Json] = field(default_factory=list)
     opening: Json = field(default_factory=dict)

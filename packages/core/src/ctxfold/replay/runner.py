@@ -9,7 +9,7 @@ from typing import Any
 from ctxfold import dialects, tokens
 from ctxfold.compressor import Compressor
 from ctxfold.errors import CtxfoldError
-from ctxfold.replay.conversation import Conversation
+from ctxfold.replay.conversation import Recording
 from ctxfold.replay.meter import Meter
 from ctxfold.replay.readers import read_file
 from ctxfold.replay.result import Replay, ReplayedCall, ReplayedConversation
@@ -44,7 +44,7 @@ class Runner:
                 advance(1)
         return Replay(tuple(replayed), tuple(self.skipped.values()), self._settings, self._tools, not tokens.is_exact())
 
-    def view_at(self, files: Sequence[Path], number: int) -> tuple[Conversation, ReplayedCall, View] | None:
+    def view_at(self, files: Sequence[Path], number: int) -> tuple[Recording, ReplayedCall, View] | None:
         """Calls count from 1, on through the conversations. None if no file could be read."""
         passed = 0
         for conversation in (conversation for file in files for conversation in self._read(file)):
@@ -55,7 +55,7 @@ class Runner:
             raise CtxfoldError(f"--show: there is no call {number}; the calls are 1-{passed}")
         return None
 
-    def _read(self, file: Path) -> list[Conversation]:
+    def _read(self, file: Path) -> list[Recording]:
         try:
             return read_file(file, self._warn)
         except CtxfoldError as error:
@@ -63,7 +63,7 @@ class Runner:
             self._warn(str(error))
             return []
 
-    def _calls(self, conversation: Conversation) -> Iterator[tuple[ReplayedCall, View]]:
+    def _calls(self, conversation: Recording) -> Iterator[tuple[ReplayedCall, View]]:
         now = min(conversation.times.values(), default=0.0)
         cache_ttl = conversation.cache_ttl or self._settings.cache_ttl
         compressor = self._compressor(cache_ttl=cache_ttl, clock=lambda: now)

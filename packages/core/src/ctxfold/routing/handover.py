@@ -8,8 +8,8 @@ from ctxfold.dialects.anthropic import Anthropic
 from ctxfold.dialects.base import as_json
 from ctxfold.dialects.chat import Chat
 from ctxfold.dialects.responses import Responses
-from ctxfold.history.transcript import Transcript
-from ctxfold.view import Route
+from ctxfold.report import Route
+from ctxfold.transcript.transcript import Transcript
 
 _CHAT_REASONING = ("reasoning_content", "reasoning", "reasoning_details", "reasoning_items")
 

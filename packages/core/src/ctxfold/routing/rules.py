@@ -5,10 +5,10 @@ from collections.abc import Callable
 from fnmatch import fnmatchcase
 from functools import lru_cache
 
-from ctxfold.history.exchange import OWN_TOOLS, Exchange
-from ctxfold.history.transcript import Step, Transcript
+from ctxfold.report import Route
 from ctxfold.settings import Phase, PhaseName, Routing
-from ctxfold.view import Route
+from ctxfold.transcript.exchange import OWN_TOOLS, Exchange
+from ctxfold.transcript.transcript import Step, Transcript
 
 Allowed = Callable[[str], bool]
 

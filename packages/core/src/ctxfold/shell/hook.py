@@ -11,7 +11,7 @@ import re
 import sys
 from pathlib import Path
 
-from ctxfold.filters.command import pipelines
+from ctxfold.actions.shell import pipelines
 from ctxfold.shell.claude_settings import REPORT_EXIT, Json, may_report_exit
 from ctxfold.shell.output import MAX_HELD, shorten
 

@@ -24,7 +24,7 @@ def encode(text: str) -> bytes:
 def shorten(text: str, command: str | None) -> str:
     """The filtered text, or on any failure the text itself: output is never cut unless it is stored."""
     try:
-        from ctxfold.accounting import runs  # a command with no output should not pay for loading it
+        from ctxfold.ledger import runs  # a command with no output should not pay for loading it
 
         filtered = ctxfold.filter_output(text, command)
         shown = _with_reference(filtered.text, text) if filtered.lossy else filtered.text

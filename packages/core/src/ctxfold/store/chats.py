@@ -32,7 +32,7 @@ class Batch(NamedTuple):
     messages: list[Any]
 
 
-class Chat:
+class ChatLog:
     """The history of one session, as JSON values."""
 
     def __init__(self, database: Database, scope: Scope, session: str) -> None:

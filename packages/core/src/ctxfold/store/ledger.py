@@ -26,8 +26,8 @@ from sqlalchemy import (
     text,
 )
 
-from ctxfold.accounting.figures import COSTS, COUNTS, NAMES, Figures
 from ctxfold.store.database import Scope
+from ctxfold.store.figures import COSTS, COUNTS, NAMES, Figures
 
 
 def _figures() -> list[Column[Any]]:
@@ -84,7 +84,7 @@ _UPDATE = calls.update().where(_c.id == bindparam("of_id"))
 _values = attrgetter(*NAMES)
 
 
-class Line(NamedTuple):
+class CallRow(NamedTuple):
     """A call's row."""
 
     id: str
@@ -120,29 +120,29 @@ class Book:
         self._totals: dict[tuple[str, ...], list[float]] = defaultdict(lambda: [0] * len(NAMES))
         self._outputs: dict[tuple[str, ...], _Outputs] = defaultdict(_Outputs)
 
-    def get(self, id: str) -> Line | None:
+    def get(self, id: str) -> CallRow | None:
         return self._first(_BY_ID, of_id=id) if id else None
 
-    def ending_at(self, scope: Scope, key: str, conversation: str, now: float) -> Line | None:
+    def ending_at(self, scope: Scope, key: str, conversation: str, now: float) -> CallRow | None:
         """The call whose history has this hash. Among unnamed ones that open alike, one that nothing follows yet."""
         if conversation:
             return self._first(_BY_KEY_AND_NAME, **_mine(scope), of_key=key, of_conversation=conversation)
         latest = self._first(_BY_OPEN_KEY, **_mine(scope), of_key=key, since=now - _RETRY_SECONDS)
         return latest or self._first(_BY_KEY, **_mine(scope), of_key=key)
 
-    def latest_in(self, scope: Scope, conversation: str) -> Line | None:
+    def latest_in(self, scope: Scope, conversation: str) -> CallRow | None:
         return self._first(_BY_NAME, **_mine(scope), of_conversation=conversation)
 
     def conversation_through(self, scope: Scope, keys: Sequence[str]) -> str:
         """The conversation that shares the longest of these histories."""
         return str(self._connection.scalar(_DEEPEST, {**_mine(scope), "keys": keys}) or "")
 
-    def unanswered(self, scope: Scope, key: str, now: float) -> list[Line]:
+    def unanswered(self, scope: Scope, key: str, now: float) -> list[CallRow]:
         """Recent attempts at the same request, for which no usage came."""
         values = {**_mine(scope), "of_key": key, "since": now - _RETRY_SECONDS, "until": now}
         return [_line(row) for row in self._connection.execute(_UNANSWERED, values)]
 
-    def write(self, line: Line, replacing: Line | None = None) -> None:
+    def write(self, line: CallRow, replacing: CallRow | None = None) -> None:
         row = {**line._asdict(), **vars(line.figures), "trail": json.dumps(line.trail, separators=(",", ":"))}
         del row["figures"]
         if replacing:
@@ -152,7 +152,7 @@ class Book:
             self._connection.execute(_INSERT, row)
         self.count(line)
 
-    def count(self, line: Line, sign: int = 1) -> None:
+    def count(self, line: CallRow, sign: int = 1) -> None:
         user, place = line.user_id, (day_of(line.at), line.model, line.asked_model)
         # "all" is not split by user, so that a report's time does not grow with their number.
         groups = [("all", "", ""), ("conversation", line.conversation, user), ("task", line.task, user)]
@@ -194,7 +194,7 @@ class Book:
             values = [dict(zip(names, row, strict=True)) for row in sorted(rows)]
             self._connection.execute(_adding(table, self._connection.dialect.name), values)
 
-    def _first(self, query: Executable, **values: Any) -> Line | None:
+    def _first(self, query: Executable, **values: Any) -> CallRow | None:
         row = self._connection.execute(query, values).first()
         return _line(row) if row else None
 
@@ -207,9 +207,9 @@ def _mine(scope: Scope) -> dict[str, str]:
     return {"of_tenant": scope.tenant, "of_user": scope.user}
 
 
-def _line(row: Row[*tuple[Any, ...]]) -> Line:
-    head = len(Line._fields) - 2
-    return Line._make([*row[:head], Figures(*row[head:-1]), json.loads(row[-1])])
+def _line(row: Row[*tuple[Any, ...]]) -> CallRow:
+    head = len(CallRow._fields) - 2
+    return CallRow._make([*row[:head], Figures(*row[head:-1]), json.loads(row[-1])])
 
 
 @cache

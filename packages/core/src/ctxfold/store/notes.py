@@ -56,7 +56,7 @@ class Shelf(NamedTuple):
     revision: int
 
 
-class Entry(NamedTuple):
+class NoteRow(NamedTuple):
     """A note as it is stored."""
 
     number: int
@@ -81,16 +81,16 @@ class Notes:
         with database.transaction(urgent=urgent) as connection:
             yield cls(database, connection, scope, project)
 
-    def all(self) -> list[Entry]:
+    def all(self) -> list[NoteRow]:
         return self.current(self._where())
 
-    def pinned(self) -> list[Entry]:
+    def pinned(self) -> list[NoteRow]:
         return self.current(self._where(_PINNED))
 
-    def replacing(self) -> list[Entry]:
+    def replacing(self) -> list[NoteRow]:
         return self._where(_REPLACING)
 
-    def current(self, entries: list[Entry]) -> list[Entry]:
+    def current(self, entries: list[NoteRow]) -> list[NoteRow]:
         """Without those that a note on another shelf has replaced: they live on for readers who cannot see that one."""
         if len(self.shelves) < 2 or not entries:
             return entries
@@ -98,10 +98,10 @@ class Notes:
         replaced = {id for ids in self.connection.scalars(query) for id in ids.split()}
         return [entry for entry in entries if entry.note.id not in replaced]
 
-    def with_ids(self, ids: Collection[str]) -> list[Entry]:
+    def with_ids(self, ids: Collection[str]) -> list[NoteRow]:
         return self._where(notes.c.id.in_(ids)) if ids else []
 
-    def with_numbers(self, numbers: Collection[int]) -> list[Entry]:
+    def with_numbers(self, numbers: Collection[int]) -> list[NoteRow]:
         visible = {shelf.number for shelf in self.shelves}
         rows = self.connection.execute(select(notes).where(notes.c.number.in_(numbers))).all() if numbers else []
         return [_entry(row) for row in rows if row.shelf in visible]
@@ -128,11 +128,11 @@ class Notes:
             self._write_terms(_RECOUNT, shelf.number, Counter(term for term, _ in pairs).items())
         self._resize(shelf.number, len(new), sum(map(len, terms.values())))
 
-    def amend(self, entry: Entry, note: Note) -> None:
+    def amend(self, entry: NoteRow, note: Note) -> None:
         """Change anything but the text."""
         self.connection.execute(notes.update().where(notes.c.number == entry.number).values(_columns(note)))
 
-    def delete(self, entries: Iterable[Entry]) -> None:
+    def delete(self, entries: Iterable[NoteRow]) -> None:
         for entry in entries:
             self._resize(entry.shelf, 0, 0)  # writers lock the shelf first, so they cannot deadlock over a note
             if not self.connection.execute(notes.delete().where(notes.c.number == entry.number)).rowcount:
@@ -165,7 +165,7 @@ class Notes:
         values = {"tenant": tenant, "user": user, "users": ["", user], "projects": ["", self._project]}
         return [Shelf(*row) for row in self.connection.execute(_VISIBLE, values)]
 
-    def _where(self, *conditions: ColumnElement[bool]) -> list[Entry]:
+    def _where(self, *conditions: ColumnElement[bool]) -> list[NoteRow]:
         if not self.shelves:
             return []
         query = select(notes).where(notes.c.shelf.in_([shelf.number for shelf in self.shelves]), *conditions)
@@ -193,7 +193,7 @@ def _columns(note: Note) -> dict[str, Any]:
     return {**vars(note), "date": note.date.isoformat(), "replaces": " ".join(note.replaces)}
 
 
-def _entry(row: Row[*tuple[Any, ...]]) -> Entry:
+def _entry(row: Row[*tuple[Any, ...]]) -> NoteRow:
     number, shelf, id, text, date, source, pinned, replaces, terms = row
     note = Note(id, text, datetime.date.fromisoformat(date), source, pinned, tuple(replaces.split()))
-    return Entry(number, shelf, note, terms.split())
+    return NoteRow(number, shelf, note, terms.split())

@@ -30,7 +30,7 @@ _OWN = rounds.update().where(_NAMED).values(owned=True, used_at=bindparam("now")
 _DISCARD = rounds.delete().where(_NAMED, ~_c.owned)
 
 
-class Head(NamedTuple):
+class RoundHead(NamedTuple):
     """A row without its body. `position` is where the visible reply starts in the client's history."""
 
     key: str
@@ -44,9 +44,11 @@ class Rounds:
         self._scope = scope
         self._mine = {"of_tenant": scope.tenant, "of_user": scope.user}
 
-    def heads(self, conversation: str) -> list[Head]:
+    def heads(self, conversation: str) -> list[RoundHead]:
         with self._database.transaction(urgent=True, atomic=False) as connection:
-            return [Head(*row) for row in connection.execute(_HEADS, {**self._mine, "of_conversation": conversation})]
+            return [
+                RoundHead(*row) for row in connection.execute(_HEADS, {**self._mine, "of_conversation": conversation})
+            ]
 
     def use(self, keys: Collection[str], *, claim: Collection[str], now: float) -> dict[str, Any]:
         """The bodies by key. The rows in `claim` become owned, and keep their conversation from expiring."""
@@ -55,7 +57,7 @@ class Rounds:
             rows = connection.execute(_BODIES, {**self._mine, "keys": list(keys)}).all()
         return {key: json.loads(body) for key, body in rows}
 
-    def put(self, conversation: str, head: Head, body: Any, now: float) -> None:
+    def put(self, conversation: str, head: RoundHead, body: Any, now: float) -> None:
         """Replaces an unowned row; an owned one stays."""
         row = {**head._asdict(), "tenant": self._scope.tenant, "user_id": self._scope.user}
         row |= {"conversation": conversation, "used_at": now, "body": json.dumps(body)}

@@ -8,11 +8,11 @@ import re
 from collections.abc import Callable
 
 from ctxfold import tokens
-from ctxfold.history.exchange import Exchange
-from ctxfold.history.prose import labelled, written_out
-from ctxfold.history.transcript import Transcript
+from ctxfold.actions.context_tools import Decompress
 from ctxfold.store.originals import REF
-from ctxfold.tools.arguments import Decompress
+from ctxfold.transcript.exchange import Exchange
+from ctxfold.transcript.prose import labelled, written_out
+from ctxfold.transcript.transcript import Transcript
 
 _REF = re.compile(r"([rsu])(\d{1,9})(?:\.(\d{1,4})|-s?(\d{1,9}))?")
 _RANGE = re.compile(r"\s*(\d{1,9})\s*(?:([-:,–]|\.\.|to)\s*(\d{0,9})\s*)?")

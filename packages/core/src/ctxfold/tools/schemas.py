@@ -1,7 +1,7 @@
 """The tools as a provider sees them. They are sent on every call, so every token counts."""
 
+from ctxfold.actions.context_tools import TOOLS, Arguments, Remember
 from ctxfold.dialects import Json, WireDialect
-from ctxfold.tools.arguments import TOOLS, Arguments, Remember
 
 
 def schemas(dialect: WireDialect, remember: bool) -> list[Json]:

@@ -5,11 +5,11 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from ctxfold.history.exchange import Exchange
-from ctxfold.history.layout import Layout, Notes
-from ctxfold.history.prose import labelled
-from ctxfold.history.transcript import Transcript
+from ctxfold.layout.entries import Layout, Summary
 from ctxfold.tools.decompress import numbered
+from ctxfold.transcript.exchange import Exchange
+from ctxfold.transcript.prose import labelled
+from ctxfold.transcript.transcript import Transcript
 
 _MOST_TERMS = 12
 _MOST_HITS = 8
@@ -56,7 +56,7 @@ def search(query: str, transcript: Transcript, layout: Layout) -> str:
 
 def _texts(transcript: Transcript, layout: Layout) -> Iterator[_Text]:
     for entry in layout.entries:
-        if isinstance(entry, Notes):
+        if isinstance(entry, Summary):
             first, last = transcript.step_number(entry.start - 1) + 1, transcript.step_number(entry.end - 1)
             if first <= last:
                 yield _Text(f"s{first}-{last}", "notes", entry.text)

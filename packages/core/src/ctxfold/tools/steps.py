@@ -1,11 +1,11 @@
 """`ctx_status` and `ctx_compress`: which steps can be folded, and the answer to a request to fold them."""
 
+from ctxfold.actions.context_tools import Compress
+from ctxfold.actions.lines import one_line
 from ctxfold.folding.requests import acceptance
-from ctxfold.history.layout import Layout
-from ctxfold.history.lines import one_line
-from ctxfold.history.tally import is_step_part, tally
-from ctxfold.history.transcript import Transcript
-from ctxfold.tools.arguments import Compress
+from ctxfold.layout.entries import Layout
+from ctxfold.layout.tally import is_step_part, tally
+from ctxfold.transcript.transcript import Transcript
 
 _MOST_ROWS = 30
 

@@ -11,7 +11,7 @@ from fastapi import HTTPException
 from litellm.exceptions import APIError, RateLimitError
 
 from ctxfold import Report, View
-from ctxfold.rounds import CLOSING, Next, Round, Turn
+from ctxfold.adapter import CLOSING, Next, Round, Turn
 from ctxfold_litellm import refusals
 from ctxfold_litellm.proxy.seam import Client
 from ctxfold_litellm.proxy.stream import SplicedStream

@@ -9,8 +9,8 @@ import litellm
 from litellm.integrations.custom_logger import CustomLogger
 
 from ctxfold import Compressor
+from ctxfold.adapter import Turn, reason_against_tools
 from ctxfold.dialects import Json
-from ctxfold.rounds import Turn, reason_against_tools
 from ctxfold_litellm.models import Model
 from ctxfold_litellm.proxy import caller, seam
 from ctxfold_litellm.proxy.config import Config

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
+from ctxfold.adapter import Round
 from ctxfold.dialects import Json
-from ctxfold.rounds import Round
 from ctxfold_litellm.replies.base import Splice, changed, part, plain
 
 _EVENT_END = re.compile(rb"\r?\n\r?\n")

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from functools import reduce
 from typing import Any
 
+from ctxfold.adapter import Round
 from ctxfold.dialects import Json
-from ctxfold.rounds import Round
 
 
 class Splice(ABC):

@@ -7,8 +7,8 @@ from typing import Any
 import litellm
 from litellm.types.utils import Delta, StreamingChoices, Usage
 
+from ctxfold.adapter import Round
 from ctxfold.dialects import Json
-from ctxfold.rounds import Round
 from ctxfold_litellm.replies.base import Splice, changed, part, plain
 
 _REPLAYED = ("role", "content", "tool_calls", "thinking_blocks", "reasoning_content", "reasoning_items")

@@ -7,8 +7,8 @@ from typing import Any
 from litellm.llms.openai.responses.transformation import OpenAIResponsesAPIConfig
 from litellm.types.llms.openai import ResponseAPIUsage
 
+from ctxfold.adapter import Round
 from ctxfold.dialects import Json
-from ctxfold.rounds import Round
 from ctxfold_litellm.replies.base import Splice, changed, part, plain
 
 _OPENINGS = ("response.created", "response.in_progress", "response.queued")

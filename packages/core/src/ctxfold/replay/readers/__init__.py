@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from ctxfold.errors import CtxfoldError
-from ctxfold.replay.conversation import Conversation
+from ctxfold.replay.conversation import Recording
 from ctxfold.replay.readers import api, claude_code, codex
 from ctxfold.replay.readers.records import Unreadable, load
 
@@ -23,14 +23,14 @@ def find_files(paths: Iterable[Path]) -> list[Path]:
     return list(dict.fromkeys(files))
 
 
-def read_file(file: Path, warn: Callable[[str], None]) -> list[Conversation]:
+def read_file(file: Path, warn: Callable[[str], None]) -> list[Recording]:
     """The conversations in a file. Each part that follows a compaction by the host is one of its own."""
     if file.is_dir():
         raise CtxfoldError(f"{file}: no .json or .jsonl files in this folder")
     try:
         records = load(file, warn)
         reader = next((reader for reader in (claude_code, codex) if reader.recognises(records)), api)
-        conversations: list[Conversation] = [found for found in reader.read(records) if found.call_ends]
+        conversations: list[Recording] = [found for found in reader.read(records) if found.call_ends]
         for conversation in conversations:
             conversation.check()
     except Unreadable as error:

@@ -3,7 +3,7 @@
 from typing import Any, TypeGuard
 
 from ctxfold.dialects import Json
-from ctxfold.replay.conversation import Conversation
+from ctxfold.replay.conversation import Recording
 from ctxfold.replay.readers.records import Unreadable
 
 _ROLES = ("system", "developer", "user", "assistant", "tool", "function")
@@ -11,10 +11,10 @@ _ANTHROPIC_BLOCKS = {"tool_use", "tool_result", "thinking", "redacted_thinking",
 _OPENING = {"chat": ("tools",), "anthropic": ("system", "tools"), "responses": ("instructions", "tools")}
 
 
-def read(records: list[Json]) -> list[Conversation]:
+def read(records: list[Json]) -> list[Recording]:
     if _are_messages(records):
         return [_conversation({}, _with_plain_roles(records))]
-    conversations: list[Conversation] = []
+    conversations: list[Recording] = []
     for number, record in enumerate(records, 1):
         body = next((record[key] for key in ("body", "request") if isinstance(record.get(key), dict)), record)
         messages = body.get("messages") or body.get("input")
@@ -70,9 +70,9 @@ def _plain(message: Json) -> Json:
     return {**message, "content": [{**block, "cache_control": None} for block in blocks]}
 
 
-def _conversation(body: Json, messages: list[Json]) -> Conversation:
+def _conversation(body: Json, messages: list[Json]) -> Recording:
     dialect = _dialect(body, messages)
-    return Conversation(dialect, messages, {key: body[key] for key in _OPENING[dialect] if body.get(key)})
+    return Recording(dialect, messages, {key: body[key] for key in _OPENING[dialect] if body.get(key)})
 
 
 def _dialect(body: Json, messages: list[Json]) -> str:

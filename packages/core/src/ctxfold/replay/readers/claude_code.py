@@ -1,7 +1,7 @@
 """Claude Code transcripts: a tree of rows, each with one block of a reply or one tool result."""
 
 from ctxfold.dialects import Json
-from ctxfold.replay.conversation import Conversation
+from ctxfold.replay.conversation import Recording
 from ctxfold.replay.readers.records import time_of
 
 _HOUR = 3600
@@ -11,7 +11,7 @@ def recognises(records: list[Json]) -> bool:
     return any(_is_message(record) for record in records)
 
 
-def read(records: list[Json]) -> list[Conversation]:
+def read(records: list[Json]) -> list[Recording]:
     # A subagent's rows are a conversation only in a file of their own.
     main = [row for row in records if not row.get("isSidechain")]
     parts: list[list[Json]] = [[]]
@@ -54,8 +54,8 @@ def _last_branch(rows: list[Json]) -> list[Json]:
     return kept
 
 
-def _conversation(rows: list[Json]) -> Conversation:
-    conversation = Conversation("anthropic")
+def _conversation(rows: list[Json]) -> Recording:
+    conversation = Recording("anthropic")
     messages = conversation.messages
     replies: dict[str, Json] = {}
     for row in rows:

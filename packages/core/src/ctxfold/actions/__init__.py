@@ -1,0 +1,1 @@
+"""What a call does: reading, editing, searching, planning or loading a skill."""

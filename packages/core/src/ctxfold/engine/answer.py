@@ -1,0 +1,51 @@
+"""Runs a tool call. Whatever happens, the model gets text that it can act on."""
+
+import logging
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+from ctxfold import tokens
+from ctxfold.actions.context_tools import TOOLS, Arguments, Compress, Decompress, Remember, Search, parsed
+from ctxfold.dialects import Dialect
+from ctxfold.engine.runtime import Runtime
+from ctxfold.errors import StoreError
+from ctxfold.layout.journal import Journal, State
+from ctxfold.memory.remember import remember
+from ctxfold.tools import steps
+from ctxfold.tools.decompress import decompress
+from ctxfold.tools.search import search
+
+_LARGEST_PAGE = 8_000  # tokens
+
+_log = logging.getLogger("ctxfold")
+
+
+def answer(runtime: Runtime, name: str, arguments: object, natives: Sequence[Any], dialect: Dialect[Any]) -> str:
+    offered = {name: tool for name, tool in TOOLS.items() if runtime.settings.remember or tool is not Remember}
+    if name not in offered:
+        return f"Error: there is no tool {name[:60]!r}. The context tools are {', '.join(offered)}."
+    asked = parsed(offered[name], arguments)
+    try:
+        return asked if isinstance(asked, str) else _run(runtime, asked, natives, dialect)
+    except Exception:
+        _log.warning("ctxfold could not answer %s", name, exc_info=True)
+        return f"Error: {name} is unavailable. Do not retry; run the original call again if you need its output."
+
+
+def _run(runtime: Runtime, asked: Arguments, natives: Sequence[Any], dialect: Dialect[Any]) -> str:
+    if isinstance(asked, Remember):
+        return remember(runtime.memory, asked.text)
+    session = runtime.session(natives, dialect)
+    transcript, budget = session.transcript, runtime.settings.budget
+    page = min(budget // 6, _LARGEST_PAGE)
+    if isinstance(asked, Decompress):
+        return decompress(asked, transcript, runtime.originals.get, page)
+    state = session.states.get(True, State())
+    with suppress(StoreError):
+        state = Journal(runtime.decisions, transcript, tools=True).resume(state)
+    if isinstance(asked, Compress):
+        return steps.compress(asked, transcript, state.layout)
+    if isinstance(asked, Search):
+        return tokens.head(search(asked.query, transcript, state.layout), page)
+    return steps.status(transcript, state.layout, budget)

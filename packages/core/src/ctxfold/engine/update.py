@@ -1,0 +1,161 @@
+"""Extends a layout over the messages that are new, and folds it if that is due."""
+
+import asyncio
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from ctxfold import tokens
+from ctxfold.arrival.admission import Admission
+from ctxfold.folding.fold import FoldBuilder, page_size
+from ctxfold.folding.planner import Reason, forecast, worth_folding
+from ctxfold.folding.policy import policy_for
+from ctxfold.folding.requests import REMINDER, requested_in
+from ctxfold.folding.speech import is_fixed
+from ctxfold.folding.summarizer import summarized
+from ctxfold.layout.entries import Entry, Layout, Shown
+from ctxfold.layout.tally import is_step_part, tally
+from ctxfold.memory.injection import Recall
+
+
+@dataclass
+class LayoutUpdate:
+    admission: Admission
+    limit: int
+    """Tokens for the messages and the opening memory."""
+    prefix: str
+    cold: bool
+    recall: Callable[[int, frozenset[str]], Recall]
+    loop: asyncio.AbstractEventLoop | None = None
+
+    start: int = 0
+    reason: Reason | None = None
+    summarizer_tokens: tuple[int, int] = (0, 0)
+
+    def __post_init__(self) -> None:
+        self._transcript = self.admission.transcript
+        self._settings = self.admission.settings
+        self._policy = policy_for(self._settings.preset, self.admission.tools)
+        self._must_fold = False
+
+    def over(self, before: Layout) -> Layout:
+        """`before` itself if there is nothing to change."""
+        transcript = self._transcript
+        if not transcript.steps and before.position and self._is_outdated(before):
+            before = Layout(folds=before.folds + 1)
+        self.start = before.position
+        is_retry = before.position == len(transcript.messages)
+        layout = before if is_retry else self._extended(before)
+        limit = self.limit - tokens.count(layout.preamble)
+        size = self._size(layout)
+        limit = self._attainable(layout, limit) if size > limit else limit
+        new_steps = transcript.steps[max(transcript.step_number(before.position) - 1, 0) :]
+        requested = requested_in(step for step in new_steps if step.end > before.position)
+        if requested and self.admission.tools and not self._must_fold:
+            layout = replace(self._folded(layout, "requested", limit, requested), reminded=False)
+        elif size > limit or self._must_fold:
+            layout = self._folded(layout, "budget", limit)
+        elif self.admission.tools and transcript.steps and not is_retry:
+            layout = self._planned(layout, size, limit)
+        return layout if self.reason else self._without_stale_thinking(layout, before.position)
+
+    def _is_outdated(self, opening: Layout) -> bool:
+        """Every conversation that opens with these words shares the layout, and each gets today's memory."""
+        return opening.position < len(self._transcript.messages) or self.recall(0, frozenset()).text != opening.preamble
+
+    def _attainable(self, layout: Layout, limit: int) -> int:
+        """System messages and the newest user message go whole. If they alone break the budget, starving the rest
+        would not mend it."""
+        transcript = self._transcript
+        shown = [entry for entry in layout.entries if isinstance(entry, Shown)]
+        whole = [entry for entry in shown if is_fixed(entry, transcript)]
+        whole += [entry for entry in shown if transcript.is_speech(entry.index)][-1:]
+        size, budget = sum(entry.size(transcript) for entry in whole), self._settings.budget
+        return size + budget // 3 if size > limit + budget // 25 else limit
+
+    def _size(self, layout: Layout) -> int:
+        return tally(self._transcript, layout.entries).size
+
+    def _planned(self, layout: Layout, size: int, limit: int) -> Layout:
+        if size < min(self._policy.start, limit // 4):
+            return layout
+        expected = forecast(self._transcript, layout, self._policy, limit)
+        reason = worth_folding(self._transcript, layout, expected, self._policy, self._settings.prices, self.cold)
+        if reason == "saving" and (reminded := self._reminded(layout, limit - size)):
+            return reminded
+        return self._folded(layout, reason, limit) if reason else layout
+
+    def _extended(self, before: Layout) -> Layout:
+        transcript = self._transcript
+        start, end = before.position, len(transcript.messages)
+        recalled = self.recall(start, before.recalled)
+        preamble = before.preamble if start else recalled.text
+        entries: list[Entry] = list(before.entries)
+        room = self.limit - tokens.count(preamble) - tally(transcript, entries).speech
+        room = max(room, self._settings.budget // 4)
+        # Of a long history met for the first time, only the end can stay in view; the rest need not be filtered.
+        first, size = end, 0
+        while first > start and size < 2 * self._settings.budget:
+            first -= 1
+            size += transcript.messages[first].tokens
+        self._must_fold = first > start
+        entries += map(Shown, range(start, first))
+        for index in range(first, end):
+            visible = entries[first - start + len(before.entries) :] if self._must_fold else entries
+            entries.append(self.admission.admit(index, visible, page_size(transcript, index, room)))
+        keys = frozenset() if start and recalled.text else recalled.keys
+        if start and recalled.text and isinstance(last := entries[-1], Shown) and self._takes_text(last):
+            entries[-1], keys = replace(last, memory=recalled.text), recalled.keys
+        keys |= before.recalled
+        return replace(
+            before, position=end, entries=tuple(entries), preamble=preamble, recalled=keys, prefix=self.prefix
+        )
+
+    def _takes_text(self, entry: Shown) -> bool:
+        return self._transcript.messages[entry.index].role in ("user", "tool")
+
+    def _reminded(self, layout: Layout, room: int) -> Layout | None:
+        """A model that ignores the reminder is not reminded again."""
+        last = layout.entries[-1]
+        if layout.reminded or not is_step_part(last, self._transcript) or not self._takes_text(last):
+            return None
+        last = replace(last, reminder=REMINDER)
+        return (
+            replace(layout, entries=(*layout.entries[:-1], last), reminded=True)
+            if last.reminder_tokens < room
+            else None
+        )
+
+    def _folded(self, layout: Layout, reason: Reason, limit: int, requested: set[int] | None = None) -> Layout:
+        transcript = self._transcript
+        folded = FoldBuilder(self.admission, self._policy, limit).fold(layout, requested or ())
+        size = self._size(folded)
+        if size >= self._size(layout) and not requested:
+            return layout
+        self.reason = reason
+        if requested or self._settings.observe:
+            return folded
+        written = summarized(transcript, layout, folded, limit - size, self._settings, self.loop)
+        self.summarizer_tokens = written.input_tokens, written.output_tokens
+        return written.layout if self._size(written.layout) <= max(limit, size) else folded
+
+    def _without_stale_thinking(self, layout: Layout, known: int) -> Layout:
+        """Only the reply to a recorded view is known to be signed over what we send. If another has thinking and
+        the view differs from the history, all thinking goes, since none may be taken from the middle."""
+        transcript = self._transcript
+        messages = transcript.messages
+        unknown = (
+            index for step in transcript.steps[transcript.step_number(known) :] for index in range(step.start, step.end)
+        )
+        if not any(messages[index].thinking is not None for index in unknown):
+            return layout
+        shown = [entry for entry in layout.entries if isinstance(entry, Shown)]
+        edited = not all(entry.is_untouched for entry in shown)
+        if not (edited or layout.preamble or self.admission.tools or len(shown) < layout.position):
+            return layout
+        entries = tuple(
+            replace(entry, without_thinking=True)
+            if isinstance(entry, Shown) and messages[entry.index].thinking is not None
+            else entry
+            for entry in layout.entries
+        )
+        return replace(layout, entries=entries, folds=layout.folds + 1)

@@ -1,0 +1,190 @@
+"""The thread that writes the ledger and expires old data, so that no request waits for either."""
+
+import logging
+import os
+import threading
+import time
+from collections import deque
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from weakref import WeakKeyDictionary
+
+from sqlalchemy.exc import DataError, DBAPIError, IntegrityError
+
+from ctxfold.errors import StoreError
+from ctxfold.ledger.entry import CallRecord, Ending
+from ctxfold.ledger.posting import end, post
+from ctxfold.store import Database, retention
+from ctxfold.store.ledger import Book
+
+_TICK_SECONDS = 0.1
+_IDLE_TICKS = 100
+_RETRY_SECONDS = 15
+_BATCH = 20  # requests queue behind a transaction on SQLite, so each is short
+_MOST_WAITING = 20_000
+_EXPIRY_CHECK_SECONDS = 3_600
+_EXPIRY_AT_EXIT_SECONDS = 0.25  # so that a store used only by short scripts expires too
+
+_log = logging.getLogger("ctxfold")
+
+
+@dataclass
+class _Backlog:
+    """What one store has yet to take."""
+
+    items: dict[CallRecord | Ending, None] = field(default_factory=dict)
+    retry_at: float = 0
+    failing: bool = False
+    expiry: Iterator[object] | None = None
+
+
+class _Refused(Exception):
+    """Carries an error past `Database.transaction`, which would otherwise pause the store for requests too."""
+
+
+class Writer:
+    def __init__(self) -> None:
+        self._reset()
+        if hasattr(os, "register_at_fork"):
+            # A child must not inherit a store that is locked in mid-write, nor write its parent's entries again.
+            os.register_at_fork(
+                before=lambda: self._writing.acquire(),
+                after_in_parent=lambda: self._writing.release(),
+                after_in_child=self._reset,
+            )
+
+    def _reset(self) -> None:
+        self._queue: deque[CallRecord | Ending] = deque()
+        self._backlogs: dict[Database, _Backlog] = {}
+        self._expiry_checked: WeakKeyDictionary[Database, float] = WeakKeyDictionary()
+        self._starting = threading.Lock()
+        self._writing = threading.RLock()
+        self._running = False
+
+    def submit(self, item: CallRecord | Ending) -> None:
+        with self._starting:
+            self._queue.append(item)
+            crowded = len(self._queue) > _MOST_WAITING
+            start, self._running = not self._running, True
+        if start:
+            try:
+                # Not a daemon: Python then waits for it at exit, even in a worker that skips `atexit`.
+                if not threading.main_thread().is_alive():
+                    raise RuntimeError("the interpreter is shutting down")
+                threading.Thread(target=self._run, name="ctxfold-ledger", daemon=False).start()
+            except RuntimeError:
+                self._running, crowded = False, True
+        if crowded:
+            self._write_all(patient=True)
+
+    def flush(self) -> None:
+        """Write all that has been submitted, and finish any expiry that is under way."""
+        with self._writing:
+            self._write_all(patient=False)
+            while self._expire_a_little():
+                pass
+
+    def _run(self) -> None:
+        idle = 0
+        while True:
+            time.sleep(_TICK_SECONDS)
+            exiting = not threading.main_thread().is_alive()
+            idle = 0 if self._queue or self._backlogs else idle + 1
+            self._write_all(patient=not exiting)
+            until = time.monotonic() + (_EXPIRY_AT_EXIT_SECONDS if exiting else _TICK_SECONDS / 10)
+            while self._expire_a_little() and time.monotonic() < until:
+                pass
+            with self._starting:
+                if not self._queue and (exiting or idle > _IDLE_TICKS):
+                    self._running = False
+                    return
+
+    def _write_all(self, patient: bool) -> None:
+        with self._writing:
+            for _ in range(len(self._queue)):
+                with _logged("record a call"):
+                    self._take(self._queue.popleft())
+            for database, backlog in list(self._backlogs.items()):
+                if not patient or time.monotonic() >= backlog.retry_at:
+                    self._write(database, backlog)
+                if not (backlog.items or backlog.expiry):
+                    del self._backlogs[database]
+
+    def _take(self, item: CallRecord | Ending) -> None:
+        entry = item.last_call if isinstance(item, Ending) else item
+        backlog = self._backlogs.setdefault(entry.database, _Backlog())
+        # No command can read a store in memory, so a ledger there would only grow.
+        is_readable = entry.database.path or not entry.database.is_sqlite
+        if is_readable and (len(backlog.items) < _MOST_WAITING or not backlog.failing):
+            entry.digest()
+            backlog.items[item] = None
+        if entry.at - self._expiry_checked.get(entry.database, -_EXPIRY_CHECK_SECONDS) >= _EXPIRY_CHECK_SECONDS:
+            self._expiry_checked[entry.database] = entry.at
+            backlog.expiry = backlog.expiry or retention.when_due(entry.database, entry.retention_days, entry.at)
+
+    def _write(self, database: Database, backlog: _Backlog) -> None:
+        items, size = deque(backlog.items), _BATCH
+        while items:
+            batch = [items[at] for at in range(min(size, len(items)))]
+            try:
+                _commit(database, batch)
+            except Exception as error:
+                cause = error.__cause__ if isinstance(error, _Refused | StoreError) else error
+                if isinstance(error, StoreError) or _is_the_stores_fault(cause):
+                    if not backlog.failing:
+                        reason = error if isinstance(error, StoreError) else getattr(cause, "orig", cause)
+                        _log.warning("ctxfold cannot write its ledger, and will try again: %s", reason)
+                    backlog.failing, backlog.retry_at = True, time.monotonic() + _RETRY_SECONDS
+                    backlog.expiry = None
+                    return
+                if len(batch) > 1:
+                    size = 1  # to find the entry at fault
+                    continue
+                _log.warning("ctxfold left a call out of its ledger", exc_info=cause)
+            for _ in batch:
+                del backlog.items[items.popleft()]
+            time.sleep(0)  # lets a waiting request take the store
+        backlog.failing = False
+
+    def _expire_a_little(self) -> bool:
+        with self._writing:
+            busy = [backlog for backlog in self._backlogs.values() if backlog.expiry]
+            for backlog in busy:
+                steps, backlog.expiry = backlog.expiry, None
+                with _logged("expire old data"), suppress(StopIteration):
+                    next(steps or iter(()))
+                    backlog.expiry = steps
+            return bool(busy)
+
+
+def _commit(database: Database, batch: Sequence[CallRecord | Ending]) -> None:
+    with database.transaction() as connection:
+        try:
+            book = Book(connection)
+            for item in batch:
+                if isinstance(item, Ending):
+                    end(book, item)
+                else:
+                    post(book, item)
+            book.close()
+        except Exception as error:
+            raise _Refused from error
+    for item in batch:
+        if isinstance(item, CallRecord):
+            item.written = True
+
+
+def _is_the_stores_fault(error: BaseException | None) -> bool:
+    return isinstance(error, DBAPIError) and not isinstance(error, DataError | IntegrityError)
+
+
+@contextmanager
+def _logged(doing: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        _log.warning("ctxfold could not %s: %s", doing, error, exc_info=not isinstance(error, StoreError))
+
+
+writer = Writer()

@@ -1,0 +1,1 @@
+"""Turns the ledger into tables and pages for people."""

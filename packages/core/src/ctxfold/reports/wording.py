@@ -1,0 +1,140 @@
+"""How figures are worded, alike in the terminal, the page and JSON."""
+
+import time
+from collections.abc import Iterator
+from typing import Any
+
+from ctxfold.reports.stats import Stats
+from ctxfold.store.figures import Figures
+
+LAYERS = {
+    "filters": "Tool output, filtered",
+    "deduplication": "Repeats, replaced by references",
+    "folds": "Old steps, folded",
+    "tool_schemas": "Context tools, added",
+    "memory": "Memory, added",
+    "retrieval": "Retrieval rounds",
+    "summarizer": "Summarizer calls",
+}
+CAUSES = {
+    "expiry": ("Cache expired", "The pause outlasted the cache; ask the provider for a longer lifetime."),
+    "model": ("Model switched", "Each model has its own cache; keep a conversation on one."),
+    "tools": ("Tools changed", "Send the same tools in the same order; disable one with tool_choice."),
+    "system": ("System prompt changed", "Move timestamps and retrieved text into the newest message."),
+    "history": ("History edited by the client", "Turn off the client's own trimming or summaries."),
+    "fold": ("Fold by ctxfold", "Charged to ctxfold in its savings; a larger budget forces fewer."),
+    "routing": ("Routing by ctxfold", "Charged to routing; a higher return_after switches less often."),
+    "unknown": ("Unknown", "The request extended the last one; the provider or a load balancer lost it."),
+}
+
+
+def cost(amount: float | None, is_money: bool) -> str:
+    if amount is None:
+        return "-"
+    if not is_money:
+        return f"{round(amount):,}"
+    return f"{amount:,.2f}" if abs(amount) >= 1 else f"{round(amount, 4) + 0.0:.4f}"
+
+
+def brief(amount: float | None, is_money: bool = False) -> str:
+    """The same where room is short."""
+    for size, letter in ((1e9, "B"), (1e6, "M")):
+        if amount and amount >= size:
+            return f"{amount / size:.2f}{letter}"
+    return cost(amount, is_money)
+
+
+def share(value: float | None) -> str:
+    return "-" if value is None else f"{round(value, 3) + 0.0:.1%}"
+
+
+def moment(at: float) -> str:
+    return time.strftime("%Y-%m-%d %H:%M:%S", time.gmtime(at))
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def basis(figures: Figures) -> str:
+    """Whether a total cost rests on the provider's figures."""
+    if not figures.measured:
+        return "estimated"
+    return "measured" if figures.measured == figures.calls and not figures.summarizer_tokens else "partly estimated"
+
+
+def unit(stats: Stats) -> str:
+    if stats.is_money:
+        return "Costs are in the currency of model_prices."
+    named = [model or "(unnamed)" for model in stats.unpriced]
+    missing = ", ".join(named[:5]) + (" and others" if len(named) > 5 else "")
+    alike = ", whichever the model" if len(stats.models) > 1 else ""
+    return f"Costs are in uncached input tokens{alike}. For money, set model_prices for: {missing}."
+
+
+def notes(stats: Stats) -> Iterator[str]:
+    total = stats.total
+    yield unit(stats)
+    if unmeasured := total.calls - total.measured:
+        yield f"{counted(unmeasured, 'call')} had no usage from the provider: input is estimated, output is left out."
+    if total.observed:
+        yield (
+            f"{counted(total.observed, 'call')} went out unchanged, in observe mode. ctxfold would have saved about "
+            f"{total.projected_tokens:,} tokens and a cost of {cost(total.projected, stats.is_money)}."
+        )
+    if total.faults:
+        yield f"ctxfold met a fault on {counted(total.faults, 'call')}; the `ctxfold` log has the cause."
+
+
+def as_json(figures: Figures) -> dict[str, Any]:
+    """The provider's figures and ours, apart."""
+    f = figures
+    return _rounded(
+        {
+            "calls": f.calls,
+            "folds": f.folds,
+            "retrieval_rounds": f.retrievals,
+            "observed_calls": f.observed,
+            "faults": f.faults,
+            "measured": {
+                "calls": f.measured,
+                **{name: getattr(f, name) for name in ("input", "cache_read", "cache_write", "output")},
+                "cache_hit": f.cache_hit,
+                "cost": f.cost,
+            },
+            "estimated": {
+                "tokens_before": f.tokens_before,
+                "tokens_after": f.tokens_after,
+                "tokens_saved": f.layers,
+                "unmeasured_cost": f.estimated_cost,
+                "cost": f.total_cost,
+                "cost_without": f.baseline,
+                "saved": f.saved,
+                "charged": charges(f),
+                "observed": {"tokens_saved": f.projected_tokens, "saved": f.projected},
+            },
+            "tasks": {
+                "finished": f.finished,
+                "failed": f.failed,
+                "cost_per_finished": f.per_task(f.total_cost),
+                "tokens_per_finished": f.per_task(f.billed_tokens),
+            },
+        }
+    )
+
+
+def charges(figures: Figures) -> dict[str, float]:
+    """What ctxfold itself cost. The saving is net of it."""
+    return {
+        "folds": figures.fold_cost,
+        "routing": figures.routing_cost,
+        "retrieval": figures.retrieval_cost,
+        "summarizer": figures.summarizer_cost,
+    }
+
+
+def _rounded(values: dict[str, Any]) -> dict[str, Any]:
+    return {
+        name: _rounded(value) if isinstance(value, dict) else round(value, 8) + 0.0 if type(value) is float else value
+        for name, value in values.items()
+    }

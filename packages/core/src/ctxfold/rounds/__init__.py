@@ -1,6 +1,0 @@
-"""Runs the context tools for a client that knows nothing of them, and keeps those rounds in its conversation."""
-
-from ctxfold.rounds.offer import reason_against_tools
-from ctxfold.rounds.turn import CLOSING, Next, Round, Turn
-
-__all__ = ["CLOSING", "Next", "Round", "Turn", "reason_against_tools"]

@@ -1,0 +1,43 @@
+"""Part of a history as plain text, for a model to read."""
+
+from collections.abc import Iterator
+
+from ctxfold.dialects import Call
+from ctxfold.dialects.model import with_blocks
+from ctxfold.transcript.transcript import Transcript
+
+
+def written_out(transcript: Transcript, start: int, end: int, longest: int | None = None) -> str:
+    """Each text is exact unless it has more than `longest` characters."""
+    parts = (part for index in range(start, end) for part in labelled(transcript, index))
+    return "\n".join(f"[{label}]\n{_clipped(text, longest)}" for _, label, text in parts)
+
+
+def labelled(transcript: Transcript, index: int) -> Iterator[tuple[str, str, str]]:
+    """The texts of one message, each with its reference and a label. The system prompt has none."""
+    message, step = transcript.messages[index], transcript.step_number(index)
+    exchanges = transcript.exchanges_at(index)
+    for exchange in exchanges:
+        yield exchange.ref, f"result {exchange.ref}", exchange.whole_text
+    text = with_blocks(message.text, message.opaque)
+    if message.role == "assistant":
+        if text:
+            yield f"s{step}", f"assistant, step {step}", text
+        for call in message.calls:
+            yield f"s{step}", f"call of {call.name}, step {step}", _arguments(call)
+    elif text and index >= transcript.prompt_end and not (message.role == "user" and exchanges):
+        yield f"u{step + 1}", f"{'system' if message.role == 'system' else 'user'} u{step + 1}", text
+
+
+def _arguments(call: Call) -> str:
+    """Unescaped, so that text which the agent wrote can be copied."""
+    texts = {key: value for key, value in call.values.items() if isinstance(value, str)}
+    if len(texts) < len(call.values) or not any("\n" in text for text in texts.values()):
+        return call.arguments
+    return "\n".join(f"{key}:\n{text}" if "\n" in text else f"{key}: {text}" for key, text in texts.items())
+
+
+def _clipped(text: str, longest: int | None) -> str:
+    if longest is None or len(text) <= longest:
+        return text
+    return f"{text[: longest * 2 // 3]}\n[…]\n{text[-longest // 3 :]}"
