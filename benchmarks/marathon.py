@@ -113,7 +113,7 @@ def is_valid(messages):
 
 def is_recovered(compressor, history, lease, line):
     found = compressor.call_tool("ctx_search", {"query": lease}, history)
-    hit = re.search(r"^(r\d+), .*\n.*\n  line (\d+):", found, re.M)
+    hit = re.search(r"^(r\w+), .*\n.*\n  line (\d+):", found, re.M)
     return bool(hit) and compressor.call_tool("ctx_decompress", {"ref": hit[1], "lines": hit[2]}, history) == line
 
 

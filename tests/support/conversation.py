@@ -2,6 +2,7 @@
 
 import json
 import marshal
+import re
 
 from support.provider import check, count_request, sign_thinking
 
@@ -28,6 +29,11 @@ def all_text(value):
     return "\n".join(map(all_text, value)) if isinstance(value, list) else value if isinstance(value, str) else ""
 
 
+def bare(text):
+    """With references as `r14`, without the letters that check them."""
+    return re.sub(r"\b([rsu]\d+(?:[.-]\d+)?)[b-df-hj-np-tv-xz]{3}\b", r"\1", text)
+
+
 class Conversation:
     def __init__(self, compressor, dialect="chat", *, tools=True, thinking=False, system="You maintain a shop."):
         self.compressor, self.dialect, self.tools, self.system = compressor, dialect, tools, system
@@ -36,7 +42,7 @@ class Conversation:
 
     @property
     def text(self):
-        return all_text(self.views[-1].messages)
+        return bare(all_text(self.views[-1].messages))
 
     @property
     def folds(self):

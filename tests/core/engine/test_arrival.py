@@ -3,7 +3,7 @@ import json
 import pytest
 
 from ctxfold import Compressor
-from support.conversation import DIALECTS, Conversation, all_text, numbered, source_file
+from support.conversation import DIALECTS, Conversation, all_text, bare, numbered, source_file
 
 CART = source_file("cart")
 SUITE = "".join(f"tests/test_a.py::test_{n} PASSED\n" for n in range(200)) + "=== 200 passed in 1.20s ==="
@@ -14,7 +14,7 @@ def started(dialect="chat", tools=True, **settings):
 
 
 def newest(talk):
-    return talk.send().messages[-1]["content"]
+    return bare(talk.send().messages[-1]["content"])
 
 
 @pytest.mark.parametrize("gutter", ["{}\t", "{:>6}→", "{}: "])

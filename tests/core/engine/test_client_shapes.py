@@ -3,7 +3,7 @@
 import pytest
 
 from ctxfold import Compressor
-from support.conversation import DIALECTS, Conversation, all_text, source_file
+from support.conversation import DIALECTS, Conversation, all_text, bare, source_file
 
 IMAGE = {"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": "AAAA"}}
 
@@ -41,7 +41,7 @@ def test_text_in_other_blocks_is_found_and_restored():
     }
     talk = started("anthropic").call("kb", {"query": "refunds"}, [passage, IMAGE]).explore(12)
     assert talk.folds and "kb/1" not in all_text([m for m in talk.send().messages if isinstance(m["content"], list)])
-    assert "r1, result" in talk.ask("ctx_search", {"query": "ZB7"})
+    assert "r1, result" in bare(talk.ask("ctx_search", {"query": "ZB7"}))
     assert talk.ask("ctx_decompress", {"ref": "r1"}) == "[search_result]\nkb/1\nRefunds\nZB7\n[image, not text]"
 
 

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from ctxfold import Compressor
-from support.conversation import DIALECTS, Conversation, numbered, source_file
+from support.conversation import DIALECTS, Conversation, bare, numbered, source_file
 from support.provider import count_text
 
 
@@ -94,7 +94,7 @@ def test_search_finds_a_folded_detail_and_its_reference_restores_it(dialect):
     talk = started(dialect, budget=5_000).call("shell", {"command": "status"}, log).explore(30)
     talk.send()
     assert "Ação-77f" not in talk.text
-    hit = talk.ask("ctx_search", {"query": 'which worker holds "lease"?'}).split("\n")[1:4]
+    hit = bare(talk.ask("ctx_search", {"query": 'which worker holds "lease"?'})).split("\n")[1:4]
     assert hit == ["r1, result:", "  from `status`", "  line 172: worker 171 holds lease Ação-77f"]
     assert talk.ask("ctx_decompress", {"ref": "r1", "lines": 172}) == "worker 171 holds lease Ação-77f"
 

@@ -4,7 +4,7 @@ import pytest
 
 from ctxfold import Compressor
 from ctxfold.folding.outline import definitions
-from support.conversation import DIALECTS, Conversation, all_text, numbered, source_file
+from support.conversation import DIALECTS, Conversation, all_text, bare, numbered, source_file
 
 
 def started(dialect="chat", **settings):
@@ -13,7 +13,7 @@ def started(dialect="chat", **settings):
 
 def notes_of(talk):
     talk.use("ctx_compress", {"notes": "See above."})
-    return talk.send().messages[2]["content"].split("\n")
+    return bare(talk.send().messages[2]["content"]).split("\n")
 
 
 def test_notes_say_what_was_read_searched_changed_and_what_failed():

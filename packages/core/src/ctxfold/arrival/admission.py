@@ -89,7 +89,7 @@ class Admission:
         reference = pointer(exchange.ref, self.tools)
         name: str | None = "verbatim"
         filtered = saved = 0
-        if len(text) >= _SMALL and exchange.kind != "context" and not self.is_protected(exchange):
+        if len(text) >= _SMALL and exchange.kind not in ("context", "skill") and not self.is_protected(exchange):
             name, shorter = self._filtered(exchange, reference)
             if shorter != text and (smaller := tokens.count(shorter)) < size:
                 text, filtered, size = shorter, size - smaller, smaller

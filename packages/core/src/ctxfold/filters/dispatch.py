@@ -5,10 +5,11 @@ import math
 import re
 from collections.abc import Callable, Sequence
 
+from ctxfold.actions import filetext
 from ctxfold.actions.envelope import SURROGATE, unwrap
-from ctxfold.filters import binary, filetext, overflow, terminal
+from ctxfold.actions.intent import Intent, intent_of
+from ctxfold.filters import binary, overflow, terminal
 from ctxfold.filters.data import csv_data, go_events, html_page, json_data, xml_data
-from ctxfold.filters.intent import Intent, intent_of
 from ctxfold.filters.lines import (
     diagnostics,
     diffs,

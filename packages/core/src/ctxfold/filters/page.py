@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from ctxfold.filters.intent import Intent
+from ctxfold.actions.intent import Intent
 
 LONG_LINE = 2000  # longer lines are payloads, which no pattern for a tool's own messages needs to see
 _MERGED = "merged"

@@ -1,6 +1,5 @@
 """Reads the phase from the history alone, so that every worker and every retry decides alike."""
 
-import re
 from collections.abc import Callable
 from fnmatch import fnmatchcase
 from functools import lru_cache
@@ -11,8 +10,6 @@ from ctxfold.transcript.exchange import OWN_TOOLS, Exchange
 from ctxfold.transcript.transcript import Step, Transcript
 
 Allowed = Callable[[str], bool]
-
-_SKILL_FILE = re.compile(r"([^/\\]+)[/\\]skill\.md\Z", re.I)
 
 
 def choose(transcript: Transcript, routing: Routing, asked_model: str, allowed: Allowed) -> tuple[Route, int]:
@@ -53,15 +50,7 @@ def _only_explores(step: Step, explore: Phase) -> bool:
 
 
 def _loads(exchange: Exchange, skills: tuple[str, ...]) -> bool:
-    """A skill is loaded by naming it to a skill tool, or by reading its SKILL.md."""
-    if not skills:
-        return False
-    if "skill" in exchange.call.name.lower():
-        names = [value.strip("/ ") for value in exchange.call.values.values() if isinstance(value, str)]
-    else:
-        paths = exchange.paths if exchange.kind == "read" else ()
-        names = [found[1] for path in paths if (found := _SKILL_FILE.search(path))]
-    return any(len(name) < 200 and _matches(name, skills) for name in names) and not exchange.failed
+    return bool(skills) and any(_matches(name, skills) for name in exchange.skills) and not exchange.failed
 
 
 @lru_cache(maxsize=1_024)

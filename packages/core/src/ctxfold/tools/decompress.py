@@ -12,6 +12,7 @@ from ctxfold.actions.context_tools import Decompress
 from ctxfold.store.originals import REF
 from ctxfold.transcript.exchange import Exchange
 from ctxfold.transcript.prose import labelled, written_out
+from ctxfold.transcript.references import address_of
 from ctxfold.transcript.transcript import Transcript
 
 _REF = re.compile(r"([rsu])(\d{1,9})(?:\.(\d{1,4})|-s?(\d{1,9}))?")
@@ -42,7 +43,7 @@ def decompress(asked: Decompress, transcript: Transcript, stored: Callable[[str]
 
 
 def original_of(transcript: Transcript, ref: str) -> Exchange | str | None:
-    match, steps = _REF.fullmatch(ref), transcript.steps
+    match, steps = _REF.fullmatch(address_of(transcript, ref) or ""), transcript.steps
     if match is None:
         return None
     first, last = sorted((int(match[2]), int(match[4] or match[2])))
@@ -50,7 +51,7 @@ def original_of(transcript: Transcript, ref: str) -> Exchange | str | None:
         start = steps[first - 2].start if first > 1 else 0
         end = steps[first - 1].start if first <= len(steps) else len(transcript.messages)
         parts = (part for index in range(start, end) for part in labelled(transcript, index))
-        return "\n\n".join(text for own, _, text in parts if own == f"u{first}") or None
+        return "\n\n".join(text for own, _, text in parts if own.startswith("u")) or None
     if not 1 <= first <= len(steps):
         return None
     if match[1] == "r" and not match[4]:

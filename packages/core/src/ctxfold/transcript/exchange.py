@@ -9,10 +9,12 @@ from ctxfold.actions import lines
 from ctxfold.actions.changes import Change, changes_in, path_in, plain_keys, verb_of
 from ctxfold.actions.envelope import Envelope, unwrap
 from ctxfold.actions.shell import command_of, files_read
+from ctxfold.actions.skills import skills_loaded
 from ctxfold.dialects import Call, Result
 from ctxfold.dialects.model import with_blocks
+from ctxfold.transcript.checks import check_of
 
-Kind = Literal["context", "edit", "read", "search", "plan", "run", "other"]
+Kind = Literal["context", "skill", "edit", "read", "search", "plan", "run", "other"]
 
 OWN_TOOLS = ("ctx_compress", "ctx_decompress", "ctx_search", "ctx_status", "ctx_remember")
 _QUERY_KEYS = ("pattern", "query", "regex", "glob", "searchterm")
@@ -41,11 +43,26 @@ class Exchange:
     call: Call
     result: Result
     step: int
-    ref: str
+    address: str
+    """Its place among the results, such as `r14.2`."""
     index: int
     """Where the result's message stands in the history."""
     slot: int
     """Which of that message's results it is."""
+
+    @cached_property
+    def check(self) -> str:
+        return check_of(self.call.name, self.result.text, *map(str, self.call.values.values()))
+
+    @property
+    def ref(self) -> str:
+        """What the model passes to `ctx_decompress` to get the result."""
+        return self.address + self.check
+
+    @property
+    def step_ref(self) -> str:
+        """The same for the whole step, with its calls."""
+        return f"s{self.step}{self.check}"
 
     @cached_property
     def values(self) -> dict[str, Any]:
@@ -98,11 +115,18 @@ class Exchange:
         return (path,) if path and reads else ()
 
     @cached_property
+    def skills(self) -> tuple[str, ...]:
+        """The names of the skills that it loads."""
+        return () if self.changes else skills_loaded(self.call.name, self.values, self.paths)
+
+    @cached_property
     def kind(self) -> Kind:
         if self.call.name in OWN_TOOLS:
             return "context"
         if self.changes:
             return "edit"
+        if self.skills:
+            return "skill"
         if self.paths:
             return "read"
         if self.command is not None:
@@ -117,7 +141,7 @@ class Exchange:
         body = self.envelope.body
         if self.kind == "edit" and self.command is None and _REFUSAL.search(_opening(body)):
             return True
-        return bool(_ERROR_OPENING.match(body)) and (self.kind != "read" or len(body) < 500)
+        return bool(_ERROR_OPENING.match(body)) and (self.kind not in ("read", "skill") or len(body) < 500)
 
     @cached_property
     def first_line(self) -> int | None:

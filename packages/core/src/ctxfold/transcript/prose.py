@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from ctxfold.dialects import Call
 from ctxfold.dialects.model import with_blocks
+from ctxfold.transcript import references
 from ctxfold.transcript.transcript import Transcript
 
 
@@ -21,12 +22,14 @@ def labelled(transcript: Transcript, index: int) -> Iterator[tuple[str, str, str
         yield exchange.ref, f"result {exchange.ref}", exchange.whole_text
     text = with_blocks(message.text, message.opaque)
     if message.role == "assistant":
+        ref = references.of_steps(transcript, step)
         if text:
-            yield f"s{step}", f"assistant, step {step}", text
+            yield ref, f"assistant, step {step}", text
         for call in message.calls:
-            yield f"s{step}", f"call of {call.name}, step {step}", _arguments(call)
+            yield ref, f"call of {call.name}, step {step}", _arguments(call)
     elif text and index >= transcript.prompt_end and not (message.role == "user" and exchanges):
-        yield f"u{step + 1}", f"{'system' if message.role == 'system' else 'user'} u{step + 1}", text
+        ref = references.of_speech(transcript, step + 1)
+        yield ref, f"{'system' if message.role == 'system' else 'user'} {ref}", text
 
 
 def _arguments(call: Call) -> str:

@@ -3,8 +3,8 @@
 import re
 from itertools import groupby
 
+from ctxfold.actions.intent import SEARCHERS
 from ctxfold.filters import overflow
-from ctxfold.filters.intent import SEARCHERS
 from ctxfold.filters.lines.listings import shared_folder
 from ctxfold.filters.page import Line, Page, adjacent, cut, merge
 

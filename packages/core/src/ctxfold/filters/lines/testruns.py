@@ -3,7 +3,7 @@
 import re
 from itertools import pairwise
 
-from ctxfold.filters.intent import Intent
+from ctxfold.actions.intent import Intent
 from ctxfold.filters.lines import runners
 from ctxfold.filters.page import Line, Page, cut, merge
 from ctxfold.filters.signals import is_trouble
