@@ -6,7 +6,6 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-NAMES = ("AGENTS.md", "CLAUDE.md")
 LARGEST_BYTES = 512 * 1024
 
 _LONGEST_PATH = 4_096
@@ -41,13 +40,20 @@ class Project:
                 folders.update(dict.fromkeys(filter(os.path.isdir, _down(self.folder, target)[1:])))
         return list(folders)
 
-    def key(self, folder: Path) -> str:
+    def files_in(self, folder: Path) -> dict[str, File]:
+        """By key. Codex takes the first of its two names; Claude Code reads both of its places."""
+        if file := self._first(folder, "AGENTS.override.md", "AGENTS.md"):
+            return {self._key(folder): file}
+        places = (folder, folder / ".claude")
+        return {self._key(place): file for place in places if (file := self._first(place, "CLAUDE.md"))}
+
+    def _key(self, folder: Path) -> str:
         return f"file:{folder.relative_to(self.root).as_posix()}"
 
-    def file_in(self, folder: Path) -> File | None:
+    def _first(self, folder: Path, *names: str) -> File | None:
         try:
-            present = sorted(os.listdir(folder))
-            for path in (folder / found for name in NAMES for found in present if found.lower() == name.lower()):
+            present = sorted(os.listdir(folder)) if folder.is_dir() else []
+            for path in (folder / found for name in names for found in present if found.lower() == name.lower()):
                 # A link that leaves the repository could send any file on the machine to the provider.
                 if path.is_file() and path.resolve().is_relative_to(self.root) and (text := _read(path)):
                     return File(path.relative_to(self.root).as_posix(), path, text)

@@ -84,11 +84,7 @@ def _is_prompt(transcript: Transcript, index: int) -> bool:
 def _files(project: Project, exchanges: list[Exchange], given: frozenset[str], *, opening: bool) -> dict[str, File]:
     folders = project.own_folders() if opening else []
     folders += project.subfolders({path: None for exchange in exchanges for path in exchange.paths})
-    return {
-        key: file
-        for folder in folders
-        if (key := project.key(folder)) not in given and (file := project.file_in(folder))
-    }
+    return {key: file for folder in folders for key, file in project.files_in(folder).items() if key not in given}
 
 
 def _read_by_agent(project: Project, files: dict[str, File], transcript: Transcript) -> frozenset[str]:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from ctxfold.memory.note import NoteError
-from ctxfold.memory.terms import terms_of
+from ctxfold.search.terms import terms_of
 from ctxfold.settings import Settings
 from ctxfold.store import Database, Scope
 from ctxfold.store.notes import Note, NoteRow, Notes, Shelf

@@ -43,7 +43,7 @@ def _known_sentences(notebook: Notebook, text: str) -> set[str]:
     texts = [match.note.text for match in find(notebook, text, 30)]
     if notebook.settings.project:
         project = Project(notebook.settings.project)
-        texts += [file.text for folder in project.own_folders() if (file := project.file_in(folder))]
+        texts += [file.text for folder in project.own_folders() for file in project.files_in(folder).values()]
     # Files wrap their sentences over lines, and lists have one to a line.
     return {sentence for known in texts for form in (known, wording(known)) for sentence in _sentences(form)}
 

@@ -3,8 +3,8 @@
 from typing import NamedTuple
 
 from ctxfold.memory.notebook import Notebook
-from ctxfold.memory.ranking import Ranker, clipped
-from ctxfold.memory.terms import terms_of
+from ctxfold.search.ranking import Ranker, clipped
+from ctxfold.search.terms import terms_of
 from ctxfold.store import notes_index
 from ctxfold.store.notes import Note
 

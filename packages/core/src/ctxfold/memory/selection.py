@@ -11,7 +11,7 @@ from ctxfold.memory.files import File
 from ctxfold.memory.note import wording
 from ctxfold.memory.notebook import Notebook, distinct
 from ctxfold.memory.retrieval import Match, find
-from ctxfold.memory.terms import HINT, IDENTIFIER
+from ctxfold.search.terms import HINT, IDENTIFIER
 from ctxfold.store.notes import Note
 
 MOST_RELEVANT = 8

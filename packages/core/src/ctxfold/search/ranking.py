@@ -1,13 +1,13 @@
 """How well a text answers a query (BM25), and whether it is relevant enough to offer unasked."""
 
 import math
-from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
 
-from ctxfold.memory.terms import HINT, IDENTIFIER, terms_of
-from ctxfold.memory.vocabulary import EVERYDAY_WORDS
+from ctxfold.search.terms import HINT, IDENTIFIER, terms_of
+from ctxfold.search.vocabulary import EVERYDAY_WORDS
 
 _QUERY_ENDS = 2_000
 _SATURATION = 0.9
@@ -40,10 +40,13 @@ class Ranker:
         return rarity * (_HINT_WEIGHT if term.startswith(HINT) else 1)
 
     def score(self, text: list[str]) -> float:
-        relative_length = len(text) * self.size / max(self.length, 1)
-        damping = _SATURATION * (1 - _LENGTH_PENALTY + _LENGTH_PENALTY * relative_length)
         counts = Counter(term for term in text if term in self.terms)
-        return sum(self.weight(term) * count / (count + damping) for term, count in sorted(counts.items()))
+        return sum(self.weight(term) * self.share(count, len(text)) for term, count in sorted(counts.items()))
+
+    def share(self, count: int, length: int) -> float:
+        """How much of a term's weight a text of that length earns by holding it `count` times."""
+        relative_length = length * self.size / max(self.length, 1)
+        return count / (count + _SATURATION * (1 - _LENGTH_PENALTY + _LENGTH_PENALTY * relative_length))
 
     def evidence(self, text: list[str]) -> float:
         """1 or more if the text shares enough telling words with the query. A longer query needs more of them."""
@@ -58,6 +61,35 @@ class Ranker:
     def _distinction(self, term: str) -> float:
         """A word that a good part of the notes hold does not single one out."""
         return 0.5 if self.frequencies.get(term, 0) > max(self.size / 10, 5) else 1
+
+
+class Index:
+    """Texts held in memory, known by their place. Building it reads them once; a query reads only its own terms."""
+
+    def __init__(self, texts: Iterable[str]) -> None:
+        self._lengths: list[int] = []
+        self._counts: defaultdict[str, dict[int, int]] = defaultdict(dict)
+        for place, terms in enumerate(map(terms_of, texts)):
+            self._lengths.append(len(terms))
+            for term, count in Counter(terms).items():
+                self._counts[term][place] = count
+
+    def scores(self, query: str) -> list[float]:
+        """One for each text: 0 if it shares nothing with the query."""
+        terms = frozenset(terms_of(clipped(query)))
+        frequencies = {term: len(self._counts[term]) for term in sorted(terms) if term in self._counts}
+        ranker = Ranker(terms, frequencies, len(self._lengths), sum(self._lengths))
+        scores = [0.0] * ranker.size
+        for term in frequencies:
+            weight = ranker.weight(term)
+            for place, count in self._counts[term].items():
+                scores[place] += weight * ranker.share(count, self._lengths[place])
+        return scores
+
+    def best(self, query: str, limit: int | None = None) -> list[int]:
+        """The places of the texts that match, best first; among equals, the earlier."""
+        scores = self.scores(query)
+        return sorted((place for place, score in enumerate(scores) if score), key=lambda place: -scores[place])[:limit]
 
 
 def _tells(term: str) -> float:

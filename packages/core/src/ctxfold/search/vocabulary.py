@@ -10,13 +10,18 @@ until up upon us very was we were what when where whether which while who whom w
 you your yours yourself
 """
 _PORTUGUESE = """
-ao aos aquela aquele aqui como da das de dela dele dos e ela elas ele eles em entre essa esse esta estao este eu foi
-isso isto ja mais mas meu minha muito na nao nas nem nos nossa nosso num numa o onde ou para pela pelas pelo pelos por
-porque pra qual quais quando que quem sao se seu seus sobre sua suas tambem tem um uma umas uns voce com
+aos aquela aquele aqui como dela dele elas eles entre essa esse esta estao este foi isso isto mais meu minha muito nao
+nossa nosso onde pela pelas pelo pelos porque quais qual quando que quem seu seus sobre sua suas tambem uma umas voce
+"""
+_ALSO_ENGLISH = """
+ao com da das de dos e ela ele em eu ja mas na nas nem nos num numa o ou para por pra sao se tem um uns
 """
 _CHINESE = "我们 你们 他们 什么 怎么 如何 为什 这个 那个 一个 一下 哪里 哪个 可以 是否 请问 帮我"
 
 STOP_WORDS = frozenset((_ENGLISH + _PORTUGUESE + _CHINESE).split())
+PORTUGUESE_SIGNS = frozenset(_PORTUGUESE.split())
+PORTUGUESE_STOP_WORDS = STOP_WORDS.union(_ALSO_ENGLISH.split())
+"""In any other text, `EU`, `NAS` or `num` is a word like any other."""
 
 # What a stemmer cannot undo: the base form, then its irregular ones.
 _IRREGULAR = """
