@@ -9,6 +9,7 @@ from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, System
 
 from ctxfold.dialects import Call, Dialect, Edit, Json, Message, Result, blocks
 from ctxfold.dialects.model import Role
+from ctxfold.models import Model
 
 # Blocks that repeat what `tool_calls` and `invalid_tool_calls` hold.
 _CALLS = ("tool_use", "tool_call", "tool_call_chunk", "invalid_tool_call", "function_call", "custom_tool_call")
@@ -50,7 +51,7 @@ class LangChain(Dialect[BaseMessage]):
                 return None
         return native.model_copy(update={"content": content, "additional_kwargs": extras})
 
-    def without_reasoning(self, native: BaseMessage) -> BaseMessage | None:
+    def without_reasoning(self, native: BaseMessage, reader: Model) -> BaseMessage | None:
         """A reply as another model may see it. Item ids go too, since they tie it to its reasoning."""
         content = native.content
         if isinstance(content, list):

@@ -14,7 +14,7 @@ from langchain_core.utils.function_calling import convert_to_openai_tool
 from ctxfold import Compressor
 from ctxfold.actions.context_tools import Decompress
 from ctxfold.dialects import Json, blocks
-from ctxfold.tools.schemas import name_of
+from ctxfold.dialects.tools import name_of
 from ctxfold.view import Host
 
 NAME_FIELDS = ("model_name", "model", "model_id")

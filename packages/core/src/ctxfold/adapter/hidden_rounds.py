@@ -7,7 +7,6 @@ from itertools import islice, takewhile
 from typing import Any, NamedTuple
 
 from ctxfold.actions.context_tools import TOOLS
-from ctxfold.adapter.shapes import SHAPES
 from ctxfold.dialects import Json, Message, named
 from ctxfold.dialects.base import as_json
 from ctxfold.engine.runtime import Runtime
@@ -37,7 +36,6 @@ class HiddenRounds:
         self._runtime = runtime
         self._history = history
         self._dialect = named(dialect)
-        self._shape = SHAPES[dialect]
         self._rounds = Rounds(runtime.database, runtime.scope)
         self._transcript = transcript = runtime.session(history, self._dialect).transcript
         first = next((step.start for step in transcript.steps if step.start), None)
@@ -85,8 +83,8 @@ class HiddenRounds:
         if body["answers"]:
             if end == len(whole):
                 return
-            whole[end : end + 1] = self._shape.answered_before(body["answers"], as_json(whole[end]))
-        reply = self._shape.as_client_holds(body["reply"], [as_json(message) for message in whole[start:end]])
+            whole[end : end + 1] = self._dialect.answered_before(body["answers"], as_json(whole[end]))
+        reply = self._dialect.as_client_holds(body["reply"], [as_json(message) for message in whole[start:end]])
         whole[start:end] = [*body["hidden"], *reply]
 
     def _reply_at(self, start: int) -> list[Message]:

@@ -9,10 +9,8 @@ from typing import Any, Literal, NamedTuple
 
 from ctxfold.actions.context_tools import TOOLS
 from ctxfold.adapter.hidden_rounds import HiddenRounds, ServerContinuation
-from ctxfold.adapter.shapes import SHAPES
 from ctxfold.compressor import Compressor
-from ctxfold.dialects import Edit, Json, named
-from ctxfold.dialects.base import as_json
+from ctxfold.dialects import Json, named
 from ctxfold.errors import StoreError
 from ctxfold.view import View
 
@@ -57,7 +55,7 @@ class Turn:
     _failure: str | None = None
 
     def __post_init__(self) -> None:
-        self._wire, self._shape = named(self.dialect), SHAPES[self.dialect]
+        self._wire = named(self.dialect)
 
     @property
     def names(self) -> frozenset[str]:
@@ -77,10 +75,10 @@ class Turn:
         if self.restored or self._hidden:
             body = {**body, key: [*self._history, *self._hidden]}
         if self.rounds and self.rounds >= self.max_rounds:
-            body = {**body, "tool_choice": self._shape.no_tools}
+            body = self._wire.forbidding_calls(body)
         view = self.compressor._request(body, self.dialect, self.tools, self.conversation_id, self.loop)
-        if body.get("previous_response_id") and not view.report.observed:
-            view = self._continued(view)
+        if (shown_id := self._wire.continued_id(body)) and not view.report.observed:
+            view = self._continued(view, shown_id)
         return replace(view, report=replace(view.report, failed=self._failure)) if self._failure else view
 
     def smaller_view(self, refused: View, share: float) -> View | None:
@@ -94,12 +92,8 @@ class Turn:
         """After the provider refused a signature, as it does when the round that was signed over is lost."""
         wire = self._wire
         history = wire.history(refused.request)
-        drop = Edit(drop_thinking=True)
-        # On the Responses API, LiteLLM carries signed thinking in reasoning items.
-        others = [item for item in history if as_json(item).get("type") != "reasoning"]
-        kept = [item if wire.read(item).thinking is None else wire.edit(item, drop) for item in others]
-        request = {**refused.request, wire.history_key: [item for item in kept if item is not None]}
-        return replace(refused, request=request) if kept != history else None
+        kept = wire.without_thinking(history)
+        return replace(refused, request={**refused.request, wire.history_key: kept}) if kept != history else None
 
     def is_routine(self, view: View, taken: Round) -> bool:
         """Whether `take` would only record the usage and say "done", so that nobody need wait for it."""
@@ -109,7 +103,7 @@ class Turn:
 
     def take(self, view: View, taken: Round) -> Next:
         """Take the provider's reply to a view, and answer its calls to the context tools."""
-        reply = self._replayable(taken.messages)
+        reply = self._wire.replayable(taken.messages, self.body)
         self.compressor.record_usage(view, taken.usage, reply=reply)
         calls = [call for message in reply for call in self._wire.read(message).calls if call.name in self.names]
         history = [*(self._history or ()), *self._hidden, *reply]
@@ -122,7 +116,7 @@ class Turn:
             return "done"
         if self.rounds + 1 == self.max_rounds:
             answers[calls[-1].id] += _LAST_ROUND
-        self._hidden += [*reply, *self._shape.results(answers)]
+        self._hidden += [*reply, *self._wire.results(answers)]
         if self.rounds < self.max_rounds:
             self.rounds += 1
             return "again"
@@ -140,24 +134,15 @@ class Turn:
         self.restored = history is not own
         return history
 
-    def _continued(self, view: View) -> View:
+    def _continued(self, view: View, shown_id: str) -> View:
         with self._failing_open():
-            if sequel := ServerContinuation.of(self.compressor._runtime, self.body["previous_response_id"]):
-                items = [*self._shape.results(sequel.answers), *self._wire.history(view.request)]
-                request = {**view.request, "previous_response_id": sequel.response_id, "input": items}
-                return replace(view, request=request)
+            if held := ServerContinuation.of(self.compressor._runtime, shown_id):
+                return replace(view, request=self._wire.continuing(view.request, held.response_id, held.answers))
         return view
-
-    def _replayable(self, reply: list[Json]) -> list[Json]:
-        """Reasoning that the provider neither stored nor handed over cannot go back, nor can ids that refer to it."""
-        lost = [item for item in reply if item.get("type") == "reasoning" and not item.get("encrypted_content")]
-        if not lost or self.body.get("store") is not False:
-            return reply
-        return [{key: value for key, value in item.items() if key != "id"} for item in reply if item not in lost]
 
     def _bind(self, last: Round, reply: list[Json], answers: dict[str, str], awaited: dict[str, str]) -> None:
         with self._failing_open():
-            if last.id and self.body.get("store") is not False and (awaited or last.id != last.shown_id):
+            if last.id and self._wire.is_stored(self.body) and (awaited or last.id != last.shown_id):
                 ServerContinuation(last.id, awaited).keep(self.compressor._runtime, last.shown_id)
             if self._keeper and self.tools and (reply or last.usage):
                 self._keeper.bind(self._hidden, reply, answers)

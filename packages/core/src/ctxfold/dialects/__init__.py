@@ -9,10 +9,11 @@ from ctxfold.errors import SettingsError
 
 __all__ = ["Call", "Dialect", "Edit", "Json", "Message", "Result", "WireDialect", "named"]
 
-_DIALECTS: dict[str, WireDialect] = {"chat": Chat(), "anthropic": Anthropic(), "responses": Responses()}
+_DIALECTS: dict[str, WireDialect] = {dialect.name: dialect for dialect in (Chat(), Anthropic(), Responses())}
 
 
 def named(name: str) -> WireDialect:
     if name not in _DIALECTS:
-        raise SettingsError(f'dialect: {name!r} is not one of "chat", "anthropic" or "responses"')
+        *others, last = (f'"{known}"' for known in _DIALECTS)
+        raise SettingsError(f"dialect: {name!r} is not one of {', '.join(others)} or {last}")
     return _DIALECTS[name]

@@ -1,15 +1,16 @@
 """Anthropic Messages."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ctxfold.dialects import blocks
-from ctxfold.dialects.base import Json, WireDialect, as_json
+from ctxfold.dialects.base import Json, WireDialect, as_json, overlaid
 from ctxfold.dialects.model import Call, Edit, Message, Result, Role
 
 
 class Anthropic(WireDialect):
+    name = "anthropic"
     system_key = "system"
 
     def read(self, native: Any) -> Message:
@@ -55,6 +56,31 @@ class Anthropic(WireDialect):
 
     def tool(self, name: str, description: str, parameters: Json) -> Json:
         return {"name": name, "description": description, "input_schema": parameters}
+
+    def forbidding_calls(self, body: Json) -> Json:
+        return {**body, "tool_choice": {"type": "none"}}
+
+    def with_effort(self, body: Json, effort: str) -> Json:
+        return {**body, "output_config": {**(body.get("output_config") or {}), "effort": effort}}
+
+    def results(self, answers: Mapping[str, str]) -> list[Json]:
+        content = [{"type": "tool_result", "tool_use_id": call, "content": text} for call, text in answers.items()]
+        return [{"role": "user", "content": content}]
+
+    def answered_before(self, answers: Mapping[str, str], following: Json) -> list[Json]:
+        (ours,) = self.results(answers)
+        if following.get("role") != "user":
+            return [ours, following]
+        return [{**following, "content": [*ours["content"], *blocks.listed(following["content"])]}]
+
+    def as_client_holds(self, reply: list[Json], visible: Sequence[Json]) -> list[Json]:
+        shown = [block for message in visible for block in blocks.listed(message["content"])]
+        calls = [block for block in shown if block.get("type") == "tool_use"]
+        content = overlaid(blocks.listed(reply[0]["content"]), calls, "id")
+        marks = blocks.breakpoints_of(*shown)
+        if marks and content and not blocks.breakpoints_of(*content) and content[-1]["type"] not in blocks.THINKING:
+            content = blocks.with_breakpoint(content, marks[-1])
+        return [{**reply[0], "content": content}] if content else []
 
 
 def _result(block: Json) -> Result:

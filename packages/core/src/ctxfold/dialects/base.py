@@ -2,10 +2,11 @@
 
 import copy
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, Generic, TypeVar
 
 from ctxfold.dialects.model import Edit, Message
+from ctxfold.models import Model
 
 Json = dict[str, Any]
 Native = TypeVar("Native")
@@ -29,6 +30,10 @@ class Dialect(ABC, Generic[Native]):
         """What the user said beside the results of a message, without its breakpoints."""
         return self.message("user", self.read(native).text)
 
+    def without_reasoning(self, native: Native, reader: Model) -> Native | None:
+        """A reply as another model may see it: reasoning is signed or encrypted for the one that wrote it."""
+        return native if self.read(native).thinking is None else self.edit(native, Edit(drop_thinking=True))
+
     def with_breakpoint(self, native: Native, cache_control: Mapping[str, Any]) -> Native:
         """A copy of one of our own text messages that ends in a cache breakpoint."""
         return native
@@ -41,6 +46,7 @@ class Dialect(ABC, Generic[Native]):
 class WireDialect(Dialect[Any]):
     """A provider's API, which also has a request body around the messages."""
 
+    name: str
     history_key = "messages"
     system_key: str | None = None
 
@@ -50,15 +56,91 @@ class WireDialect(Dialect[Any]):
     def snapshot(self, native: Any) -> object:
         return _copied(native)
 
+    @abstractmethod
+    def tool(self, name: str, description: str, parameters: Json) -> Json: ...
+
+    # Reading and changing a body
+
     def history(self, body: Json) -> list[Any]:
         return list(body.get(self.history_key) or ())
+
+    def tool_choice(self, body: Json) -> str:
+        """`auto`, `none`, `required` for any one tool, or `named` where the body says which."""
+        choice = body.get("tool_choice") or "auto"
+        kind = choice.get("type") if isinstance(choice, dict) else choice
+        return "required" if kind == "any" else str(kind) if kind in ("auto", "none", "required") else "named"
+
+    def forbidding_calls(self, body: Json) -> Json:
+        """Removing the tools instead would void the cache and signed thinking."""
+        return {**body, "tool_choice": "none"}
+
+    def asks_for_structure(self, body: Json) -> bool:
+        # Gateways take each API's spelling on the others too.
+        formats = [body.get("response_format"), body.get("output_format")]
+        formats += [(body.get(holder) or {}).get("format") for holder in ("text", "output_config")]
+        return any(wanted and not (isinstance(wanted, dict) and wanted.get("type") == "text") for wanted in formats)
+
+    def asks_for_several_replies(self, body: Json) -> bool:
+        return False
+
+    @abstractmethod
+    def with_effort(self, body: Json, effort: str) -> Json: ...
+
+    def without_thinking(self, history: Sequence[Any]) -> list[Any]:
+        """For a provider that has refused a signature."""
+        drop = Edit(drop_thinking=True)
+        kept = (native if self.read(native).thinking is None else self.edit(native, drop) for native in history)
+        return [native for native in kept if native is not None]
+
+    # A round of tool calls that the client does not see
+
+    @abstractmethod
+    def results(self, answers: Mapping[str, str]) -> list[Json]:
+        """The messages that carry answers, which are given by call id."""
+
+    def answered_before(self, answers: Mapping[str, str], following: Json) -> list[Json]:
+        """Our answers, then the client's next message."""
+        return [*self.results(answers), following]
+
+    @abstractmethod
+    def as_client_holds(self, reply: list[Json], visible: Sequence[Json]) -> list[Json]:
+        """A stored reply, with the client's own version of its calls, and the client's cache breakpoint."""
+
+    def replayable(self, reply: list[Json], body: Json) -> list[Json]:
+        """As much of the reply to a body as the provider takes back."""
+        return reply
+
+    # A history that the provider holds
 
     def continues_on_server(self, body: Json) -> bool:
         """Whether the provider holds the earlier history, so that the body has only what is new."""
         return False
 
-    @abstractmethod
-    def tool(self, name: str, description: str, parameters: Json) -> Json: ...
+    def replies_later(self, body: Json) -> bool:
+        """Whether the client fetches the reply by another request."""
+        return False
+
+    def is_stored(self, body: Json) -> bool:
+        """Whether a later request may continue the reply by its id."""
+        return False
+
+    def continued_id(self, body: Json) -> str | None:
+        """The id of the reply that the body continues."""
+        return None
+
+    def continuing(self, body: Json, reply_id: str, answers: Mapping[str, str]) -> Json:
+        """The body as the continuation of another reply, which awaits these answers."""
+        return body
+
+
+def overlaid(stored: Sequence[Json], theirs: Sequence[Json], key: str) -> list[Json]:
+    """Each stored part, with the fields of the one among `theirs` that has the same `key`."""
+    by_id = {call[key]: call for call in theirs if call.get(key)}
+    return [{**part, **by_id.get(part.get(key), {})} for part in stored]
+
+
+def without(holder: Json, *keys: str) -> Json:
+    return holder if holder.keys().isdisjoint(keys) else {k: v for k, v in holder.items() if k not in keys}
 
 
 def as_json(native: Any) -> Json:

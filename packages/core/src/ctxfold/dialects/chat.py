@@ -1,15 +1,20 @@
 """OpenAI Chat Completions, with the fields that LiteLLM, DeepSeek and OpenRouter add to it."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ctxfold.dialects import blocks
-from ctxfold.dialects.base import Json, WireDialect, as_json
+from ctxfold.dialects.base import Json, WireDialect, as_json, overlaid, without
 from ctxfold.dialects.model import Call, Edit, Message, Result
+from ctxfold.models import Model
+
+_REASONING = ("reasoning", "reasoning_details", "reasoning_items")
 
 
 class Chat(WireDialect):
+    name = "chat"
+
     def read(self, native: Any) -> Message:
         message = as_json(native)
         role, content = message["role"], message.get("content")
@@ -44,20 +49,43 @@ class Chat(WireDialect):
             message["content"] = blocks.without_thinking(message["content"]) or None
             message.pop("thinking_blocks", None)
             if _has_signed_details(message):
-                message = {
-                    key: value for key, value in message.items() if key not in ("reasoning", "reasoning_details")
-                }
+                message = without(message, "reasoning", "reasoning_details")
             if extras := message.get("provider_specific_fields"):
                 message["provider_specific_fields"] = {k: v for k, v in extras.items() if k != "thinking_blocks"}
             if not (message["content"] or message.get("tool_calls")):
                 return None
         return message
 
+    def without_reasoning(self, native: Any, reader: Model) -> Json | None:
+        if (kept := super().without_reasoning(native, reader)) is None:
+            return None
+        # This one is plain text, and DeepSeek refuses a history without it.
+        plain = () if "deepseek" in reader.name.lower() else ("reasoning_content",)
+        return without(as_json(kept), *_REASONING, *plain)
+
     def with_breakpoint(self, native: Any, cache_control: Mapping[str, Any]) -> Json:
         return {**native, "content": blocks.with_breakpoint(native["content"], cache_control)}
 
     def tool(self, name: str, description: str, parameters: Json) -> Json:
         return {"type": "function", "function": {"name": name, "description": description, "parameters": parameters}}
+
+    def asks_for_several_replies(self, body: Json) -> bool:
+        return body.get("n") not in (None, 1)
+
+    def with_effort(self, body: Json, effort: str) -> Json:
+        return {**body, "reasoning_effort": effort}
+
+    def results(self, answers: Mapping[str, str]) -> list[Json]:
+        return [{"role": "tool", "tool_call_id": call, "content": text} for call, text in answers.items()]
+
+    def as_client_holds(self, reply: list[Json], visible: Sequence[Json]) -> list[Json]:
+        message = dict(reply[0])
+        if theirs := [call for shown in visible for call in shown.get("tool_calls") or ()]:
+            message["tool_calls"] = overlaid(message["tool_calls"], theirs, "id")
+        marks = blocks.breakpoints_of(*blocks.listed(visible[-1].get("content")), visible[-1])
+        if marks and message.get("content"):
+            message["content"] = blocks.with_breakpoint(message["content"], marks[-1])
+        return [message]
 
 
 def _reasoning(message: Json) -> str:

@@ -1,14 +1,17 @@
 """OpenAI Responses, where each call, result and piece of reasoning is an item of its own."""
 
 import json
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ctxfold.dialects import blocks
-from ctxfold.dialects.base import Json, WireDialect, as_json
+from ctxfold.dialects.base import Json, WireDialect, as_json, overlaid, without
 from ctxfold.dialects.model import Call, Edit, Message, Result
+from ctxfold.models import Model
 
 
 class Responses(WireDialect):
+    name = "responses"
     history_key = "input"
     system_key = "instructions"
 
@@ -47,15 +50,56 @@ class Responses(WireDialect):
             return item
         return {**item, key: blocks.edited(item[key], edit.results.get(0, edit.text), edit.append, "input_text")}
 
+    def without_reasoning(self, native: Any, reader: Model) -> Json | None:
+        """An item's id ties it to the reasoning that it came with."""
+        item = as_json(native)
+        if item.get("type") == "reasoning":
+            return None
+        is_whole = item.get("type", "message") in ("message", "function_call", "custom_tool_call")
+        return without(item, "id") if is_whole else item
+
     def history(self, body: Json) -> list[Any]:
         items = body.get("input") or ()
         return [self.message("user", items)] if isinstance(items, str) else list(items)
 
-    def continues_on_server(self, body: Json) -> bool:
-        return bool(body.get("previous_response_id") or body.get("conversation"))
-
     def tool(self, name: str, description: str, parameters: Json) -> Json:
         return {"type": "function", "name": name, "description": description, "parameters": parameters, "strict": False}
+
+    def with_effort(self, body: Json, effort: str) -> Json:
+        return {**body, "reasoning": {**(body.get("reasoning") or {}), "effort": effort}}
+
+    def without_thinking(self, history: Sequence[Any]) -> list[Any]:
+        """LiteLLM carries signed thinking in reasoning items, not always in a form that we can read."""
+        return [item for item in history if as_json(item).get("type") != "reasoning"]
+
+    def results(self, answers: Mapping[str, str]) -> list[Json]:
+        return [{"type": "function_call_output", "call_id": call, "output": text} for call, text in answers.items()]
+
+    def as_client_holds(self, reply: list[Json], visible: Sequence[Json]) -> list[Json]:
+        # An item's id ties it to its reasoning, so it is the stored one that counts.
+        return overlaid(reply, [without(item, "id") for item in visible], "call_id")
+
+    def replayable(self, reply: list[Json], body: Json) -> list[Json]:
+        """Reasoning that the provider neither stored nor handed over cannot go back, nor can ids that refer to it."""
+        lost = [item for item in reply if item.get("type") == "reasoning" and not item.get("encrypted_content")]
+        return (
+            reply if not lost or self.is_stored(body) else [without(item, "id") for item in reply if item not in lost]
+        )
+
+    def continues_on_server(self, body: Json) -> bool:
+        return bool(self.continued_id(body) or body.get("conversation"))
+
+    def replies_later(self, body: Json) -> bool:
+        return bool(body.get("background"))
+
+    def is_stored(self, body: Json) -> bool:
+        return body.get("store") is not False
+
+    def continued_id(self, body: Json) -> str | None:
+        return body.get("previous_response_id") or None
+
+    def continuing(self, body: Json, reply_id: str, answers: Mapping[str, str]) -> Json:
+        return {**body, "previous_response_id": reply_id, "input": [*self.results(answers), *self.history(body)]}
 
 
 def _bridged_thinking(item: Json) -> str | None:

@@ -13,6 +13,7 @@ from ctxfold import tokens
 from ctxfold.actions.context_tools import TOOLS
 from ctxfold.arrival.admission import Admission
 from ctxfold.dialects import Dialect, blocks, named
+from ctxfold.dialects.tools import name_of
 from ctxfold.engine.render import rendered
 from ctxfold.engine.runtime import Runtime
 from ctxfold.engine.update import LayoutUpdate
@@ -26,7 +27,7 @@ from ctxfold.report import Output, Report, Route
 from ctxfold.routing.handover import without_foreign_reasoning
 from ctxfold.routing.rules import choose
 from ctxfold.store.originals import REF
-from ctxfold.tools.schemas import name_of, schemas
+from ctxfold.tools.schemas import schemas
 from ctxfold.transcript.transcript import Transcript
 from ctxfold.view import Host, View
 

@@ -8,13 +8,14 @@ from ctxfold import tokens
 from ctxfold.arrival.markers import pointer
 from ctxfold.dialects import Edit, Json, WireDialect, blocks
 from ctxfold.dialects.base import as_json
+from ctxfold.dialects.tools import name_of
 from ctxfold.engine.call import ModelCall
 from ctxfold.engine.runtime import Runtime
 from ctxfold.errors import StoreError
 from ctxfold.filters import filter_output
 from ctxfold.report import Report
 from ctxfold.routing.handover import redirect
-from ctxfold.tools.schemas import name_of, schemas
+from ctxfold.tools.schemas import schemas
 from ctxfold.view import Host, View
 
 

@@ -9,12 +9,6 @@ def schemas(dialect: WireDialect, remember: bool) -> list[Json]:
     return [dialect.tool(tool.name, tool.purpose, _parameters(tool)) for tool in offered]
 
 
-def name_of(schema: Json) -> str | None:
-    """The name of a tool, in any dialect."""
-    inner = schema.get("function") or schema.get("custom") or schema
-    return str(inner["name"]) if inner.get("name") else None
-
-
 def _parameters(tool: type[Arguments]) -> Json:
     fields = tool.model_fields
     types = {name: "integer" if field.annotation in (int, int | None) else "string" for name, field in fields.items()}

@@ -1,0 +1,23 @@
+"""Tool definitions. A framework passes them on in whichever provider's format it was given, so these read all."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+_WEB_TOOLS = ("websearch", "webfetch", "googlesearch", "enterprisewebsearch", "urlcontext")
+
+
+def name_of(tool: Mapping[str, Any]) -> str | None:
+    inner = tool.get("function") or tool.get("custom") or tool.get("toolSpec") or tool
+    return str(inner["name"]) if inner.get("name") else None
+
+
+def names_in(tools: Sequence[Mapping[str, Any]]) -> set[str]:
+    """With those inside a namespace."""
+    inner = (dict(member) for tool in tools for member in tool.get("tools") or ())
+    return {name for tool in (*tools, *inner) if (name := name_of(tool))}
+
+
+def is_web_tool(tool: Mapping[str, Any]) -> bool:
+    """Gemini's have no type, and are named by their key: `{"googleSearch": {}}`."""
+    kind = str(tool.get("type") or ("" if name_of(tool) else next(iter(tool), "")))
+    return kind.replace("_", "").lower().startswith(_WEB_TOOLS)
