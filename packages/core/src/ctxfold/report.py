@@ -51,3 +51,33 @@ class Report:
     task: str | None = None
     route: Route | None = None
     """Set by a routed compressor. `model` is then the model that it chose."""
+    id: str = ""
+    """The call's name in the ledger, and for `ctxfold inspect`."""
+    tenant: str = ""
+    user: str = ""
+    held_out: bool = False
+    """Its conversation is in the control group, so it is `observed` too."""
+
+    def as_metadata(self) -> dict[str, str | int | bool]:
+        """Flat values for a log or a run's metadata. In observe mode, `tokens_after` is what went out."""
+        sent = self.tokens_before if self.observed else self.tokens_after
+        layers = ("filtered", "deduplicated", "folded", "added_tools", "added_memory")
+        values = {
+            "id": self.id,
+            "mode": self.mode,
+            "tokens_before": self.tokens_before,
+            "tokens_after": sent,
+            "tokens_saved": self.tokens_before - sent,
+            **({} if self.observed else {name: getattr(self, name) for name in layers}),
+            "fold": None if self.observed else self.fold,
+            "over_budget": self.over_budget,
+            "failed": self.failed,
+            "task": self.task,
+            "phase": self.route and self.route.phase,
+        }
+        return {name: value for name, value in values.items() if value is not None}
+
+    @property
+    def mode(self) -> str:
+        """One of "on", "observed" and "held_out"."""
+        return "held_out" if self.held_out else "observed" if self.observed else "on"

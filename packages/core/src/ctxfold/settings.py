@@ -104,6 +104,11 @@ class Settings(BaseModel):
 
     routing: Routing | None = None
     model_prices: Annotated[tuple[tuple[str, Price], ...], BeforeValidator(_pairs)] = ()
+    compact_at: int | None = Field(default=None, ge=1_000)
+    final_tools: Names = ()
+    holdout: float = Field(default=0, ge=0, le=1)
+    trace: bool = False
+    telemetry: bool = True
     retention_days: float = Field(default=30, gt=0)
     on_report: Callable[[Any], object] | None = None
     clock: Callable[[], float] = time.time
