@@ -50,6 +50,12 @@ class Model:
     """Whether the provider itself can keep a tool's definition out of the context until it is needed."""
     alternates_roles: bool | None = None
 
+    @property
+    def voids_thinking(self) -> bool:
+        """Whether signed thinking has to go once something before it has changed. Where that is unknown it goes,
+        since most models do without it, and none takes a signature that it finds wrong."""
+        return self.binds_thinking is not False
+
     def overridden(self, **fields: Any) -> "Model":
         """With what a host's own table says, which wins wherever it says anything."""
         return replace(self, **{name: value for name, value in fields.items() if value is not None})

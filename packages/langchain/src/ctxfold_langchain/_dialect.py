@@ -7,7 +7,7 @@ from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage, ToolMessage
 
-from ctxfold.dialects import Call, Dialect, Edit, Json, Message, Result, blocks
+from ctxfold.dialects import Call, Dialect, Edit, Json, Message, blocks
 from ctxfold.dialects.model import Role
 from ctxfold.models import Model
 
@@ -33,15 +33,14 @@ class LangChain(Dialect[BaseMessage]):
         text, breakpoints = blocks.text_of(content), blocks.breakpoints_of(*content)
         if role == "assistant":
             return _reply(native, content, text, breakpoints)
-        opaque = blocks.opaque_of(content)
         if role == "tool":
             failed = isinstance(native, ToolMessage) and native.status == "error"
-            result = Result(getattr(native, "tool_call_id", ""), text, failed, opaque)
+            result = blocks.result_of(getattr(native, "tool_call_id", ""), content, failed)
             return Message(role, results=(result,), breakpoints=breakpoints)
-        return Message(role, text, opaque=opaque, breakpoints=breakpoints)
+        return Message(role, text, opaque=blocks.opaque_of(content), breakpoints=breakpoints)
 
     def edit(self, native: BaseMessage, edit: Edit) -> BaseMessage | None:
-        content = blocks.edited(native.content, edit.results.get(0, edit.text), edit.append)
+        content = blocks.edited(native.content, edit)
         extras = native.additional_kwargs
         if edit.drop_thinking:
             if isinstance(content, list):
@@ -122,8 +121,18 @@ def _reply(native: BaseMessage, content: list[Json], text: str, breakpoints: tup
 def _calls(message: BaseMessage) -> tuple[Call, ...]:
     if not isinstance(message, AIMessage):
         return ()
+    callers = {
+        block.get("call_id") or block.get("id"): blocks.caller_of({**(block.get("extras") or {}), **block})
+        for block in blocks.listed(message.content)
+        if block.get("type") in _CALLS
+    }
     valid = (
-        Call(call["id"] or "", call["name"], json.dumps(call["args"], ensure_ascii=False, default=str))
+        Call(
+            call["id"] or "",
+            call["name"],
+            json.dumps(call["args"], ensure_ascii=False, default=str),
+            callers.get(call["id"], ""),
+        )
         for call in message.tool_calls
     )
     invalid = (Call(call["id"] or "", call["name"] or "", call["args"] or "") for call in message.invalid_tool_calls)

@@ -9,6 +9,7 @@ from llama_index.core.base.llms.types import (
     CachePoint,
     ChatMessage,
     ContentBlock,
+    ImageBlock,
     MessageRole,
     TextBlock,
     ThinkingBlock,
@@ -45,7 +46,7 @@ class _LlamaIndex(Dialect[ChatMessage]):
             said, call = native.thought_and_call()
             return Message("assistant", said, calls=(call,))
         opaque = tuple(
-            blocks.opaque({**block.model_dump(exclude_none=True), "type": block.block_type})
+            blocks.opaque({**block.model_dump(exclude_none=True), "type": block.block_type}, block)
             for block in native.blocks
             if not isinstance(block, _READ_BLOCKS)
         )
@@ -69,8 +70,11 @@ class _LlamaIndex(Dialect[ChatMessage]):
 
     def edit(self, native: ChatMessage, edit: Edit) -> ChatMessage | None:
         content, extras = list(native.blocks), dict(native.additional_kwargs)
+        if edit.drop_images:
+            content = [block for block in content if not isinstance(block, ImageBlock)]
         if (text := edit.results.get(0, edit.text)) is not None:
             content = _with_text(content, _react.LABEL + text if isinstance(native, _react.Observation) else text)
+        content += [block.native for block in edit.attach.get(0, ())]
         if edit.append:
             content = appended(content, edit.append)
         if edit.drop_thinking:

@@ -22,11 +22,7 @@ class Anthropic(WireDialect):
         return Message(
             role,
             blocks.text_of(content),
-            calls=tuple(
-                Call(block["id"], block["name"], json.dumps(block.get("input", {}), ensure_ascii=False))
-                for block in content
-                if block.get("type") == "tool_use"
-            ),
+            calls=tuple(_call(block) for block in content if block.get("type") == "tool_use"),
             results=tuple(map(_result, results)),
             opaque=blocks.opaque_of(content, known=("tool_use", "tool_result")),
             thinking=blocks.thinking_of(content),
@@ -36,13 +32,14 @@ class Anthropic(WireDialect):
     def edit(self, native: Any, edit: Edit) -> Json | None:
         message = as_json(native)
         content = message.get("content")
-        if edit.results:
+        if isinstance(content, list) and (edit.results or edit.attach or edit.drop_images):
             content = blocks.listed(content)
-            places = [at for at, block in enumerate(content) if block.get("type") == "tool_result"]
-            for slot, text in edit.results.items():
-                block = content[places[slot]]
-                content[places[slot]] = {**block, "content": blocks.with_text(block.get("content"), text)}
-        content = blocks.edited(content, edit.text, edit.append)
+            places = (at for at, block in enumerate(content) if block.get("type") == "tool_result")
+            for slot, at in enumerate(places):
+                old = content[at].get("content")
+                new = blocks.rewritten(old, edit.results.get(slot), edit.drop_images, edit.attach.get(slot, ()))
+                content[at] = content[at] if new is old else {**content[at], "content": new}
+        content = blocks.edited(content, Edit(text=edit.text, append=edit.append, drop_images=edit.drop_images))
         if edit.drop_thinking:
             content = blocks.without_thinking(content)
         return {**message, "content": content} if content else None
@@ -83,6 +80,12 @@ class Anthropic(WireDialect):
         return [{**reply[0], "content": content}] if content else []
 
 
+def _call(block: Json) -> Call:
+    arguments = json.dumps(block.get("input", {}), ensure_ascii=False)
+    return Call(block["id"], block["name"], arguments, blocks.caller_of(block))
+
+
 def _result(block: Json) -> Result:
-    content = block.get("content")
-    return Result(block["tool_use_id"], blocks.text_of(content), bool(block.get("is_error")), blocks.opaque_of(content))
+    content, status = block.get("content"), block.get("status")
+    failed = bool(block.get("is_error")) or status == "failed"
+    return blocks.result_of(block["tool_use_id"], content, failed, interim=status == "running")

@@ -1,22 +1,15 @@
 """Message content, which every API gives as either a string or a list of typed blocks."""
 
-import hashlib
-import json
-import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
-from ctxfold import tokens
 from ctxfold.dialects.base import Json, as_json
-from ctxfold.dialects.model import Opaque
+from ctxfold.dialects.model import Edit, Opaque, Result
+from ctxfold.dialects.opaque import ENCRYPTED_CHARACTERS_PER_TOKEN
+from ctxfold.dialects.opaque import opaque as opaque
 
 TEXT = ("text", "input_text", "output_text")
 THINKING = ("thinking", "redacted_thinking")
-_IMAGES = ("image", "image_url", "input_image", "computer_screenshot")
-_FILES = ("document", "file", "input_file", "input_audio", "audio", "video")
-_NOT_FOR_READING = re.compile(r"(?:^|_)(?:type|id|signature|cache_control)$|^encrypted")
-_IMAGE_TOKENS = 1_600
-_FILE_CHARACTERS_PER_TOKEN = 40  # providers bill encoded files by page or second, far below their base64 length
 
 
 def listed(content: Any) -> list[Json]:
@@ -39,7 +32,7 @@ def thinking_of(content: Any) -> str | None:
 
 def sealed(encrypted: str | None) -> str:
     """Stands in for encrypted reasoning, at about the number of tokens that it decrypts to."""
-    return " x" * (len(encrypted or "") // 6)
+    return " x" * (len(encrypted or "") // ENCRYPTED_CHARACTERS_PER_TOKEN)
 
 
 def opaque_of(content: Any, known: Collection[str] = ()) -> tuple[Opaque, ...]:
@@ -47,26 +40,17 @@ def opaque_of(content: Any, known: Collection[str] = ()) -> tuple[Opaque, ...]:
     return tuple(opaque(block) for block in listed(content) if block.get("type") not in (*TEXT, *THINKING, *known))
 
 
-def opaque(block: Json) -> Opaque:
-    kind = str(block.get("type"))
-    dumped = json.dumps(without_breakpoint(block), sort_keys=True, default=str)
-    source = block.get("source")
-    is_plain_text = isinstance(source, dict) and source.get("type") in ("text", "content")
-    digest = hashlib.sha256(dumped.encode()).hexdigest()
-    if kind in _IMAGES or '"data:image/' in dumped[:1_000]:
-        return Opaque(kind, digest, _IMAGE_TOKENS)
-    if kind in _FILES and not is_plain_text:
-        return Opaque(kind, digest, max(_IMAGE_TOKENS, len(dumped) // _FILE_CHARACTERS_PER_TOKEN))
-    return Opaque(kind, digest, tokens.count(dumped), "\n".join(_strings(block)))
+def result_of(call_id: str, content: Any, failed: bool = False, *, interim: bool = False) -> Result:
+    attached = opaque_of(content)
+    # Claude refuses a result that has anything beside its tool references.
+    exact = any(block.nature == "needed" for block in attached)
+    return Result(call_id, text_of(content), failed, attached, exact=exact, interim=interim)
 
 
-def _strings(value: Any) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, list):
-        yield from (text for item in value for text in _strings(item))
-    elif isinstance(value, dict):
-        yield from _strings([item for key, item in value.items() if not _NOT_FOR_READING.search(str(key))])
+def caller_of(call: Mapping[str, Any]) -> str:
+    """The id of the model's program that made a call, if the model did not make it directly."""
+    caller = as_json(call.get("caller") or {})
+    return "" if caller.get("type", "direct") == "direct" else caller.get("tool_id") or caller.get("caller_id") or "?"
 
 
 def breakpoints_of(*holders: Mapping[str, Any]) -> tuple[Mapping[str, Any], ...]:
@@ -97,10 +81,24 @@ def appended(content: Any, text: str, kind: str = "text") -> Any:
     return [*blocks, last, {"type": kind, "text": text}]
 
 
-def edited(content: Any, text: str | None, append: str, kind: str = "text") -> Any:
+def edited(content: Any, edit: Edit, kind: str = "text") -> Any:
+    """For a message that is one result, or one text."""
+    content = rewritten(content, edit.results.get(0, edit.text), edit.drop_images, edit.attach.get(0, ()), kind)
+    return appended(content, edit.append, kind) if edit.append else content
+
+
+def rewritten(
+    content: Any, text: str | None, drop_images: bool, attach: Sequence[Opaque] = (), kind: str = "text"
+) -> Any:
+    if drop_images and isinstance(content, list):
+        others = (*TEXT, *THINKING, "tool_use", "tool_result")
+        content = [one for one in listed(content) if one.get("type") in others or not opaque(one).is_image] or ""
     if text is not None:
         content = with_text(content, text, kind)
-    return appended(content, append, kind) if append else content
+    if attach:
+        own = [{"type": kind, "text": content}] if content and isinstance(content, str) else listed(content)
+        content = [*own, *(without_breakpoint(block.native) for block in attach)]
+    return content
 
 
 def without_thinking(content: Any) -> Any:

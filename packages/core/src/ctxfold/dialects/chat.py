@@ -6,7 +6,7 @@ from typing import Any
 
 from ctxfold.dialects import blocks
 from ctxfold.dialects.base import Json, WireDialect, as_json, overlaid, without
-from ctxfold.dialects.model import Call, Edit, Message, Result
+from ctxfold.dialects.model import Call, Edit, Message
 from ctxfold.models import Model
 
 _REASONING = ("reasoning", "reasoning_details", "reasoning_items")
@@ -18,17 +18,18 @@ class Chat(WireDialect):
     def read(self, native: Any) -> Message:
         message = as_json(native)
         role, content = message["role"], message.get("content")
-        text, opaque = blocks.text_of(content), blocks.opaque_of(content)
         calls = [as_json(call) for call in message.get("tool_calls") or ()]
         breakpoints = blocks.breakpoints_of(message, *blocks.listed(content), *calls)
         if role in ("tool", "function"):
-            result = Result(message.get("tool_call_id") or "", text, attached=opaque)
+            result = blocks.result_of(message.get("tool_call_id") or "", content)
             return Message("tool", results=(result,), breakpoints=breakpoints)
+        text, opaque = blocks.text_of(content), blocks.opaque_of(content)
         if role != "assistant":
             is_system = role in ("system", "developer")
             return Message("system" if is_system else "user", text, opaque=opaque, breakpoints=breakpoints)
         if message.get("function_call"):
             calls.append({"function": message["function_call"]})
+        opaque += blocks.opaque_of(_carried(message))
         thinking, reasoning = blocks.thinking_of(message.get("thinking_blocks") or content), _reasoning(message)
         if thinking is None and _has_signed_details(message):
             thinking = reasoning
@@ -44,7 +45,7 @@ class Chat(WireDialect):
 
     def edit(self, native: Any, edit: Edit) -> Json | None:
         message = dict(as_json(native))
-        message["content"] = blocks.edited(message.get("content"), edit.results.get(0, edit.text), edit.append)
+        message["content"] = blocks.edited(message.get("content"), edit)
         if edit.drop_thinking:
             message["content"] = blocks.without_thinking(message["content"]) or None
             message.pop("thinking_blocks", None)
@@ -88,6 +89,11 @@ class Chat(WireDialect):
         return [message]
 
 
+def _carried(message: Json) -> list[Json]:
+    """Claude's blocks that LiteLLM keeps beside the message, and puts back when it is sent."""
+    return list((message.get("provider_specific_fields") or {}).get("compaction_blocks") or ())
+
+
 def _reasoning(message: Json) -> str:
     """The fields repeat each other, so one of them counts."""
     details = blocks.listed(message.get("reasoning_details"))
@@ -103,4 +109,4 @@ def _call(call: Json) -> Call:
     function = as_json(call.get("function") or call.get("custom") or {})
     arguments = function.get("arguments", function.get("input")) or ""
     text = arguments if isinstance(arguments, str) else json.dumps(arguments, ensure_ascii=False)
-    return Call(call.get("id") or "", function.get("name") or "", text)
+    return Call(call.get("id") or "", function.get("name") or "", text, blocks.caller_of(call))

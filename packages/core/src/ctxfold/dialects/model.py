@@ -10,6 +10,8 @@ from typing import Any, Literal
 from ctxfold import tokens
 
 Role = Literal["system", "user", "assistant", "tool"]
+Nature = Literal["image", "file", "content", "needed", "unknown"]
+"""`needed`: the provider relies on the block in every later request. `unknown`: it might."""
 
 MESSAGE_TOKENS = 4
 
@@ -20,6 +22,8 @@ class Call:
     name: str
     arguments: str
     """JSON, or the raw input of a free-form tool."""
+    caller: str = ""
+    """The id of the model's own program that made the call, and that gets the result."""
 
     @cached_property
     def values(self) -> dict[str, Any]:
@@ -39,6 +43,16 @@ class Opaque:
     tokens: int
     text: str = ""
     """What there is to read in it."""
+    nature: Nature = "content"
+    opens: str = ""
+    """The id of a call that the provider runs itself."""
+    answers: str = ""
+    """The id of the call whose outcome this is, which may stand in an earlier message."""
+    native: Any = field(default=None, compare=False, repr=False)
+
+    @property
+    def is_image(self) -> bool:
+        return self.nature == "image"
 
 
 @dataclass(frozen=True)
@@ -47,11 +61,17 @@ class Result:
     text: str
     is_error: bool = False
     attached: tuple[Opaque, ...] = ()
+    exact: bool = False
+    """Nothing in it may be changed, taken out or added."""
+    for_program: bool = False
+    """It answers a call with a `caller`, so the model never reads it and it takes no context."""
+    interim: bool = False
+    """Its call goes on, and may get further results in any later message."""
 
     @cached_property
     def tokens(self) -> int:
         """Of the text alone."""
-        return tokens.count(self.text)
+        return 0 if self.for_program else tokens.count(self.text)
 
 
 @dataclass(frozen=True)
@@ -72,6 +92,16 @@ class Message:
     @property
     def blocks(self) -> tuple[Opaque, ...]:
         return (*(block for result in self.results for block in result.attached), *self.opaque)
+
+    @cached_property
+    def must_stay(self) -> bool:
+        """Whether later requests are refused or mean something else without it."""
+        return any(block.nature == "needed" for block in self.blocks) or any(one.interim for one in self.results)
+
+    @cached_property
+    def has_unknown(self) -> bool:
+        """Whether it holds a kind of block that we do not know, so that only the budget may fold it."""
+        return any(block.nature == "unknown" for block in self.blocks)
 
     @cached_property
     def text_tokens(self) -> int:
@@ -114,6 +144,10 @@ class Edit:
     append: str = ""
     """Text to add at the very end of the message."""
     drop_thinking: bool = False
+    drop_images: bool = False
+    """From the message and its results. The edit must then leave each of them some text."""
+    attach: Mapping[int, Sequence[Opaque]] = field(default_factory=dict)
+    """Blocks of earlier results to show again at the end of `Message.results`, by position."""
 
 
 def with_blocks(text: str, blocks: Sequence[Opaque]) -> str:

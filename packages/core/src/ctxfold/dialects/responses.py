@@ -7,7 +7,10 @@ from typing import Any
 from ctxfold.dialects import blocks
 from ctxfold.dialects.base import Json, WireDialect, as_json, overlaid, without
 from ctxfold.dialects.model import Call, Edit, Message, Result
+from ctxfold.dialects.opaque import opaque
 from ctxfold.models import Model
+
+_ARGUMENTS = ("arguments", "input", "action", "operation", "code")
 
 
 class Responses(WireDialect):
@@ -28,14 +31,15 @@ class Responses(WireDialect):
             return Message("assistant", reasoning=blocks.sealed(item.get("encrypted_content")) or summary)
         if kind.endswith("_output") or kind == "mcp_approval_response":
             return Message("tool", results=(_result(item),))
-        if kind.endswith("_call") and item.get("call_id"):
-            arguments = next((item[key] for key in ("arguments", "input", "action", "operation") if key in item), "")
+        if (kind.endswith("_call") or kind == "program") and item.get("call_id"):
+            arguments = next((item[key] for key in _ARGUMENTS if key in item), "")
             text = arguments if isinstance(arguments, str) else json.dumps(arguments, ensure_ascii=False)
-            return Message("assistant", calls=(Call(item["call_id"], item.get("name") or kind, text),))
+            call = Call(item["call_id"], item.get("name") or kind, text, blocks.caller_of(item))
+            return Message("assistant", calls=(call,))
         if kind.endswith("_call") or kind in ("mcp_approval_request", "item_reference"):
-            return Message("assistant", opaque=(blocks.opaque(item),))
+            return Message("assistant", opaque=(opaque(item),))
         # Compactions and kinds yet to come may stand for anything, so they are never folded.
-        return Message("system", opaque=(blocks.opaque(item),))
+        return Message("system", opaque=(opaque(item),))
 
     def edit(self, native: Any, edit: Edit) -> Json | None:
         item = as_json(native)
@@ -43,12 +47,12 @@ class Responses(WireDialect):
             return None
         key = "output" if "output" in item else "content"
         if _is_shell_output(item) and (edit.results or edit.append):
-            text = blocks.edited(_result(item).text, edit.results.get(0), edit.append)
+            text = blocks.edited(_result(item).text, Edit(edit.results, append=edit.append))
             telling = next(filter(_has_failed, item["output"]), item["output"][-1])
             return {**item, "output": [{**as_json(telling), "stdout": text, "stderr": ""}]}
         if not _is_content(item.get(key)):
             return item
-        return {**item, key: blocks.edited(item[key], edit.results.get(0, edit.text), edit.append, "input_text")}
+        return {**item, key: blocks.edited(item[key], edit, "input_text")}
 
     def without_reasoning(self, native: Any, reader: Model) -> Json | None:
         """An item's id ties it to the reasoning that it came with."""
@@ -125,8 +129,8 @@ def _has_failed(run: Any) -> bool:
 def _result(item: Json) -> Result:
     output, call_id = item.get("output"), item.get("call_id") or ""
     if _is_content(output):
-        return Result(call_id or item.get("id") or "", blocks.text_of(output), attached=blocks.opaque_of(output))
+        return blocks.result_of(call_id or item.get("id") or "", output)
     if _is_shell_output(item):
         streams = (as_json(run).get(stream) for run in item["output"] for stream in ("stdout", "stderr"))
         return Result(call_id, "\n".join(filter(None, streams)), any(map(_has_failed, item["output"])))
-    return Result(call_id, "", attached=(blocks.opaque(item),))
+    return Result(call_id, "", attached=(opaque(item),), exact=True)
