@@ -17,6 +17,8 @@ _UNRECOGNISED_ROWS = 10
 class By(StrEnum):
     day = "day"
     tenant = "tenant"
+    user = "user"
+    key = "key"
     model = "model"
     conversation = "conversation"
     task = "task"
@@ -59,6 +61,7 @@ def _groups(ledger: "Stats", by: By, limit: int | None) -> list["Group"]:
 
 
 def _json(ledger: "Stats", by: By, limit: int | None) -> dict[str, Any]:
+    from ctxfold.reports import evidence
     from ctxfold.reports.wording import as_json
 
     if by is By.tool:
@@ -74,12 +77,14 @@ def _json(ledger: "Stats", by: By, limit: int | None) -> dict[str, Any]:
         "by": by.value,
         "limit": limit,
         "rows": rows,
+        **evidence.as_json(ledger, limit),
         "shell": [one._asdict() for one in ledger.outputs(limit, source="shell")],
         "unrecognised": [one._asdict() for one in ledger.outputs(limit, unrecognised=True)],
     }
 
 
 def _print(ledger: "Stats", by: By, limit: int | None) -> None:
+    from ctxfold.reports import evidence
     from ctxfold.reports.terminal import Printer
     from ctxfold.reports.wording import notes
 
@@ -93,6 +98,8 @@ def _print(ledger: "Stats", by: By, limit: int | None) -> None:
         printer.groups(by.value.capitalize(), groups)
     if ledger.total.calls:
         printer.summary()
+        for grid in evidence.grids(ledger):
+            printer.grid(grid)
     if outputs:
         printer.outputs("Tool" if by is By.tool else "Shell", outputs)
     if unrecognised := ledger.outputs(_UNRECOGNISED_ROWS, unrecognised=True):

@@ -6,7 +6,8 @@ from typing import Any
 
 from ctxfold.dialects import Dialect
 from ctxfold.dialects.usage import Usage
-from ctxfold.ledger.entry import CallRecord, Ending, RequestOutline, Response, Trace, reply_kind
+from ctxfold.ledger.answers import reply_kind
+from ctxfold.ledger.entry import CallRecord, Ending, RequestOutline, Response, Trace
 from ctxfold.ledger.tasks import Label, Task
 from ctxfold.ledger.writer import writer
 from ctxfold.report import Report
@@ -36,8 +37,7 @@ class Account:
             settings.clock(),
             report,
             trace or RequestOutline(),
-            label.task,
-            label.outcome,
+            label,
             in_block=block is not None,
         )
         writer.submit(self._entry)
@@ -47,16 +47,26 @@ class Account:
     def __deepcopy__(self, memo: object) -> "Account":
         return self  # hosts copy the request state in which an adapter keeps its view
 
-    def settle(self, usage: Usage, reply: Sequence[Any], retrieval: bool) -> None:
+    def settle(
+        self,
+        usage: Usage,
+        reply: Sequence[Any],
+        retrieval: bool,
+        *,
+        model: str | None = None,
+        cached: bool = False,
+        cost: float | None = None,
+    ) -> None:
         entry = self._entry
         if entry.response and entry.response.usage:
             if not any(usage):
                 return
             # The same view was sent again, and billed again.
-            report = replace(entry.report, fold=None, summarizer_input=0, summarizer_output=0, outputs=())
-            entry = self._entry = replace(entry, report=report, at=entry.settings.clock(), id="", written=False)
-        kind = "retrieval" if retrieval else reply_kind(reply, self._dialect)
-        entry.response = Response(usage if any(usage) else None, kind)
+            report = replace(entry.report, fold=None, summarizer_input=0, summarizer_output=0, outputs=(), id="")
+            entry = replace(entry, report=report, at=entry.settings.clock(), id="", written=False, is_resent=True)
+            self._entry = entry
+        kind = "retrieval" if retrieval else reply_kind(reply, self._dialect, entry.settings.final_tools)
+        entry.response = Response(usage if any(usage) else None, kind, str(model or ""), bool(cached), cost)
         writer.submit(entry)
 
 

@@ -4,20 +4,25 @@ import hashlib
 import secrets
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple
+from functools import lru_cache
+from typing import NamedTuple
 
-from ctxfold.dialects import Dialect
+from ctxfold import tokens
 from ctxfold.dialects.usage import Usage
-from ctxfold.ledger.tasks import Outcome
+from ctxfold.layout.entries import Layout
+from ctxfold.ledger.answers import ReplyKind, is_answer
+from ctxfold.ledger.harm import Signs, signs_in
+from ctxfold.ledger.holdout import Arm
+from ctxfold.ledger.tasks import Label, Outcome
+from ctxfold.models import Model
 from ctxfold.report import Report
 from ctxfold.settings import Settings
 from ctxfold.store import Database, Scope
 from ctxfold.transcript.exchange import OWN_TOOLS
 from ctxfold.transcript.transcript import Step, Transcript
 
-ReplyKind = Literal["unknown", "answer", "calls", "retrieval"]
-
 _LONGEST_NAME = 200
+_count = lru_cache(maxsize=64)(tokens.count)
 
 
 class Trace(NamedTuple):
@@ -29,6 +34,8 @@ class Trace(NamedTuple):
     cache_lifetime: float
     rewrites: int
     """How often messages that had been sent were changed."""
+    last_sent: Layout | None = None
+    model: Model | None = None
 
 
 @dataclass(frozen=True)
@@ -44,6 +51,11 @@ class RequestOutline:
     system: str = ""
     cache_lifetime: float = 0
     rewrites: int = 0
+    tool_tokens: int = 0
+    system_tokens: int = 0
+    signs: Signs = field(default_factory=Signs)
+    model: Model | None = None
+    """What the host knows of the model that the request went to."""
 
     @property
     def key(self) -> str:
@@ -57,6 +69,12 @@ class RequestOutline:
 class Response(NamedTuple):
     usage: Usage | None = None
     reply: ReplyKind = "unknown"
+    model: str = ""
+    """The model that answered, if the host knows."""
+    cached: bool = False
+    """A response cache answered, and no provider."""
+    cost: float | None = None
+    """The host's own figure, in dollars."""
 
 
 @dataclass(eq=False)
@@ -70,11 +88,12 @@ class CallRecord:
     at: float
     report: Report
     seen: Trace | RequestOutline
-    task: str
-    outcome: Outcome
+    label: Label
     in_block: bool
     """Its task ends with a `with` block, not with an answer."""
+    arm: Arm | None = None
     response: Response | None = None
+    is_resent: bool = False
 
     id: str = ""
     written: bool = False
@@ -82,8 +101,8 @@ class CallRecord:
     def digest(self) -> RequestOutline:
         """Let go of the prompt, so that entries that wait for the store hold little."""
         if isinstance(self.seen, Trace):
-            self.seen = _shape(self.seen)
-        self.id = self.id or f"{int(self.at * 1000):011x}{secrets.token_hex(6)}"
+            self.seen = _shape(self.seen, self.settings, self.report.observed)
+        self.id = self.id or self.report.id or new_id(self.at)
         return self.seen
 
 
@@ -94,14 +113,8 @@ class Ending(NamedTuple):
     outcome: Outcome
 
 
-def reply_kind(reply: Sequence[Any], dialect: Dialect[Any]) -> ReplyKind:
-    try:
-        names = [call.name for native in reply for call in dialect.read(native).calls]
-    except Exception:
-        return "unknown"  # the usage still counts, and the next history shows what the reply was
-    if names:
-        return "retrieval" if all(name in OWN_TOOLS for name in names) else "calls"
-    return "answer" if reply else "unknown"
+def new_id(at: float) -> str:
+    return f"{int(at * 1000):011x}{secrets.token_hex(6)}"
 
 
 def storable(name: object) -> str:
@@ -110,18 +123,29 @@ def storable(name: object) -> str:
     return text if len(text) <= _LONGEST_NAME else f"{text[: _LONGEST_NAME - 13]}~{_digest(text)}"
 
 
-def _shape(trace: Trace) -> RequestOutline:
+def _shape(trace: Trace, settings: Settings, observed: bool) -> RequestOutline:
     transcript = trace.transcript
 
     def add(known: tuple[dict[int, bool], int], more: Sequence[Step]) -> tuple[dict[int, bool], int]:
-        steps = known[0] | {step.start: not (step.exchanges or step.unanswered) for step in more}
+        steps = known[0] | {step.start: is_answer(step, transcript, settings.final_tools) for step in more}
         return steps, known[1] + sum(_own_tokens(step, transcript) for step in more)
 
     # The last step can still grow, so it is left out of the running total.
     settled = transcript.running.total("shape", transcript.steps[:-1], (dict[int, bool](), 0), add)
     steps, own_tokens = add(settled, transcript.steps[-1:])
-    tools, system = _digest(trace.tools), _digest(trace.system)
-    return RequestOutline(transcript.hashes, steps, own_tokens, tools, system, trace.cache_lifetime, trace.rewrites)
+    return RequestOutline(
+        transcript.hashes,
+        steps,
+        own_tokens,
+        _digest(trace.tools),
+        _digest(trace.system),
+        trace.cache_lifetime,
+        trace.rewrites,
+        tool_tokens=_count(trace.tools.removeprefix("True").removeprefix("False")),
+        system_tokens=_count(trace.system),
+        signs=signs_in(transcript, trace.last_sent, not observed) if trace.last_sent else Signs(),
+        model=trace.model,
+    )
 
 
 def _own_tokens(step: Step, transcript: Transcript) -> int:

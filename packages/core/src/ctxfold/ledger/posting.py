@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from ctxfold.ledger.entry import CallRecord, Ending, RequestOutline, Response, storable
-from ctxfold.ledger.pricing import CarriedState, Pricing
+from ctxfold.ledger.pricing import CarriedState, Pricing, unbilled
 from ctxfold.store.figures import Figures
 from ctxfold.store.ledger import Book, CallRow
 
@@ -24,21 +24,26 @@ def post(book: Book, entry: CallRecord) -> None:
     named = entry.report.conversation_id
     earlier = old or previous
     conversation = storable(named) if named else earlier.conversation if earlier else f"c-{entry.id[-12:]}"
-    task = storable(entry.task) or f"{conversation} #{sum(shape.steps.values()) + 1}"
+    task = storable(entry.label.task) or _turn(conversation, shape, previous)
     pricing = Pricing(entry, shape, response, previous)
     figures, trail = pricing.figures(), pricing.trail()
     # Turns cannot be told apart in a history that the provider holds, so there each answer counts.
-    if previous and previous.task == task and (entry.task or shape.key):
-        trail.status = CarriedState.of(previous).status
+    last = CarriedState.of(previous) if previous and previous.task == task else None
+    if last and (entry.label.task or shape.key):
+        trail.status = last.status
     if not entry.in_block:
-        if entry.outcome:
-            _set_status(figures, trail, entry.outcome)
+        figures.started = int(last is None or (last.answered and not (entry.label.task or shape.key)))
+        if previous and previous.key == shape.key and response.usage and not previous.figures.measured:
+            figures.started |= previous.figures.started  # a retry, whose first attempt no longer counts
+        if entry.label.outcome:
+            _set_status(figures, trail, entry.label.outcome)
         trail.open_status = trail.status
         _set_answered(figures, trail, response.reply == "answer")
     place = entry.scope.tenant, entry.scope.user, conversation, task, pricing.model, pricing.asked_model
-    book.write(
-        CallRow(entry.id, entry.at, *place, shape.key, len(shape.hashes), pricing.cause, figures, trail.dump()), old
-    )
+    line = CallRow(entry.id, entry.at, *place, shape.key, len(shape.hashes), pricing.cause, figures, trail.dump())
+    if entry.arm:
+        line = line._replace(arm="control" if entry.arm.held_out else "treated", lot=entry.arm.lot)
+    book.write(line._replace(api_key=storable(entry.label.key)), old)
     for tool, filter, before, after in () if old else entry.report.outputs:
         shown = before if entry.report.observed else after
         book.add_output(entry.scope, entry.at, "model", storable(tool), storable(filter or ""), before, shown)
@@ -46,8 +51,18 @@ def post(book: Book, entry: CallRecord) -> None:
 
 def end(book: Book, ending: Ending) -> None:
     if line := book.get(ending.last_call.id):
-        figures = Figures(finished=int(ending.outcome == "done"), failed=int(ending.outcome == "failed"))
+        figures = Figures(started=1, finished=int(ending.outcome == "done"), failed=int(ending.outcome == "failed"))
         book.count(line._replace(figures=figures, cause=""))
+
+
+def _turn(conversation: str, shape: RequestOutline, previous: CallRow | None) -> str:
+    """The name of a task that nobody named. Calls that the history shows only as text must not start a new one."""
+    if previous and previous.position in shape.steps and previous.task.startswith(f"{conversation} #"):
+        number = previous.task.rpartition("#")[2]
+        if number.isdecimal() and shape.extends(previous.key, previous.position):
+            later = sum(answer for start, answer in shape.steps.items() if start > previous.position)
+            return f"{conversation} #{int(number) + CarriedState.of(previous).answered + later}"
+    return f"{conversation} #{sum(shape.steps.values()) + 1}"
 
 
 def _previous(book: Book, entry: CallRecord, shape: RequestOutline) -> CallRow | None:
@@ -67,7 +82,7 @@ def _previous(book: Book, entry: CallRecord, shape: RequestOutline) -> CallRow |
 def _corrected(book: Book, line: CallRow, answered: bool) -> CallRow:
     """The next history shows what a reply was, if nobody told us or if it was a call written as text."""
     figures, trail = replace(line.figures), CarriedState.of(line)
-    if trail.open_status is None or trail.answered == answered:
+    if trail.open_status is None or trail.answered == answered or (answered and trail.called):
         return line
     _set_answered(figures, trail, answered)
     corrected = line._replace(figures=figures, trail=trail.dump())
@@ -76,14 +91,10 @@ def _corrected(book: Book, line: CallRow, answered: bool) -> CallRow:
 
 
 def _void_failed_attempts(book: Book, entry: CallRecord, shape: RequestOutline) -> None:
-    """An attempt that had to be repeated was not billed, and saved nothing. Its fold and summaries were real."""
+    """An attempt that had to be repeated was not billed, and saved nothing. What led up to it was real."""
     for line in book.unanswered(entry.scope, shape.key, entry.at):
         if line.id != entry.id:
-            was = line.figures
-            kept = Figures(
-                folds=was.folds, summarizer_tokens=was.summarizer_tokens, summarizer_cost=was.summarizer_cost
-            )
-            book.write(line._replace(figures=kept), line)
+            book.write(line._replace(figures=unbilled(line.figures)), line)
 
 
 def _set_answered(figures: Figures, trail: CarriedState, answered: bool) -> None:

@@ -1,10 +1,15 @@
 """Prices a call, explains a drop in its cache hits, and estimates what it would have cost without ctxfold."""
 
+import math
+import re
 from dataclasses import dataclass, replace
 from typing import Any
 
+from ctxfold import models
 from ctxfold.dialects.usage import Usage
 from ctxfold.ledger.entry import CallRecord, RequestOutline, Response, storable
+from ctxfold.ledger.harm import Signs
+from ctxfold.models import Model
 from ctxfold.settings import Prices
 from ctxfold.store.figures import Figures
 from ctxfold.store.ledger import CallRow
@@ -14,6 +19,9 @@ OUR_CAUSES = ("fold", "routing")
 _SMALLEST_CACHED = 1_024
 _SLACK = 256  # caches work in blocks, so hits always fall a little short
 _HOUR, _HOUR_WRITE_PRICE = 3_600, 2.0
+_ASSUMED_WINDOW = 1_000_000
+_KEPT_BY_COMPACTION = 0.1  # of the limit
+_DECORATION = re.compile(r".*/|[-@](?:\d{4}-\d\d-\d\d|\d{8}|latest)$")
 
 
 @dataclass
@@ -29,6 +37,8 @@ class CarriedState:
     sent: int = 0
     raw: int = 0
     """Its input with and without ctxfold."""
+    shed: int = 0
+    """What the client's own compaction would have taken out of the history by now."""
     cached: int = 0
     """How much of the input the next call should find in the cache."""
     explicit: bool = False
@@ -38,6 +48,8 @@ class CarriedState:
     projected: int = 0
     """In observe mode, the size of the view that was not sent."""
     answered: bool = False
+    called: bool = False
+    """The reply is known to have called a tool, whatever the client makes of that in its history."""
     status: str = ""
     open_status: str | None = None
     """Its task's outcome so far, and the same before any answer; None if an answer does not end the task."""
@@ -56,10 +68,12 @@ class Pricing:
     def __init__(self, entry: CallRecord, shape: RequestOutline, response: Response, previous: CallRow | None) -> None:
         self._entry, self._report, self._shape, self._previous = entry, entry.report, shape, previous
         self._last = CarriedState.of(previous) if previous else CarriedState()
-        self._prices = _prices(entry, shape)
-        route = entry.report.route
-        self.model = storable(entry.report.model)
-        self.asked_model = storable(route.asked_model) if route else self.model
+        self._response, route = response, entry.report.route
+        self._paid = _answering(entry.report.model, shape, response)
+        # A fallback would have happened without ctxfold too, and routing would not.
+        self._asked = models.named(route.asked_model) if route and route.asked_model != route.model else self._paid
+        self.model, self.asked_model = storable(self._paid.name), storable(self._asked.name)
+        self._prices = _prices(self._paid, entry, shape)
         self._effort = (route.effort if route else None) or ""
         self._change = self._first_change(previous) if previous else ""
         self._measured = response.usage is not None
@@ -67,7 +81,8 @@ class Pricing:
         self._saved = 0 if self._report.observed else self._report.tokens_before - self._report.tokens_after
         self._saved -= 0 if self._report.observed else shape.own_tokens
         self._usage = response.usage or self._assumed_usage()
-        self._lost = self._lost_tokens()
+        self._shed, self._is_compacted = self._compaction()
+        self._lost = 0 if response.cached else self._lost_tokens()
         self._cause = (self._change or "unknown") if self._lost else ""
 
     @property
@@ -76,12 +91,29 @@ class Pricing:
         return self._cause if self._measured else ""
 
     def figures(self) -> Figures:
+        figures = self._as_billed()
+        if not self._entry.is_resent:
+            figures = replace(figures, **self._shape.signs._asdict())
+        if rate := self._rate(figures):
+            figures.priced, figures.dollars = figures.total_cost, figures.total_cost * rate
+        return replace(unbilled(figures), cached_replies=1) if self._response.cached else figures
+
+    def _rate(self, figures: Figures) -> float | None:
+        """Dollars for an uncached input token. The host's own figure holds its discounts and long-context prices."""
+        cost = self._response.cost
+        if isinstance(cost, int | float) and 0 < cost < math.inf and figures.cost:
+            return cost / figures.cost
+        return self._paid.input_price and self._paid.input_price / 1e6
+
+    def _as_billed(self) -> Figures:
         report, usage, prices = self._report, self._usage, self._prices
-        cost = self._input_cost(usage.input, usage.cache_read) + usage.output * prices.output
-        drop_cost = self._lost * (self._uncached_price() - prices.cache_read)
+        cost = self._cost(usage.input, usage.cache_read, prices)
+        drop_cost = self._lost * (self._uncached_price(prices) - prices.cache_read)
         figures = replace(
             self._tokens(),
             calls=1,
+            system_tokens=self._shape.system_tokens,
+            tool_tokens=self._shape.tool_tokens,
             faults=int(report.failed is not None),
             summarizer_tokens=report.summarizer_input + report.summarizer_output,
             summarizer_cost=report.summarizer_input + report.summarizer_output * prices.output,
@@ -91,7 +123,10 @@ class Pricing:
         if self._is_retrieval:
             figures.retrievals, figures.retrieval_cost = 1, cost - figures.fold_cost - figures.routing_cost
         else:
-            figures.baseline = self._input_cost(self._raw(), self._raw_cached()) + usage.output * prices.output
+            figures.baseline = self._cost(
+                self._raw(), self._raw_cached(), _prices(self._asked, self._entry, self._shape)
+            )
+            figures.capped = int(self._shed > 0)
         if not self._measured:
             return replace(figures, estimated_cost=cost, estimated_tokens=usage.input)
         figures.drops, figures.lost_tokens, figures.drop_cost = int(self._lost > 0), self._lost, drop_cost
@@ -117,6 +152,8 @@ class Pricing:
             sent=usage.input,
             # Without ctxfold there is no retrieval round, so the cache would still hold the call before it.
             raw=last.raw if self._is_retrieval else self._raw(),
+            shed=last.shed if self._is_retrieval else self._shed,
+            called=self._response.reply in ("calls", "retrieval"),
             cached=cached if cached >= _SMALLEST_CACHED or explicit else 0,
             explicit=explicit,
             caching=caching,
@@ -158,7 +195,25 @@ class Pricing:
         return lost if self._change or (is_evident and self._previous.figures.measured) else 0
 
     def _raw(self) -> int:
-        return max(self._usage.input + self._saved, 0)
+        return max(self._usage.input + self._saved - self._shed, 0)
+
+    def _compaction(self) -> tuple[int, bool]:
+        """Without ctxfold, a history that outgrew its limit would have been compacted: by how much, and whether now.
+
+        The client is taken to keep its prompt and a little of the history, and to pay nothing for the summary.
+        """
+        whole, window = self._usage.input + self._saved, self._asked.window or _ASSUMED_WINDOW
+        limit = min(self._entry.settings.compact_at or math.inf, max(window, self._usage.input))
+        if self._report.observed or self._saved <= 0 or whole <= limit:
+            return 0, False
+        previous = self._previous
+        shed = self._last.shed if previous and self._shape.extends(previous.key, previous.position) else 0
+        if whole - shed <= limit:
+            return shed, False
+        return whole - int(min(self._fixed_tokens() + limit * _KEPT_BY_COMPACTION, limit)), True
+
+    def _fixed_tokens(self) -> int:
+        return self._shape.system_tokens + self._shape.tool_tokens
 
     def _raw_cached(self) -> float:
         """In doubt, the unchanged request is credited with the hit, which lowers the saving."""
@@ -167,6 +222,8 @@ class Pricing:
         saved_before = last.raw - last.sent if last.cached >= last.sent * 0.8 else 0
         if not (self._previous and self._shape.key) or self._cause not in ("", *OUR_CAUSES):
             return in_proportion
+        if self._is_compacted:
+            return min(self._fixed_tokens(), raw) if last.cached else 0
         if self._lost:
             cached: float = last.cached + saved_before
         elif usage.cache_read > last.cached + _SLACK:
@@ -179,13 +236,14 @@ class Pricing:
             cached = last.raw if too_small and self._change in ("", *OUR_CAUSES) else 0
         return min(max(cached, 0), raw)
 
-    def _input_cost(self, size: int, cached: float) -> float:
-        return cached * self._prices.cache_read + (size - cached) * self._uncached_price()
+    def _cost(self, size: int, cached: float, prices: Prices) -> float:
+        uncached = (size - cached) * self._uncached_price(prices)
+        return cached * prices.cache_read + uncached + self._usage.output * prices.output
 
-    def _uncached_price(self) -> float:
+    def _uncached_price(self, prices: Prices) -> float:
         """Plain input and cache writes, in the mix that this call had."""
         uncached = self._usage.input - self._usage.cache_read
-        return 1 + (self._prices.cache_write - 1) * self._usage.cache_write / uncached if uncached > 0 else 1
+        return 1 + (prices.cache_write - 1) * self._usage.cache_write / uncached if uncached > 0 else 1
 
     def _tokens(self) -> Figures:
         report, own = self._report, self._shape.own_tokens
@@ -214,11 +272,28 @@ class Pricing:
         if self._previous and not self._change and hit:
             cached = min(self._previous.figures.tokens_before, before)
             view_cached = 0 if self._is_rewritten() else min(self._last.projected, after)
-            return self._input_cost(before, cached) - self._input_cost(after, view_cached)
-        return self._input_cost(before - after, hit * (before - after))
+            return self._cost(before, cached, self._prices) - self._cost(after, view_cached, self._prices)
+        return self._cost(before, hit * before, self._prices) - self._cost(after, hit * after, self._prices)
 
 
-def _prices(entry: CallRecord, shape: RequestOutline) -> Prices:
-    prices = entry.settings.prices
-    asks_for_an_hour = shape.cache_lifetime == _HOUR > entry.settings.cache_ttl
-    return prices.model_copy(update={"cache_write": _HOUR_WRITE_PRICE}) if asks_for_an_hour else prices
+def unbilled(figures: Figures) -> Figures:
+    """What is left of a call that no provider charged for."""
+    names = ("folds", "summarizer_tokens", "summarizer_cost", *Signs._fields)
+    return Figures(**{name: getattr(figures, name) for name in names})
+
+
+def _answering(sent_to: str, shape: RequestOutline, response: Response) -> Model:
+    """A reply that only spells the model's name in full leaves the name as the caller knows it."""
+    known = replace(shape.model or models.named(sent_to), name=sent_to)
+    if not response.model or _DECORATION.sub("", response.model) == _DECORATION.sub("", sent_to):
+        return known
+    return models.named(response.model)
+
+
+def _prices(model: Model, entry: CallRecord, shape: RequestOutline) -> Prices:
+    """Those that the user set, then the model's, then the defaults."""
+    given = entry.settings.prices
+    listed = {name: getattr(model, name) for name in Prices.model_fields.keys() - given.model_fields_set}
+    if shape.cache_lifetime == _HOUR > max(entry.settings.cache_ttl, model.lifetime or 0):
+        listed["cache_write"] = model.long_cache_write or _HOUR_WRITE_PRICE
+    return given.model_copy(update={name: price for name, price in listed.items() if price is not None})

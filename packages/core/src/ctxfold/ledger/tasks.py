@@ -52,10 +52,11 @@ class Task:
 
 
 class Label(NamedTuple):
-    """What a request's metadata says about its task."""
+    """What a request's metadata says about its task, and about the key that pays for it."""
 
     task: str = ""
     outcome: Outcome = ""
+    key: str = ""
 
 
 def label_in(metadata: Any) -> Label:
@@ -63,7 +64,7 @@ def label_in(metadata: Any) -> Label:
     if not isinstance(metadata, Mapping):
         return Label()
     name, outcome = metadata.get("ctxfold_task"), metadata.get("ctxfold_outcome")
-    label = Label("" if name is None else str(name).strip())
+    label = Label("" if name is None else str(name).strip(), key=str(metadata.get("ctxfold_key") or ""))
     try:
         return label if outcome in (None, "") else label._replace(outcome=_outcome(outcome))
     except SettingsError as error:
@@ -76,7 +77,7 @@ def in_force(label: Label) -> tuple[Label, Task | None]:
     block = None if label.task else _current.get()
     if block and label.outcome:
         block.outcome = label.outcome
-    return (Label(block.name) if block else label), block
+    return (Label(block.name, key=label.key) if block else label), block
 
 
 @contextmanager

@@ -13,6 +13,7 @@ from jinja2 import Environment, StrictUndefined
 from ctxfold.errors import CtxfoldError
 from ctxfold.reports import wording
 from ctxfold.reports.stats import Point
+from ctxfold.reports.wording import Grid
 
 _TOP, _BOTTOM = 16, 216  # pixels; across, positions are percentages
 _STRIP_TOP, _STRIP_BOTTOM = 232, 268
@@ -26,12 +27,6 @@ class Card(NamedTuple):
     value: str
     note: str
     tone: str = ""
-
-
-class Grid(NamedTuple):
-    title: str
-    headings: Sequence[str]
-    rows: Sequence[Sequence[str]]
 
 
 @dataclass(frozen=True)

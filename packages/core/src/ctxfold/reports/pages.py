@@ -5,10 +5,10 @@ from os.path import basename
 from typing import TYPE_CHECKING
 
 from ctxfold.errors import CtxfoldError
-from ctxfold.reports import wording
-from ctxfold.reports.page import Card, Chart, Grid, ReportPage
+from ctxfold.reports import evidence, wording
+from ctxfold.reports.page import Card, Chart, ReportPage
 from ctxfold.reports.stats import Group, Point, Stats
-from ctxfold.reports.wording import brief, counted, share
+from ctxfold.reports.wording import Grid, brief, counted, share
 
 if TYPE_CHECKING:
     from ctxfold.replay.result import Replay, Totals
@@ -41,6 +41,7 @@ def ledger_page(stats: Stats, conversations: Sequence[str]) -> ReportPage:
         for name, _, f in stats.groups("cause", None)
     ]
     grids = [
+        *evidence.grids(stats),
         Grid("Why the cache missed", ["Cause", "Drops", "Tokens lost", "Extra cost"], causes),
         grid("By day", "Day (UTC)", days[-_DAYS:]),
         grid("By model", "Model", stats.groups("model", _ROWS)),
@@ -62,7 +63,7 @@ def ledger_page(stats: Stats, conversations: Sequence[str]) -> ReportPage:
         for group in _charted(stats, conversations)
         if (points := stats.points(group))
     ]
-    unit = "" if stats.is_money else ", in input tokens"
+    unit = ", in input tokens" if not stats.is_money else "" if stats.own_prices else ", in US dollars"
     cards = [
         Card("Cost", cost(total.total_cost), wording.basis(total) + unit),
         _saving(total.saved_share, f"estimated, against {cost(total.baseline)} without ctxfold"),

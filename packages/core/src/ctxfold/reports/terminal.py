@@ -9,7 +9,7 @@ from rich.text import Text
 
 from ctxfold.reports import wording
 from ctxfold.reports.stats import Drop, Group, Outputs, Stats
-from ctxfold.reports.wording import counted, share
+from ctxfold.reports.wording import Grid, counted, share
 
 _CHARGES = {
     "folds": "cache rewritten after folds",
@@ -62,6 +62,11 @@ class Printer:
         layers = [*((wording.LAYERS[name], n) for name, n in f.layers.items() if n), ("Net", sum(f.layers.values()))]
         rows = ((name, f"{n:,}", share(n / f.tokens_before if f.tokens_before else None)) for name, n in layers)
         self._table(["Layer", "Tokens saved*", "Share"], rows)
+
+    def grid(self, grid: Grid) -> None:
+        self._table(grid.headings, grid.rows)
+        if grid.note:
+            self.line(grid.note)
 
     def outputs(self, heading: str, outputs: Sequence[Outputs]) -> None:
         rows = (

@@ -1,8 +1,8 @@
 """How figures are worded, alike in the terminal, the page and JSON."""
 
 import time
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
 
 from ctxfold.reports.stats import Stats
 from ctxfold.store.figures import Figures
@@ -16,6 +16,10 @@ LAYERS = {
     "retrieval": "Retrieval rounds",
     "summarizer": "Summarizer calls",
 }
+_HARM = (
+    *("tool_calls", "fetches", "repeats", "edits", "failed_edits", "edits_after_fold", "failed_after_fold"),
+    *("losses", "loss_tokens"),
+)
 CAUSES = {
     "expiry": ("Cache expired", "The pause outlasted the cache; ask the provider for a longer lifetime."),
     "model": ("Model switched", "Each model has its own cache; keep a conversation on one."),
@@ -26,6 +30,15 @@ CAUSES = {
     "routing": ("Routing by ctxfold", "Charged to routing; a higher return_after switches less often."),
     "unknown": ("Unknown", "The request extended the last one; the provider or a load balancer lost it."),
 }
+
+
+class Grid(NamedTuple):
+    """A table, with a name in the first column of each row."""
+
+    title: str
+    headings: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    note: str = ""
 
 
 def cost(amount: float | None, is_money: bool) -> str:
@@ -64,23 +77,48 @@ def basis(figures: Figures) -> str:
 
 
 def unit(stats: Stats) -> str:
-    if stats.is_money:
-        return "Costs are in the currency of model_prices."
-    named = [model or "(unnamed)" for model in stats.unpriced]
-    missing = ", ".join(named[:5]) + (" and others" if len(named) > 5 else "")
-    alike = ", whichever the model" if len(stats.models) > 1 else ""
-    return f"Costs are in uncached input tokens{alike}. For money, set model_prices for: {missing}."
+    if not stats.is_money:
+        alike = ", whichever the model" if len(stats.models) > 1 else ""
+        return f"Costs are in uncached input tokens{alike}. For money, set model_prices for: {_some(stats.unpriced)}."
+    if not stats.own_prices:
+        currency = "US dollars, at list prices or as your proxy reported them"
+    elif len(stats.own_prices) + len(stats.unpriced) == len(stats.models):
+        currency = "the currency of model_prices"
+    else:
+        currency = f"US dollars, in which model_prices is taken to be for: {_some(list(stats.own_prices))}"
+    left_out = f" A few tokens have no price; set model_prices for: {_some(stats.unpriced)}." if stats.unpriced else ""
+    return f"Costs are in {currency}.{left_out}"
+
+
+def _some(models: Sequence[str]) -> str:
+    return ", ".join(model or "(unnamed)" for model in models[:5]) + (" and others" if len(models) > 5 else "")
+
+
+def assumption(total: Figures) -> str:
+    capped = f" It would have been compacted before {counted(total.capped, 'call')}." if total.capped else ""
+    return (
+        "The saving assumes that without ctxfold the agent takes the same steps, and resends its whole history until "
+        f"that outgrows the model's window or compact_at.{capped} If your client would compact sooner, set compact_at. "
+        "To measure instead, set holdout."
+    )
 
 
 def notes(stats: Stats) -> Iterator[str]:
     total = stats.total
     yield unit(stats)
+    if total.observed < total.calls:
+        yield assumption(total)
+    if total.tokens_after and (total.system_tokens or total.tool_tokens):
+        system, tools = (share(size / total.tokens_after) for size in (total.system_tokens, total.tool_tokens))
+        yield f"Of the tokens sent, your system prompt was {system} and your tool schemas were {tools}."
+    if total.cached_replies:
+        yield f"A response cache answered {counted(total.cached_replies, 'more request')}, at no cost."
     if unmeasured := total.calls - total.measured:
         yield f"{counted(unmeasured, 'call')} had no usage from the provider: input is estimated, output is left out."
     if total.observed:
         yield (
-            f"{counted(total.observed, 'call')} went out unchanged, in observe mode. ctxfold would have saved about "
-            f"{total.projected_tokens:,} tokens and a cost of {cost(total.projected, stats.is_money)}."
+            f"{counted(total.observed, 'call')} went out unchanged, observed or held out. ctxfold would have saved "
+            f"about {total.projected_tokens:,} tokens and a cost of {cost(total.projected, stats.is_money)}."
         )
     if total.faults:
         yield f"ctxfold met a fault on {counted(total.faults, 'call')}; the `ctxfold` log has the cause."
@@ -96,6 +134,7 @@ def as_json(figures: Figures) -> dict[str, Any]:
             "retrieval_rounds": f.retrievals,
             "observed_calls": f.observed,
             "faults": f.faults,
+            "cached_replies": f.cached_replies,
             "measured": {
                 "calls": f.measured,
                 **{name: getattr(f, name) for name in ("input", "cache_read", "cache_write", "output")},
@@ -106,6 +145,9 @@ def as_json(figures: Figures) -> dict[str, Any]:
                 "tokens_before": f.tokens_before,
                 "tokens_after": f.tokens_after,
                 "tokens_saved": f.layers,
+                "system_prompt_tokens": f.system_tokens,
+                "tool_schema_tokens": f.tool_tokens,
+                "calls_after_assumed_compaction": f.capped,
                 "unmeasured_cost": f.estimated_cost,
                 "cost": f.total_cost,
                 "cost_without": f.baseline,
@@ -113,7 +155,9 @@ def as_json(figures: Figures) -> dict[str, Any]:
                 "charged": charges(f),
                 "observed": {"tokens_saved": f.projected_tokens, "saved": f.projected},
             },
+            "harm": {name: getattr(f, name) for name in _HARM},
             "tasks": {
+                "started": f.started,
                 "finished": f.finished,
                 "failed": f.failed,
                 "cost_per_finished": f.per_task(f.total_cost),

@@ -2,6 +2,9 @@
 
 from dataclasses import dataclass, fields
 
+SOON = 5
+"""The steps after a fold in which an edit counts as made after it."""
+
 
 @dataclass
 class Figures:
@@ -13,10 +16,27 @@ class Figures:
     folds: int = 0
     retrievals: int = 0
     """Calls that the model spent on the context tools alone."""
+    started: int = 0
     finished: int = 0
     failed: int = 0
     """Tasks."""
     drops: int = 0
+    cached_replies: int = 0
+    """Requests that a response cache answered. They are not among the calls."""
+    capped: int = 0
+    """Calls whose whole history could not have been sent, so that the baseline is that of a compacted one."""
+
+    # Signs of harm, and what they are measured against
+    tool_calls: int = 0
+    fetches: int = 0
+    repeats: int = 0
+    edits: int = 0
+    failed_edits: int = 0
+    edits_after_fold: int = 0
+    failed_after_fold: int = 0
+    losses: int = 0
+    """Calls that left out text which the model had no way to fetch back."""
+    loss_tokens: int = 0
 
     # Tokens by our own count
     tokens_before: int = 0
@@ -26,6 +46,9 @@ class Figures:
     folded: int = 0
     added_tools: int = 0
     added_memory: int = 0
+    system_tokens: int = 0
+    tool_tokens: int = 0
+    """The caller's system prompt and tool schemas, as sent."""
     summarizer_tokens: int = 0
     retrieval_tokens: int = 0
     projected_tokens: int = 0
@@ -54,6 +77,9 @@ class Figures:
     routing_cost: float = 0
     drop_cost: float = 0
     """The last four are parts of the calls' cost."""
+    priced: float = 0
+    dollars: float = 0
+    """The cost whose price was known when it was recorded, and the same in money. Together they give that price."""
 
     @property
     def total_cost(self) -> float:

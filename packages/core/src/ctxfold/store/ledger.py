@@ -49,6 +49,7 @@ calls = Table(
     Column("cause", Text),
     *_figures(),
     Column("trail", Text),
+    *(Column(name, Text) for name in ("api_key", "arm", "lot")),
 )
 totals = Table(
     "ctxfold_totals", _metadata, *_keys("kind", "name", "tenant", "user_id", "day", "model", "asked_model"), *_figures()
@@ -102,6 +103,11 @@ class CallRow(NamedTuple):
     figures: Figures
     trail: dict[str, Any]
     """What the conversation's next call is compared with."""
+    api_key: str = ""
+    """The name that a proxy gives the caller's key."""
+    arm: str = ""
+    lot: str = ""
+    """With a control group: "control" or "treated", and the lot that decided it."""
 
 
 @dataclass
@@ -158,6 +164,8 @@ class Book:
         groups = [("all", "", ""), ("conversation", line.conversation, user), ("task", line.task, user)]
         groups += [("user", "", user)] if user else []
         groups += [("cause", line.cause, user)] if line.cause else []
+        groups += [("key", line.api_key, user)] if line.api_key else []
+        groups += [(line.arm, line.lot, user)] if line.arm else []
         for kind, name, whose in groups:
             self._count((kind, name, line.tenant, whose, *place), _values(line.figures), sign)
 
@@ -208,8 +216,9 @@ def _mine(scope: Scope) -> dict[str, str]:
 
 
 def _line(row: Row[*tuple[Any, ...]]) -> CallRow:
-    head = len(CallRow._fields) - 2
-    return CallRow._make([*row[:head], Figures(*row[head:-1]), json.loads(row[-1])])
+    start = CallRow._fields.index("figures")
+    end = start + len(NAMES)
+    return CallRow._make([*row[:start], Figures(*row[start:end]), json.loads(row[end]), *row[end + 1 :]])
 
 
 @cache

@@ -1,0 +1,120 @@
+"""Compares the conversations that ctxfold worked on with the control group.
+
+Arms are drawn by conversation, so the conversation is the unit of the statistics, however many tasks it holds.
+"""
+
+import math
+from collections.abc import Sequence
+from statistics import NormalDist
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+CONFIDENCE = 0.95
+FEWEST = 50
+"""Conversations with a finished task, in each arm. Costs have long tails, and fewer make the interval too narrow."""
+
+_Z = NormalDist().inv_cdf((1 + CONFIDENCE) / 2)
+_Numbers = NDArray[np.float64]
+_COST, _CALLS, _STARTED, _FINISHED = range(4)
+
+
+class Draw(NamedTuple):
+    """The totals of the conversations that were put in an arm together: one, unless several open alike."""
+
+    cost: float
+    calls: int
+    started: int
+    finished: int
+
+
+class Measure(NamedTuple):
+    control: float | None
+    treated: float | None
+    change: float | None = None
+    low: float | None = None
+    high: float | None = None
+    """The change and its interval; None with too little data."""
+
+    @property
+    def sign(self) -> int:
+        """0 while the interval holds zero."""
+        return ((self.low or 0) > 0) - ((self.high or 0) < 0)
+
+
+class Comparison:
+    """Each arm has a row for each draw, with the fields of `Draw`."""
+
+    confidence, fewest = CONFIDENCE, FEWEST
+
+    def __init__(self, control: Sequence[Sequence[float]], treated: Sequence[Sequence[float]]) -> None:
+        self._arms = [np.array(arm, dtype=float).reshape(-1, len(Draw._fields)) for arm in (control, treated)]
+        self.control, self.treated = self._arms
+        self.with_finished_tasks = [int((arm[:, _FINISHED] > 0).sum()) for arm in self._arms]
+        self.is_enough = min(self.with_finished_tasks) >= FEWEST
+
+    @staticmethod
+    def total(arm: _Numbers) -> Draw:
+        cost, *counts = arm.sum(axis=0).tolist()
+        return Draw(cost, *map(round, counts))
+
+    def cost(self) -> Measure:
+        """Per finished task. The change is relative: -0.2 is a fifth less."""
+        return self._per_finished_task(_COST)
+
+    def calls(self) -> Measure:
+        return self._per_finished_task(_CALLS)
+
+    def outcome(self) -> Measure:
+        """The share of tasks that finished. The change is the difference of the shares."""
+        # A task that began before the selected days can finish in them.
+        arms = [np.column_stack([arm[:, _FINISHED], arm[:, [_STARTED, _FINISHED]].max(axis=1)]) for arm in self._arms]
+        control, treated = map(_ratio, arms)
+        if control is None or treated is None or not self.is_enough:
+            return Measure(control, treated)
+        # One more success and one more failure, or arms in which nothing has failed yet would claim certainty.
+        padded = [np.vstack([arm, np.array([[1, 1], [0, 1]]) * arm[:, 1].mean()]) for arm in arms]
+        without, with_ = (_ratio(arm) or 0 for arm in padded)
+        margin = _margin([_left_out(arm) for arm in padded])
+        return Measure(control, treated, treated - control, with_ - without - margin, with_ - without + margin)
+
+    def _per_finished_task(self, column: int) -> Measure:
+        arms = [arm[:, [column, _FINISHED]] for arm in self._arms]
+        control, treated = map(_ratio, arms)
+        if not (control and treated and self.is_enough):
+            return Measure(control, treated)
+        estimates = [_left_out(arm) for arm in arms]
+        if min(arm.min() for arm in estimates) <= 0:  # one conversation holds all of an arm's cost
+            return Measure(control, treated)
+        ratio, spread = treated / control, math.exp(_margin([np.log(arm) for arm in estimates]))
+        return Measure(control, treated, ratio - 1, ratio / spread - 1, ratio * spread - 1)
+
+
+def _ratio(pairs: _Numbers) -> float | None:
+    above, below = pairs.sum(axis=0).tolist()
+    return above / below if below > 0 else None
+
+
+def _left_out(pairs: _Numbers) -> _Numbers:
+    """The ratio without each pair in turn: the jackknife."""
+    rest: _Numbers = pairs.sum(axis=0) - pairs
+    return rest[:, 0] / rest[:, 1]
+
+
+def _margin(arms: Sequence[_Numbers]) -> float:
+    """Half the interval of a difference, from each arm's jackknife.
+
+    A variance that rests on a few huge conversations is itself uncertain. Satterthwaite's degrees of freedom, taken
+    over single conversations, count those that carry it.
+    """
+    parts = np.concatenate([(arm - arm.mean()) ** 2 * (1 - 1 / len(arm)) for arm in arms])
+    variance, squares = float(parts.sum()), float((parts**2).sum())
+    return _student(max(variance**2 / squares, 2)) * math.sqrt(variance) if squares else 0.0
+
+
+def _student(freedom: float) -> float:
+    """Student's quantile, by its series around the normal one."""
+    z = _Z
+    terms = (z**3 + z) / 4, (5 * z**5 + 16 * z**3 + 3 * z) / 96, (3 * z**7 + 19 * z**5 + 17 * z**3 - 15 * z) / 384
+    return z + sum(term / freedom**power for power, term in enumerate(terms, 1))
