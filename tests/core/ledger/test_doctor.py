@@ -2,7 +2,7 @@ import json
 import sqlite3
 from contextlib import closing
 
-from ctxfold import tokens
+from ctxfold import Compressor, tokens
 from ctxfold.cli import checks
 from support.cli import invoke
 
@@ -16,6 +16,7 @@ def findings(*options, exit_code=0):
 
 
 def test_a_sound_setup(store_url):
+    Compressor(store=store_url).memory.notes()
     assert findings("--store", store_url) == {}
     assert "exact counts" in invoke("doctor").output
 
@@ -39,7 +40,7 @@ def test_stores_that_cannot_serve(tmp_path):
     damaged, newer = tmp_path / "damaged.db", tmp_path / "newer.db"
     damaged.write_text("Not a database. " * 100)
     assert "move it away" in findings("--store", damaged, exit_code=1)["store"]
-    findings("--store", newer)
+    Compressor(store=newer).memory.notes()
     with closing(sqlite3.connect(newer)) as store, store:
         store.execute("INSERT INTO ctxfold_schema VALUES (999)")
     assert "upgrade ctxfold" in findings("--store", newer, exit_code=1)["store"]

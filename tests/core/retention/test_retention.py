@@ -11,7 +11,7 @@ from ctxfold.store.rounds import RoundHead, Rounds
 from support.cli import invoke
 from support.ledger import DAY, Clock, stats
 
-NOT_ANYONES = {"ctxfold_schema", "ctxfold_chores"}
+NOT_ANYONES = {"ctxfold_schema", "ctxfold_chores", "ctxfold_owners"}
 
 
 @pytest.fixture
@@ -99,7 +99,7 @@ def test_a_reply_that_comes_after_forget_brings_nothing_back(compressor):
     assert not any(contents(compressor).values())
 
 
-@pytest.mark.parametrize("options", [(), ("--tenant", ""), ("--tenant", "default", "--user", "")])
+@pytest.mark.parametrize("options", [(), ("--tenant", ""), ("--tenant", "default", "--user", ""), ("--key", " ")])
 def test_forget_needs_names(options):
     assert invoke("forget", *options).exit_code == 2
 

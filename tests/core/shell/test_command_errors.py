@@ -22,5 +22,5 @@ needs_full_device = pytest.mark.skipif(not Path("/dev/full").exists(), reason="n
 def test_the_cause_is_named(line, complaint, tmp_path):
     result = subprocess.run(["sh", "-c", line, CTXFOLD], cwd=tmp_path, capture_output=True, text=True, timeout=60)
     assert result.returncode != 0
-    assert result.stderr.startswith("ctxfold: ") and complaint in result.stderr
+    assert result.stderr.splitlines()[-1].startswith("ctxfold: ") and complaint in result.stderr
     assert "Traceback" not in result.stderr

@@ -85,7 +85,7 @@ class Settings(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     budget: int = Field(default=100_000, ge=1_000)
-    store: str = Field(default_factory=default_store)
+    store: str = Field(default_factory=default_store, repr=False)  # it can hold a password
     preset: Annotated[Literal["balanced", "lean"], BeforeValidator(_lower)] = "balanced"
     prices: Prices = Prices()
     cache_ttl: float = Field(default=300, gt=0)

@@ -17,12 +17,13 @@ def cache(
     limit: options.Limit = 20,
     as_json: options.Json = False,
     store: options.Store = None,
+    config: options.Config = None,
 ) -> None:
     """Give each drop in prompt cache hits a cause and a cost."""
     from ctxfold.reports.terminal import Printer
     from ctxfold.reports.wording import counted, share, unit
 
-    with options.reading(store, tenant, user, since, until) as ledger:
+    with options.reading(store, config, tenant, user, since, until) as ledger:
         total, causes, drops = ledger.total, ledger.groups("cause", None), ledger.drops(limit or None, conversation)
     if as_json:
         report = {

@@ -4,14 +4,16 @@ import difflib
 import os
 from collections.abc import Iterator
 from importlib import metadata
+from pathlib import Path
 from typing import Literal, NamedTuple
 
 from packaging.requirements import Requirement
 from sqlalchemy import false
 
 from ctxfold import tokens
+from ctxfold.cli.options import settings_for
 from ctxfold.errors import CtxfoldError
-from ctxfold.locations import FILE_NAME, settings_file
+from ctxfold.locations import FILE_NAME, default_store, settings_file
 from ctxfold.memory.embedders import embedder_for
 from ctxfold.settings import Settings
 from ctxfold.store import Database
@@ -29,10 +31,10 @@ class Check(NamedTuple):
     remedy: str = ""
 
 
-def run_all(store: str | None) -> Iterator[Check]:
-    file = settings_file()
+def run_all(store: str | None, config: Path | None) -> Iterator[Check]:
+    file = config or settings_file()
     try:
-        settings = Settings.load(store=store)
+        settings = settings_for(config, store=store)
     except CtxfoldError as error:
         where = f"{file or FILE_NAME} or its {_PREFIX}* variable"
         yield Check("settings", "FAIL", str(error), f"correct it in {where}")
@@ -42,7 +44,7 @@ def run_all(store: str | None) -> Iterator[Check]:
         source = file or f"no {FILE_NAME}"
         yield Check("settings", "ok", f"budget {settings.budget:,}, preset {settings.preset}{mode} ({source})")
         yield from _routing(settings)
-        yield _store(settings)
+        yield _store(settings, is_named=bool(store))
         yield from _embedder(settings)
     yield from _misspelt_variables()
     yield _tokenizer()
@@ -67,7 +69,7 @@ def _routing(settings: Settings) -> Iterator[Check]:
         yield Check("routing", "warn", found, f"add {', '.join(unpriced)} to model_prices")
 
 
-def _store(settings: Settings) -> Check:
+def _store(settings: Settings, is_named: bool) -> Check:
     try:
         database = Database(settings.store)
     except CtxfoldError as error:
@@ -76,6 +78,8 @@ def _store(settings: Settings) -> Check:
         found = "in memory: it keeps no ledger, and a restart loses references and notes"
         return Check("store", "warn", found, 'set store = "sqlite:///PATH"')
     try:
+        if not database.exists():
+            return _absent_store(database, is_named, is_default=settings.store == default_store())
         with database.transaction() as connection:
             version = max(applied(connection))
             connection.execute(chores.delete().where(false()))  # fails where we may only read
@@ -85,8 +89,20 @@ def _store(settings: Settings) -> Check:
         else:
             remedy = "start the server, and check the URL and the role's right to create tables"
         return Check("store", "FAIL", str(error), "upgrade ctxfold" if "newer" in str(error) else remedy)
-    where = database.path or database.url.set(query={}).render_as_string()
-    return Check("store", "ok", f"{where}, schema {version}, expiry after {settings.retention_days:g} idle days")
+    found = f"{database.address}, schema {version}, expiry after {settings.retention_days:g} idle days"
+    return Check("store", "ok", found)
+
+
+def _absent_store(database: Database, is_named: bool, is_default: bool) -> Check:
+    found = f"there is no store at {database.address} yet"
+    if database.path:
+        folder = next(folder for folder in database.path.parents if folder.exists())
+        if not (folder.is_dir() and os.access(folder, os.W_OK)):
+            return Check("store", "FAIL", f"{found}, and none can be made", f"make {folder} a writable folder")
+    if is_default:
+        return Check("store", "ok", f"{found}; the first call makes it")
+    status: Literal["warn", "FAIL"] = "FAIL" if is_named and database.path else "warn"
+    return Check("store", status, found, "check where it should be; if that is right, the first call makes it")
 
 
 def _embedder(settings: Settings) -> Iterator[Check]:

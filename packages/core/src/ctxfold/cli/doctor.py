@@ -7,11 +7,11 @@ import typer
 from ctxfold.cli import options
 
 
-def doctor(as_json: options.Json = False, store: options.Store = None) -> None:
+def doctor(as_json: options.Json = False, store: options.Store = None, config: options.Config = None) -> None:
     """Check the settings, store, tokenizer and adapters, and say how to mend each. Exits with 1 on a fault."""
     from ctxfold.cli.checks import run_all
 
-    checks = list(run_all(store))
+    checks = list(run_all(store, config))
     if as_json:
         typer.echo(json.dumps([check._asdict() for check in checks], indent=2))
     for check in () if as_json else checks:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from ctxfold.cli import options
 from ctxfold.errors import CtxfoldError
 
 if TYPE_CHECKING:
@@ -49,17 +50,27 @@ def add(
     user: User = "",
     project: Project = None,
     store: Store = None,
+    config: options.Config = None,
 ) -> None:
     """Save a note and print its id."""
-    typer.echo(_memory(tenant, user, project, store).add(text, pinned=pin, source=source, replaces=replaces).id)
+    typer.echo(
+        _memory(tenant, user, project, store, config, creating=True)
+        .add(text, pinned=pin, source=source, replaces=replaces)
+        .id
+    )
 
 
 @app.command("list")
 def list_notes(
-    as_json: AsJson = False, tenant: Tenant = "default", user: User = "", project: Project = None, store: Store = None
+    as_json: AsJson = False,
+    tenant: Tenant = "default",
+    user: User = "",
+    project: Project = None,
+    store: Store = None,
+    config: options.Config = None,
 ) -> None:
     """Print every note, oldest first."""
-    _print(_memory(tenant, user, project, store).notes(), as_json, "There are no notes.")
+    _print(_memory(tenant, user, project, store, config).notes(), as_json, "There are no notes.")
 
 
 @app.command()
@@ -71,9 +82,12 @@ def search(
     user: User = "",
     project: Project = None,
     store: Store = None,
+    config: options.Config = None,
 ) -> None:
     """Print the notes that match, best first."""
-    _print(_memory(tenant, user, project, store, searching=True).search(query, limit), as_json, "No note matches.")
+    _print(
+        _memory(tenant, user, project, store, config, searching=True).search(query, limit), as_json, "No note matches."
+    )
 
 
 @app.command()
@@ -84,15 +98,23 @@ def pin(
     user: User = "",
     project: Project = None,
     store: Store = None,
+    config: options.Config = None,
 ) -> None:
     """Put a note in every conversation, relevant or not."""
-    _memory(tenant, user, project, store).pin(id, not off)
+    _memory(tenant, user, project, store, config).pin(id, not off)
 
 
 @app.command()
-def forget(ids: Ids, tenant: Tenant = "default", user: User = "", project: Project = None, store: Store = None) -> None:
+def forget(
+    ids: Ids,
+    tenant: Tenant = "default",
+    user: User = "",
+    project: Project = None,
+    store: Store = None,
+    config: options.Config = None,
+) -> None:
     """Delete notes: all of those named or, if one is unknown, none."""
-    _memory(tenant, user, project, store).forget(*ids)
+    _memory(tenant, user, project, store, config).forget(*ids)
 
 
 @app.command("import")
@@ -103,11 +125,12 @@ def import_notes(
     user: User = "",
     project: Project = None,
     store: Store = None,
+    config: options.Config = None,
 ) -> None:
     """Add the notes of a file. Importing it again changes nothing."""
     from ctxfold.memory import NoteError, transfer
 
-    notebook = _memory(tenant, user, project, store)._notebook
+    notebook = _memory(tenant, user, project, store, config, creating=True)._notebook
     markdown = _format(file, format) is Format.markdown
     try:
         notes = transfer.read(_read(file), markdown=markdown, today=notebook.today(), source="import")
@@ -125,12 +148,13 @@ def export(
     user: User = "",
     project: Project = None,
     store: Store = None,
+    config: options.Config = None,
 ) -> None:
     """Write every note as Markdown or JSON Lines."""
     from ctxfold.memory import transfer
 
     write = transfer.to_markdown if _format(file, format) is Format.markdown else transfer.to_jsonl
-    notes = _memory(tenant, user, project, store).notes()
+    notes = _memory(tenant, user, project, store, config).notes()
     # The same notes give the same file, in whichever order a store met them.
     data = write(sorted(notes, key=lambda note: (note.date, note.text))).encode()
     if file == _STANDARD_STREAM:
@@ -150,12 +174,13 @@ def preview(
     user: User = "",
     project: Project = None,
     store: Store = None,
+    config: options.Config = None,
 ) -> None:
     """Show what a new conversation would be given, and why."""
     from ctxfold import tokens
     from ctxfold.memory.injection import opening
 
-    memory = _memory(tenant, user, project, store, searching=True)
+    memory = _memory(tenant, user, project, store, config, searching=True)
     found = opening(memory, prompt)
     typer.echo(f"{found.text or 'Nothing would be injected.'}\n")
     for choice in sorted(found.choices, key=lambda choice: not choice.included):
@@ -165,19 +190,25 @@ def preview(
     typer.echo(f"{tokens.count(found.text):,} of {memory._notebook.settings.memory_budget:,} tokens.")
 
 
-def _memory(tenant: str, user: str, project: Path | None, store: str | None, *, searching: bool = False) -> "Memory":
+def _memory(
+    tenant: str,
+    user: str,
+    project: Path | None,
+    store: str | None,
+    config: Path | None,
+    *,
+    searching: bool = False,
+    creating: bool = False,
+) -> "Memory":
     from ctxfold.memory import Memory
-    from ctxfold.settings import Settings
-    from ctxfold.store import Database, Scope
+    from ctxfold.store import Scope
 
     if not tenant.strip():
         raise CtxfoldError("--tenant is empty.")
-    settings = Settings.load(project=project, store=store)
-    if settings.store == "memory":
-        raise CtxfoldError('The store "memory" ends with each process: name a database with --store.')
+    settings, database = options.opened(store, config, creating=creating, project=project)
     if not searching:
         settings = settings.replace(embedder=None)  # no model is loaded for nothing
-    return Memory(Database(settings.store), Scope(tenant, user), settings)
+    return Memory(database, Scope(tenant, user), settings)
 
 
 def _print(notes: "list[Note]", as_json: bool, if_none: str) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from datetime import UTC, date, datetime, timedelta
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -16,6 +16,9 @@ if TYPE_CHECKING:
     from ctxfold.store import Database
 
 Store = Annotated[str | None, typer.Option("--store", help="A store other than the one in the settings.")]
+Config = Annotated[
+    Path | None, typer.Option("--config", metavar="FILE", help="Take the settings from a LiteLLM proxy's config.yaml.")
+]
 Tenant = Annotated[str | None, typer.Option("--tenant", help="Only this tenant.")]
 User = Annotated[str | None, typer.Option("--user", help="Only this user.")]
 Since = Annotated[str | None, typer.Option("--since", help="From this UTC day: 2026-01-31, or 7d for the last 7.")]
@@ -25,34 +28,55 @@ Html = Annotated[Path | None, typer.Option("--html", metavar="FILE", help="Write
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 
-def opened(store: str | None) -> tuple["Settings", "Database"]:
-    """The store, with everything in it that this process or `ctxfold run` had yet to write."""
+def settings_for(config: Path | None, **arguments: Any) -> "Settings":
+    from ctxfold.cli.proxy_config import settings_of
+    from ctxfold.settings import Settings
+
+    return settings_of(config, **arguments) if config else Settings.load(**arguments)
+
+
+def opened(
+    store: str | None, config: Path | None, *, required: bool = False, creating: bool = False, **arguments: Any
+) -> tuple["Settings", "Database"]:
+    """The store, named on standard error, with all that this process or `ctxfold run` had yet to write.
+
+    One that does not exist is made only for a command that is `creating`. Otherwise it is an error if it is `required`
+    or was named on the command line, and else an empty store stands in for it.
+    """
     from ctxfold.ledger import runs
     from ctxfold.ledger.writer import writer
-    from ctxfold.settings import Settings
     from ctxfold.store import Database
 
-    settings = Settings.load(store=store)
-    database = Database(settings.store)
-    if database.is_sqlite and not database.path:
+    settings = settings_for(config, store=store, **arguments)
+    if settings.store == "memory":
         raise StoreError('store="memory" keeps no ledger and ends with its own process. Name a file or a database.')
+    database = Database(settings.store)
     writer.flush()
+    if database.exists():
+        remark = ""
+    elif creating or runs.are_waiting(settings.store):
+        remark = " (new)"
+    elif required or store or config:
+        origin = " A relative path in --config starts at that file's folder." if config and not store else ""
+        raise StoreError(f"there is no store at {database.address}.{origin}")
+    else:
+        typer.echo(f"Store: {database.address} (does not exist yet)", err=True)
+        return settings, Database("memory")
+    typer.echo(f"Store: {database.address}{remark}", err=True)
     runs.collect(database, settings.store)
-    if store and database.path and not database.path.exists():
-        raise StoreError(f"--store: there is no {database.path}")
     return settings, database
 
 
 @contextmanager
 def reading(
-    store: str | None, tenant: str | None, user: str | None, since: str | None, until: str | None
+    store: str | None, config: Path | None, tenant: str | None, user: str | None, since: str | None, until: str | None
 ) -> Iterator["Stats"]:
     from ctxfold.reports.stats import Stats, StatsQuery
 
     first, last = _day("--since", since), _day("--until", until)
     if first and last and first > last:
         raise CtxfoldError(f"--since {first} is after --until {last}")
-    settings, database = opened(store)
+    settings, database = opened(store, config)
     with database.transaction() as connection:
         yield Stats(connection, StatsQuery(tenant, user, first, last), dict(settings.model_prices))
 

@@ -39,11 +39,12 @@ def stats(
         typer.Option("--chart", metavar="ID", help="A conversation to draw, instead of the costliest."),
     ] = None,
     store: options.Store = None,
+    config: options.Config = None,
 ) -> None:
     """Show what calls and tasks cost, and what ctxfold saved."""
     if chart and not html:
         raise typer.BadParameter("needs --html", param_hint="--chart")
-    with options.reading(store, tenant, user, since, until) as ledger:
+    with options.reading(store, config, tenant, user, since, until) as ledger:
         if html:
             from ctxfold.reports.page import write
             from ctxfold.reports.pages import ledger_page

@@ -4,6 +4,7 @@ Each output is a line in a small file beside the store. The reporting commands m
 and so does a background process once a day, which also expires old data.
 """
 
+import glob
 import json
 import os
 import re
@@ -36,6 +37,11 @@ def record(command: str | None, filter: str | None, before: str, after: str) -> 
             first = _parsed(file.readline())
         if is_full or first is None or time.time() - first[0] > _DAY:
             _hand_over(spool)
+
+
+def are_waiting(store: str) -> bool:
+    spool = _spool(store)
+    return spool is not None and any(spool.parent.glob(f"{glob.escape(spool.name)}*"))
 
 
 def collect(database: "Database", store: str) -> None:

@@ -7,7 +7,7 @@ import json
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from sqlalchemy import BigInteger, Column, Connection, Integer, MetaData, Table, Text, func, select
+from sqlalchemy import BigInteger, Column, Integer, MetaData, Table, Text, func, select
 
 from ctxfold.errors import SettingsError
 from ctxfold.store.database import Database, Scope
@@ -68,11 +68,3 @@ class ChatLog:
                 connection.execute(chats.delete().where(*self._owned))
             if messages:
                 connection.execute(chats.insert(), row)
-
-
-def erase(connection: Connection, tenant: str, user: str | None) -> int:
-    """Erase the chat histories of a tenant, or of one of its users. Returns how many messages they held."""
-    owned = chats.c.tenant == tenant
-    if user is not None:
-        owned &= chats.c.user_id == user
-    return sum(connection.scalars(chats.delete().where(owned).returning(chats.c.size)))

@@ -9,12 +9,9 @@ from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from functools import lru_cache
-from importlib.util import find_spec
-from pathlib import Path
 from typing import Any, NamedTuple, cast
 
 from sqlalchemy import (
-    URL,
     ClauseElement,
     Connection,
     Engine,
@@ -24,16 +21,18 @@ from sqlalchemy import (
     Table,
     create_engine,
     event,
-    make_url,
 )
 from sqlalchemy.dialects import sqlite
-from sqlalchemy.exc import ArgumentError, DataError, IntegrityError, SQLAlchemyError
+from sqlalchemy.exc import DataError, IntegrityError, SQLAlchemyError
 
-from ctxfold.errors import SettingsError, StoreError
-from ctxfold.store.migrations import migrate
+from ctxfold.errors import StoreError
+from ctxfold.store.address import Address
+from ctxfold.store.migrations import applied, migrate
 
 WAIT_SECONDS = 2
 PAUSE_SECONDS = 5
+_LOCK_TIMEOUT = f"lock_timeout = '{WAIT_SECONDS}s'"
+_POOLED = "behind a pooler"
 
 
 @dataclass(frozen=True)
@@ -51,9 +50,8 @@ class Outcome(NamedTuple):
 
 class Database:
     def __init__(self, store: str) -> None:
-        self.url = _url(store)
-        self.is_sqlite = self.url.get_backend_name() == "sqlite"
-        self.path = Path(self.url.database) if self.is_sqlite and self.url.database else None
+        self.address = Address(store)
+        self.url, self.is_sqlite, self.path = self.address.url, self.address.is_sqlite, self.address.path
         self._engine: Engine | None = None
         self._process = os.getpid()
         self._opening = threading.Lock()
@@ -72,10 +70,24 @@ class Database:
         Statements that need not be `atomic` together save two round trips to PostgreSQL.
         """
         with self._guarded(urgent) as engine, engine.connect() as connection:
-            if not (atomic or self.is_sqlite):
+            is_pooled = _POOLED in connection.info
+            if not (atomic or self.is_sqlite or is_pooled):
                 connection.execution_options(isolation_level="AUTOCOMMIT")
             with connection.begin():
+                if is_pooled:
+                    connection.exec_driver_sql(f"SET LOCAL {_LOCK_TIMEOUT}")
                 yield connection
+
+    def exists(self) -> bool:
+        """Whether ctxfold has made a store here. Unlike any other use, asking does not make one."""
+        if self.is_sqlite and not (self.path and self.path.exists()):
+            return False
+        engine = create_engine(self.url) if self.is_sqlite else self._postgresql()
+        try:
+            with self._failing_as_store_error(), engine.connect() as connection:
+                return bool(applied(connection))
+        finally:
+            engine.dispose()
 
     def run(self, statement: ClauseElement, values: dict[str, Any]) -> Outcome:
         """One urgent statement that every call makes. On SQLite, SQLAlchemy would take longer than the database."""
@@ -97,14 +109,19 @@ class Database:
         with self._turn:
             if urgent and time.monotonic() < self._paused_until:
                 raise StoreError(self._failure)
-            try:
+            with self._failing_as_store_error():
                 yield self._opened()
-            except (SQLAlchemyError, sqlite3.Error, OSError) as error:
-                cause = str(getattr(error, "orig", None) or error).partition("\n")[0]
-                self._failure = f"Cannot use the store {self.url.render_as_string()}: {cause}"
-                if not isinstance(error, IntegrityError | DataError):
-                    self._paused_until = time.monotonic() + PAUSE_SECONDS
-                raise StoreError(self._failure) from error
+
+    @contextmanager
+    def _failing_as_store_error(self) -> Iterator[None]:
+        try:
+            yield
+        except (SQLAlchemyError, sqlite3.Error, OSError) as error:
+            self._failure = f"Cannot use the store {self.address}: {self.address.cause_of(error)}"
+            if not isinstance(error, IntegrityError | DataError):
+                self._paused_until = time.monotonic() + PAUSE_SECONDS
+            # A logged traceback would show the driver's own words, and with them parts of the URL.
+            raise StoreError(self._failure) from (error if self.is_sqlite else None)
 
     def insert_new(self, table: Table) -> Insert:
         """An insert that leaves an existing row as it is: the first writer wins."""
@@ -116,6 +133,12 @@ class Database:
 
                 self._inserts[table] = insert(table).on_conflict_do_nothing().execution_options(preserve_rowcount=True)
         return self._inserts[table]
+
+    def empty_log(self) -> None:
+        """SQLite's write-ahead log would keep copies of what was deleted."""
+        if self.path:
+            with self.transaction() as connection:
+                connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
 
     def _opened(self) -> Engine:
         with self._opening:
@@ -175,21 +198,12 @@ def _prepare_sqlite(connection: sqlite3.Connection, _: object) -> None:
     connection.execute("PRAGMA secure_delete=ON")
 
 
-def _prepare_postgresql(connection: Any, _: object) -> None:
-    connection.execute(f"SET lock_timeout = '{WAIT_SECONDS}s'")
+def _prepare_postgresql(connection: Any, record: Any) -> None:
+    # A pooler such as PgBouncer reports a process id of its own making. It may hand each transaction to another
+    # server connection, where a prepared statement is missing and a lasting setting would reach other clients.
+    if connection.execute("SELECT pg_backend_pid()").fetchone()[0] == connection.info.backend_pid:
+        connection.execute(f"SET {_LOCK_TIMEOUT}")
+    else:
+        connection.prepare_threshold = None
+        record.info[_POOLED] = True
     connection.commit()
-
-
-def _url(store: str) -> URL:
-    try:
-        url = make_url("sqlite://" if store == "memory" else store)
-    except (ArgumentError, ValueError):
-        raise SettingsError("Bad ctxfold setting. store: not a valid database URL") from None
-    if url.get_backend_name() == "sqlite":
-        try:
-            return url.set(database=str(Path(url.database).expanduser().absolute())) if url.database else url
-        except RuntimeError:  # as in ~data/store.db for ~/data/store.db
-            raise SettingsError(f"Bad ctxfold setting. store: {url.database} is in no user's home folder") from None
-    if find_spec("psycopg") is None:
-        raise SettingsError("Bad ctxfold setting. store: PostgreSQL needs the core's `postgres` extra")
-    return url.set(drivername="postgresql+psycopg")

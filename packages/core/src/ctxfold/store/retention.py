@@ -1,11 +1,11 @@
-"""Expiry of what has been idle too long, and erasure of a tenant's or a user's data."""
+"""Expiry of what has been idle too long."""
 
 from collections import Counter
 from collections.abc import Iterator
 
-from sqlalchemy import Column, ColumnElement, Double, MetaData, Table, Text, func, select, tuple_
+from sqlalchemy import Column, ColumnElement, Double, MetaData, Table, Text, select, tuple_
 
-from ctxfold.store import chats, ledger, notes, rounds
+from ctxfold.store import ledger, rounds
 from ctxfold.store.database import Database
 from ctxfold.store.decisions import OPENING, decisions
 from ctxfold.store.originals import originals
@@ -23,7 +23,7 @@ Steps = Iterator[Counter[str]]
 def prune(database: Database, days: float, now: float) -> Counter[str]:
     """Expire now. Returns how much of each kind went."""
     removed = sum(_expiry(database, days, now), Counter[str]())
-    _empty_log(database)
+    database.empty_log()
     return removed
 
 
@@ -33,31 +33,6 @@ def when_due(database: Database, days: float, now: float) -> Steps:
         done_at = connection.scalar(select(chores.c.done_at).where(chores.c.name == "expiry"))
     if done_at is None or abs(now - done_at) >= _EXPIRY_INTERVAL:
         yield from _expiry(database, days, now)
-
-
-def forget(database: Database, tenant: str, user: str | None) -> Counter[str]:
-    """Erase everything of a tenant, or of one of its users, in one transaction."""
-
-    def owned(table: Table) -> ColumnElement[bool]:
-        whose = table.c.tenant == tenant
-        return whose if user is None else whose & (table.c.user_id == user)
-
-    removed = Counter[str]()
-    with database.transaction() as connection:
-        named = decisions.c.conversation
-        conversations = select(func.count(named.distinct())).where(owned(decisions), ~named.startswith(OPENING))
-        removed["conversations"] = connection.scalar(conversations) or 0
-        connection.execute(decisions.delete().where(owned(decisions)))
-        if user:
-            ledger.Book(connection).take_out(tenant, user)
-        totals = [("ledger totals", table) for table in (ledger.totals, ledger.outputs)]
-        for name, table in (("originals", originals), ("ledger rows", ledger.calls), *totals):
-            removed[name] += connection.execute(table.delete().where(owned(table))).rowcount
-        removed["hidden rounds"] = rounds.erase(connection, tenant, user)
-        removed["notes"] = notes.erase(connection, tenant, user)
-        removed["chat messages"] = chats.erase(connection, tenant, user)
-    _empty_log(database)
-    return removed
 
 
 def _expiry(database: Database, days: float, now: float) -> Steps:
@@ -100,10 +75,3 @@ def _old_rows(database: Database, name: str, table: Table, is_old: ColumnElement
         yield Counter({name: count})
         if count < _ROWS_PER_STEP:
             return
-
-
-def _empty_log(database: Database) -> None:
-    """SQLite's write-ahead log would keep copies of what was deleted."""
-    if database.path:
-        with database.transaction() as connection:
-            connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")

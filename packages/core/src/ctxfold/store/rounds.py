@@ -71,14 +71,6 @@ class Rounds:
             connection.execute(_DISCARD, {**self._mine, "keys": [key]})
 
 
-def erase(connection: Connection, tenant: str, user: str | None) -> int:
-    """Erase the rounds of a tenant, or of one of its users. Returns how many."""
-    whose = _c.tenant == tenant
-    if user is not None:
-        whose &= _c.user_id == user
-    return connection.execute(rounds.delete().where(whose)).rowcount
-
-
 def expire(connection: Connection, before: float) -> int:
     """Erase the rounds of conversations that were last used before a time. Returns how many."""
     idle = select(_c.conversation).group_by(_c.conversation).having(func.max(_c.used_at) < before)
