@@ -40,7 +40,7 @@ class Mask(CustomGuardrail):
 
 
 def _breakable(method):
-    """A request whose session id is `fail-view` or `hang-view` meets that fault in `Turn.view`."""
+    """A request whose session id is `fail-prepare` or `hang-prepare` meets that fault in `Turn.prepare`."""
 
     def broken(turn, *arguments):
         if turn.conversation_id == f"fail-{method.__name__}":
@@ -56,7 +56,7 @@ def _breakable(method):
 
 # Without Redis, the proxy keeps 200 counters and drops the rate limits' first. The tests use more keys than that.
 proxy_logging_obj.internal_usage_cache.dual_cache.in_memory_cache.max_size_in_memory = 100_000
-Turn.view, Turn.take = _breakable(Turn.view), _breakable(Turn.take)
+Turn.prepare, Turn.receive = _breakable(Turn.prepare), _breakable(Turn.receive)
 spend_log = SpendLog()
 worker = Worker()
 mask_first = Mask(guardrail_name="first", event_hook=["pre_call", "post_call"])

@@ -99,7 +99,7 @@ def test_hidden_rounds_count_toward_the_keys_budget(kind, provider, proxy):
 def test_after_a_bug_the_request_goes_out_without_thinking_that_is_void(connect, provider):
     provider.reset([Reply("", [READ], thinking="Read"), "Done."])
     agent = connect()
-    assert agent.answer(agent.say("Read it"), "b = 2", **in_session("fail-view")).text == "Done."
+    assert agent.answer(agent.say("Read it"), "b = 2", **in_session("fail-prepare")).text == "Done."
     assert agent.headers["x-ctxfold"] == "failed"
     assert provider.exchanges[-1].prompt.tools == ["read"]
 
@@ -118,7 +118,7 @@ def test_a_responses_client_of_a_thinking_claude_goes_on_after_a_fold(provider, 
 def test_a_bug_in_a_hidden_round_still_ends_in_text(connect, provider):
     provider.reset([SEARCH])
     agent = connect()
-    answer = agent.say("Find it", **in_session("fail-take"))
+    answer = agent.say("Find it", **in_session("fail-receive"))
     assert agent.stream or agent.headers["x-ctxfold"] == "failed"
     assert (answer.text, answer.calls) == (CLOSING, [])
 
@@ -127,9 +127,9 @@ def test_work_that_hangs_holds_up_no_other_request_and_is_given_up(provider, pro
     hanging = proxy.folder / "hanging"
     patient, hasty = Chat(proxy.url), Chat(proxy.url, key=new_key(key_alias="hasty"))
     with ThreadPoolExecutor() as pool:
-        waiting = pool.submit(patient.say, "Hello", **in_session("hang-view"))
+        waiting = pool.submit(patient.say, "Hello", **in_session("hang-prepare"))
         wait_for(hanging.exists)
-        assert hasty.say("Hello", **in_session("hang-view")).text == "OK"
+        assert hasty.say("Hello", **in_session("hang-prepare")).text == "OK"
         assert not waiting.done()
         hanging.unlink()
         assert waiting.result().text == "OK"

@@ -6,7 +6,7 @@ import pytest
 from litellm_adapter.agents import NOWHERE, Chat, source
 
 from ctxfold import Compressor
-from ctxfold.adapter import Round, Turn
+from ctxfold.adapter import Reply, Turn
 
 QUESTION = {"role": "user", "content": "Find it"}
 ANSWER = {"role": "assistant", "content": "Found it."}
@@ -30,14 +30,14 @@ def answer(turn, *queries):
     for query in queries:
         function = {"name": "ctx_search", "arguments": json.dumps({"query": query})}
         call = {"role": "assistant", "tool_calls": [{"id": query, "type": "function", "function": function}]}
-        assert turn.take(turn.view(), Round([call])) == "again"
-    view, last = turn.view(), Round([ANSWER])
-    if not turn.is_routine(view, last):  # the hook does not wait for a routine one, so it must store nothing
-        assert turn.take(view, last) == "done"
+        assert turn.receive(turn.prepare(), Reply([call])) == "again"
+    view, last = turn.prepare(), Reply([ANSWER])
+    if not turn.is_routine(last):  # the hook does not wait for a routine one, so it must store nothing
+        assert turn.receive(view, last) == "done"
 
 
 def searches(turn):
-    view = turn.view()
+    view = turn.prepare()
     assert not view.report.failed
     return [message["tool_call_id"] for message in view.messages if message["role"] == "tool"]
 

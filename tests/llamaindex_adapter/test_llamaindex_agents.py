@@ -11,6 +11,7 @@ from pydantic import BaseModel
 
 from ctxfold import Compressor, tokens
 from ctxfold.store import Database
+from ctxfold.adapter import Turn
 from ctxfold_llamaindex import CtxfoldLLM, CtxfoldMemory
 from support.provider import Call, Reply
 
@@ -76,11 +77,9 @@ async def test_folds_and_references_survive_the_move_into_memory(kind, system_pr
 async def test_a_pair_compresses_and_records_once_per_call(provider, openai, monkeypatch):
     provider.reset(playing([*reads(2), "Read.", *reads(2, 3), "Done."]))
     compressed, usages = [], []
-    compress, record = Compressor._call, Compressor.record_usage
-    monkeypatch.setattr(Compressor, "_call", lambda *given: compressed.append(1) or compress(*given))
-    monkeypatch.setattr(
-        Compressor, "record_usage", lambda *given, **more: usages.append(given[2]) or record(*given, **more)
-    )
+    preview, receive = Turn.preview, Turn.receive
+    monkeypatch.setattr(Turn, "preview", lambda turn: compressed.append(1) or preview(turn))
+    monkeypatch.setattr(Turn, "receive", lambda *given: usages.append(given[2].usage) or receive(*given))
     agent = FunctionAgent(llm=CtxfoldLLM(openai), tools=[read_file])
 
     for words in (RULE, "Go on."):

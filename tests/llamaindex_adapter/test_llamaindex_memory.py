@@ -99,14 +99,14 @@ def test_a_history_that_cannot_be_stored_or_read_is_an_error(tmp_path, caplog):
 
 
 def test_a_failed_write_behind_a_stream_is_not_silent(provider, openai, monkeypatch, caplog):
-    append = chats.Chat.append
+    append = chats.ChatLog.append
 
     def refuse(chat, messages):
         if messages[0]["role"] == "assistant":
             raise StoreError("disk full")
         append(chat, messages)
 
-    monkeypatch.setattr(chats.Chat, "append", refuse)
+    monkeypatch.setattr(chats.ChatLog, "append", refuse)
     monkeypatch.setattr("threading.excepthook", lambda arguments: None)
     response = SimpleChatEngine.from_defaults(llm=openai, memory=CtxfoldMemory()).stream_chat("Hello")
     response.write_response_to_history_thread.join()

@@ -140,7 +140,7 @@ def test_odd_text_and_deep_nesting_are_no_fault(store_url):
 def test_a_text_too_long_for_any_window_is_counted_from_samples():
     part = "".join(f"row {number} of the ledger\n" for number in range(10_000))
     report = Compressor(store="memory").compress([{"role": "user", "content": part * 40}]).report
-    assert report.over_budget and report.tokens_before == pytest.approx(count_text(part) * 40, rel=0.02)
+    assert report.tokens_before == pytest.approx(count_text(part) * 40, rel=0.02)
 
 
 def test_threads_that_race_all_send_the_first_writers_view(store_url):

@@ -6,7 +6,7 @@ import re
 import tempfile
 from binascii import a2b_base64
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, lru_cache
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -39,6 +39,12 @@ def count(text: str) -> int:
     if encoding is None:
         return _PIECE.subn("", text)[1]
     return sum(len(encoding.encode_ordinary(text[at : at + _SLICE])) for at in range(0, len(text), _SLICE))
+
+
+@lru_cache(maxsize=64)
+def count_remembered(text: str) -> int:
+    """For what comes again with every call, such as a system prompt."""
+    return count(text)
 
 
 def is_exact() -> bool:

@@ -2,8 +2,10 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Generic, Literal, NamedTuple, Protocol
 
+from ctxfold.dialects.base import Json, Native
+from ctxfold.models import Model
 from ctxfold.report import Report
 
 
@@ -20,18 +22,47 @@ class Host:
     """The `cache_control` values outside the messages."""
     memory_in: Literal["system", "user", "caller"] = "system"
     """Where the opening memory goes. With "caller" it is left in `View.memory`."""
+    facts: Model = field(default_factory=Model)
+    """What the host's own table says of the model. It wins wherever it says anything."""
+    reply_tokens: int | None = None
+    """The longest reply that the request asks for."""
+    window_caps_budget: bool = False
+    """Whether the window also overrules a budget that the user set. A table can be out of date, so usually not."""
+
+
+class Reply(NamedTuple):
+    """One reply of the provider."""
+
+    messages: Sequence[Any] = ()
+    """As the next history will hold them."""
+    usage: object = None
+    """The provider's own figures, in any of the common forms."""
+    id: str = ""
+    """Tells this reply from all others. Where the provider holds the history, it is the id that continues it."""
+    shown_id: str = ""
+    """The id that the client is given, if the provider holds the history."""
+    model: str = ""
+    """The model that answered, if it is not the one that was asked."""
+    cached: bool = False
+    """It came from a response cache, so nothing was billed."""
+    cost: float | None = None
+    """The host's own figure, in dollars."""
+
+
+class Settling(Protocol):
+    def settle(self, reply: Reply, *, retrieval: bool = False) -> None: ...
 
 
 @dataclass(frozen=True)
-class View:
+class View(Generic[Native]):
     """What to send. Messages that ctxfold left alone are the caller's own objects."""
 
-    messages: list[Any]
+    messages: list[Native]
     report: Report
-    request: dict[str, Any] = field(default_factory=dict)
+    request: Json = field(default_factory=dict)
     """The whole body, from `compress_request`."""
     memory: str = ""
-    """The opening memory, for a host that places it itself."""
-    _opening: Any = field(default=None, repr=False, compare=False)
-    _trace: Any = field(default=None, repr=False, compare=False)
-    _account: Any = field(default=None, repr=False, compare=False)
+    """What belongs at the end of the system prompt, for a host that places it itself."""
+    tools: Sequence[Json] = ()
+    """The schemas to offer, for a host that gave its own in `Host.tools`."""
+    _receipt: Settling | None = field(default=None, repr=False, compare=False)

@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator, Iterator
 from typing import Any, Generic, Self, TypeVar, cast
 
 from ctxfold import Compressor, View
-from ctxfold.adapter import Round, Turn
+from ctxfold.adapter import Reply, Turn
 from ctxfold.dialects import Json
 from ctxfold_litellm import refusals
 from ctxfold_litellm.models import Model
@@ -38,7 +38,7 @@ class _Wrapped(Generic[_Target]):
 
     def completion(self, model: str, messages: list[Any], **arguments: Any) -> Any:
         turn = self._turn({"model": model, "messages": messages, **arguments})
-        view = turn.view()
+        view = turn.prepare()
         try:
             response = self._target.completion(**view.request)
         except Exception as error:
@@ -50,7 +50,7 @@ class _Wrapped(Generic[_Target]):
     async def acompletion(self, model: str, messages: list[Any], **arguments: Any) -> Any:
         turn = self._turn({"model": model, "messages": messages, **arguments})
         turn.loop = asyncio.get_running_loop()
-        view = await asyncio.to_thread(turn.view)
+        view = await asyncio.to_thread(turn.prepare)
         try:
             response = await self._target.acompletion(**view.request)
         except Exception as error:
@@ -137,6 +137,6 @@ class _Recording:
         self._is_recorded = True
         try:
             taken = self._splice.end_round() if streamed else self._splice.read(self._response)
-            self._turn.take(self._view, taken or Round([]))
+            self._turn.receive(self._view, taken or Reply([]))
         except Exception:
             _log.warning("ctxfold could not record a call's usage", exc_info=True)

@@ -12,8 +12,7 @@ from llama_index.core.llms import ChatMessage
 from llama_index.core.memory import BaseMemory
 
 from ctxfold import Compressor, View
-from ctxfold.store import Scope
-from ctxfold.view import Host
+from ctxfold.adapter import Host, Reply, Turn
 from ctxfold_llamaindex import _core, _react
 from ctxfold_llamaindex._dialect import DIALECT, is_reply
 from ctxfold_llamaindex._handover import Ticket, awaits_reply
@@ -31,7 +30,7 @@ class _Sent(NamedTuple):
 
 
 # By session, since servers make a new memory for each request. Only ever an optimisation.
-_sent: LRUCache[tuple[Scope, str], tuple[_Sent, _Sent]] = LRUCache(256)
+_sent: LRUCache[tuple[str, str, str], tuple[_Sent, _Sent]] = LRUCache(256)
 _lock = threading.Lock()
 
 
@@ -41,6 +40,7 @@ class Conversation:
     session_id: str
     keeper: BaseMemory
     """Holds the history."""
+    host: Host
     token_limit: int | None = None
     has_own_compressor: bool = True
     expects_wrapper: bool = False
@@ -50,7 +50,7 @@ class Conversation:
     """What `CtxfoldLLM` compressed the latest call with, if there was one."""
     latest: Ticket | None = None
     """The last `get`, until its reply is stored."""
-    _unreported: deque[View] = field(default_factory=lambda: deque(maxlen=_MOST_CALLS_IN_A_RUN))
+    _unreported: deque[tuple[Turn, View]] = field(default_factory=lambda: deque(maxlen=_MOST_CALLS_IN_A_RUN))
 
     def __deepcopy__(self, memo: object) -> Self:
         return self
@@ -61,27 +61,26 @@ class Conversation:
         """`reserved` is the size of a prompt that the caller will put in front."""
         history = replace(history, messages=_react.unpacked(history.messages))
         question = None if awaits_reply(history.messages) else input or None
-        view, shown = None, self._already_sent(history.messages)
+        made, shown = None, self._already_sent(history.messages)
         if shown is None:
-            view, shown = self._compressed(history, question, reserved, loop)
+            made, shown = self._compressed(history, question, reserved, loop)
         ticket = Ticket(self, history, shown, question)
         if question or awaits_reply(history.messages):
             self.latest = ticket
-            if view and not self.expects_wrapper:
-                self._unreported.append(view)
+            if made and not self.expects_wrapper:
+                self._unreported.append(made)
         return ticket
 
     def claim(self, ticket: Ticket, wrapper: Compressor) -> Compressor:
         """`CtxfoldLLM` takes over a call. Returns the compressor to make it with."""
         ticket.claimed = True
         self._unreported.clear()
-        compressor, scope = self.compressor, _core.scope_of(self.compressor)
-        if scope.tenant == Scope().tenant:
-            wrappers = _core.scope_of(wrapper)
-            scope = Scope(wrappers.tenant, scope.user or wrappers.user)
+        compressor, tenant, user = self.compressor, self.compressor.tenant, self.compressor.user
+        if tenant == "default":
+            tenant, user = wrapper.tenant, user or wrapper.user
         if not self.has_own_compressor:
             compressor = wrapper.with_settings(budget=self.token_limit) if self.token_limit else wrapper
-        self.wrapper = compressor.for_tenant(scope.tenant, scope.user)
+        self.wrapper = compressor.for_tenant(tenant, user)
         return self.wrapper
 
     def note_sent(self, ticket: Ticket, history: Sequence[ChatMessage], view: list[ChatMessage]) -> None:
@@ -101,12 +100,12 @@ class Conversation:
             self.wrapper = None
             with _lock:
                 _sent.pop(self._key, None)
-        for view, reply in zip(views, replies, strict=False):
-            self.compressor.record_usage(_core.report(self.compressor, view, self.session_id), None, reply=[reply])
+        for (turn, view), reply in zip(views, replies, strict=False):
+            turn.receive(view, Reply([reply]))
 
     @property
-    def _key(self) -> tuple[Scope, str]:
-        return _core.scope_of(self.compressor), self.session_id
+    def _key(self) -> tuple[str, str, str]:
+        return self.compressor.tenant, self.compressor.user, self.session_id
 
     def _already_sent(self, messages: list[ChatMessage]) -> list[ChatMessage] | None:
         with _lock:
@@ -121,17 +120,19 @@ class Conversation:
 
     def _compressed(
         self, history: History, question: str | None, reserved: int, loop: asyncio.AbstractEventLoop | None
-    ) -> tuple[View, list[ChatMessage]]:
+    ) -> tuple[tuple[Turn, View], list[ChatMessage]]:
         # The question decides what is recalled, and the next call finds it in the history.
         asked = [ChatMessage(question)] if question else []
         # ReActAgent drops a leading system message, so the opening memory goes in the user's role.
-        host = Host(system=history.fixed_text() + " x" * reserved, memory_in="user")
+        host = replace(self.host, system=history.fixed_text() + " x" * reserved, memory_in="user")
         compressor = self.compressor.with_settings(summarizer=None) if self.expects_wrapper else self.compressor
-        view = _core.unreported_view(compressor, [*history.messages, *asked], self.has_tools, host, loop)
+        messages = [*history.messages, *asked]
+        turn = Turn(_core.labelled(compressor), messages, DIALECT, self.has_tools, 0, self.session_id, loop, host)
+        view = turn.preview()
         if not question:
-            return view, view.messages
+            return (turn, view), view.messages
         recalled = (view.messages[-1].content or "").removeprefix(question).strip()
-        return view, view.messages[:-1] + ([DIALECT.message("user", recalled)] if recalled else [])
+        return (turn, view), view.messages[:-1] + ([DIALECT.message("user", recalled)] if recalled else [])
 
 
 def _sent_for(history: Sequence[ChatMessage], view: list[ChatMessage]) -> _Sent:

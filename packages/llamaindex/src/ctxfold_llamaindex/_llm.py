@@ -22,7 +22,7 @@ from llama_index.core.llms.llm import ToolSelection
 from llama_index.core.tools import BaseTool
 from pydantic import Field, SerializeAsAny
 
-from ctxfold import Compressor, SettingsError
+from ctxfold import Compressor, SettingsError, adapter
 from ctxfold_llamaindex import _core
 from ctxfold_llamaindex._request import Request
 from ctxfold_llamaindex._tools import context_tools
@@ -70,7 +70,7 @@ class CtxfoldLLM(FunctionCallingLLM):
 
     def __reduce_ex__(self, protocol: object) -> tuple[Any, ...]:
         # LlamaIndex's own pickling would delete the compressor from this very object.
-        return _unpickled, (self.llm, _core.portable(self.compressor))
+        return _unpickled, (self.llm, adapter.described(self.compressor))
 
     @classmethod
     def class_name(cls) -> str:
@@ -164,7 +164,7 @@ class CtxfoldLLM(FunctionCallingLLM):
 
 
 def _unpickled(llm: LLM, compressor: dict[str, Any]) -> CtxfoldLLM:
-    return CtxfoldLLM(llm, _core.rebuilt(compressor))
+    return CtxfoldLLM(llm, adapter.rebuilt(compressor))
 
 
 def _joined(history: _Messages, words: _Words) -> list[ChatMessage]:

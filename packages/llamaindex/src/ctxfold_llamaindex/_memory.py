@@ -15,7 +15,7 @@ from llama_index.core.tools import BaseTool
 from llama_index.core.utils import get_tokenizer
 from pydantic import PrivateAttr, model_serializer
 
-from ctxfold import Compressor, SettingsError, StoreError
+from ctxfold import Compressor, SettingsError, StoreError, adapter
 from ctxfold_llamaindex import _core, _handover, _history, _revival
 from ctxfold_llamaindex._conversation import Conversation
 from ctxfold_llamaindex._handover import plain
@@ -57,8 +57,8 @@ class CtxfoldMemory(BaseMemory):
         """docs/llamaindex.md explains the arguments. `memory_options` are those of LlamaIndex's `Memory`."""
         super().__init__()
         _core.check_kinds(compressor=compressor, llm=llm, memory=memory)
-        if token_limit is not None and token_limit < _core.SMALLEST_BUDGET:
-            raise SettingsError(f"token_limit: needs at least {_core.SMALLEST_BUDGET} tokens, not {token_limit}")
+        if token_limit is not None and token_limit < adapter.SMALLEST_BUDGET:
+            raise SettingsError(f"token_limit: needs at least {adapter.SMALLEST_BUDGET} tokens, not {token_limit}")
         if None not in (session_id, chat_store_key) and session_id != chat_store_key:
             raise SettingsError("session_id and chat_store_key both name the history: give only one")
         key = chat_store_key if session_id is None else session_id
@@ -66,11 +66,12 @@ class CtxfoldMemory(BaseMemory):
         if key is None:
             key = getattr(keeper, "session_id", None) or getattr(keeper, "chat_store_key", None) or str(uuid.uuid4())
         chosen = compressor or (llm.compressor if isinstance(llm, CtxfoldLLM) else None)
-        scoped = _scoped(chosen or Compressor(), tenant, user, token_limit, llm)
+        scoped = _scoped(chosen or Compressor(), tenant, user, token_limit)
+        host = _core.host_for(llm.metadata) if llm else adapter.Host()
         if keeper is None:
-            keeper = StoredChat.from_defaults(chat=_core.chat_of(scoped, str(key)))
+            keeper = StoredChat.from_defaults(chat=adapter.chat_log(scoped, str(key)))
         self._conversation = Conversation(
-            scoped, str(key), keeper, token_limit, chosen is not None, isinstance(llm, CtxfoldLLM), context_tools
+            scoped, str(key), keeper, host, token_limit, chosen is not None, isinstance(llm, CtxfoldLLM), context_tools
         )
         _revival.register(self._conversation)
         if chat_history is not None:
@@ -96,7 +97,8 @@ class CtxfoldMemory(BaseMemory):
 
     @property
     def token_limit(self) -> int:
-        return self._ctxfold_conversation.compressor.settings.budget
+        conversation = self._ctxfold_conversation
+        return adapter.budget_of(conversation.compressor, conversation.host)
 
     @property
     def tokenizer_fn(self) -> Callable[[str], list[Any]]:
@@ -207,14 +209,10 @@ def _copies(messages: Sequence[ChatMessage]) -> list[ChatMessage]:
     return [plain(message) for message in messages]
 
 
-def _scoped(
-    compressor: Compressor, tenant: str | None, user: str | None, token_limit: int | None, llm: LLM | None
-) -> Compressor:
+def _scoped(compressor: Compressor, tenant: str | None, user: str | None, token_limit: int | None) -> Compressor:
     if tenant is not None or user is not None:
-        compressor = compressor.for_tenant(_core.scope_of(compressor).tenant if tenant is None else tenant, user)
-    if token_limit:
-        return compressor.with_settings(budget=token_limit)
-    return _core.within_window(compressor, llm.metadata) if llm else compressor
+        compressor = compressor.for_tenant(compressor.tenant if tenant is None else tenant, user)
+    return compressor.with_settings(budget=token_limit) if token_limit else compressor
 
 
 def _users_keeper(

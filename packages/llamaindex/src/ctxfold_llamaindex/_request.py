@@ -3,17 +3,16 @@
 import asyncio
 from collections.abc import AsyncGenerator, Generator, Mapping, Sequence
 from contextlib import aclosing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 from llama_index.core.llms import ChatMessage, ChatResponse, CompletionResponse, LLMMetadata, MessageRole
 from llama_index.core.tools import BaseTool
 
 from ctxfold import Compressor, View
-from ctxfold.dialects.usage import usage_of
-from ctxfold.view import Host
+from ctxfold.adapter import Host, Reply, Turn, usage_of
 from ctxfold_llamaindex import _core, _handover, _react
-from ctxfold_llamaindex._dialect import appended, breakpoints_of, is_system
+from ctxfold_llamaindex._dialect import DIALECT, appended, breakpoints_of, is_system
 from ctxfold_llamaindex._history import History
 
 Response = TypeVar("Response", ChatResponse, CompletionResponse)
@@ -27,7 +26,7 @@ _RECOVERY_TOOL = "ctx_decompress"
 
 @dataclass
 class Request:
-    compressor: Compressor
+    turn: Turn
     view: View
     messages: list[ChatMessage]
     is_react: bool = False
@@ -45,38 +44,38 @@ class Request:
         history, ticket = _handover.traced(messages)
         if ticket:
             compressor = ticket.conversation.claim(ticket, compressor)
-        compressor = _core.within_window(compressor, model)
-        host = Host(
+        host = replace(
+            _core.host_for(model),
             system=history.fixed_text(),
             tools=[tool.metadata.to_openai_tool(skip_length_check=True) for tool in tools],
-            model=model.model_name,
             breakpoints=[point for message in history.head for point in breakpoints_of(message)],
             memory_in="caller",
         )
         names = [tool.metadata.name for tool in tools]
         can_recover = _RECOVERY_TOOL in names or _react.offers(host.system, _RECOVERY_TOOL)
         steps = _react.unpacked(history.messages)
-        view = _core.unreported_view(compressor, [HEAD, *steps], can_recover, host, loop)
-        view = _core.report(compressor, view, ticket.conversation.session_id if ticket else None)
+        session_id = ticket.conversation.session_id if ticket else None
+        turn = Turn(_core.labelled(compressor), [HEAD, *steps], DIALECT, can_recover, 0, session_id, loop, host)
+        view = turn.prepare()
         shown = history.messages if view.report.observed else view.messages[1:]
         if ticket:
             ticket.conversation.note_sent(ticket, steps, view.messages[1:])
             shown = history.with_aside(shown, ticket.history.messages)
         head = _with_memory(history, view.memory, model.system_role)
-        return cls(compressor, view, [*head, *shown], is_react=_react.is_prompt(host.system))
+        return cls(turn, view, [*head, *shown], is_react=_react.is_prompt(host.system))
 
     @classmethod
     def for_completion(cls, compressor: Compressor, model: LLMMetadata, prompt: str) -> "Request":
         """A bare prompt has no history to fold, so it is only counted."""
         compressor = compressor.with_settings(memory_budget=0, project=None)
-        view = _core.unreported_view(compressor, [ChatMessage(prompt)], False, Host(model=model.model_name), None)
-        return cls(compressor, _core.report(compressor, view, None), [])
+        turn = Turn(_core.labelled(compressor), [ChatMessage(prompt)], DIALECT, host=Host(model=model.model_name))
+        return cls(turn, turn.prepare(), [])
 
     def answered(self, response: Response) -> Response:
         reply = [response.message] if isinstance(response, ChatResponse) else []
         if self.is_react:
             reply = [_react.as_resent(message) for message in reply]
-        self.compressor.record_usage(self.view, _usage_in(response) or self._usage, reply=reply)
+        self.turn.receive(self.view, Reply(reply, _usage_in(response) or self._usage))
         return response
 
     async def aanswered(self, response: Response) -> Response:

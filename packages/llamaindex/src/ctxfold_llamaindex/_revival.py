@@ -8,8 +8,8 @@ from weakref import WeakKeyDictionary, WeakValueDictionary
 
 from cachetools import LRUCache
 
-from ctxfold import Compressor
-from ctxfold_llamaindex import _core
+from ctxfold import adapter
+from ctxfold.adapter import Host, Model
 from ctxfold_llamaindex._conversation import Conversation
 from ctxfold_llamaindex._stored import StoredChat
 
@@ -38,7 +38,9 @@ def described(conversation: Conversation) -> dict[str, Any]:
     return {
         "name": name,
         "place": _place(conversation),
-        "compressor": _core.portable(conversation.compressor),
+        "compressor": adapter.described(conversation.compressor),
+        "window": conversation.host.facts.window,
+        "reply_tokens": conversation.host.reply_tokens,
         "session_id": conversation.session_id,
         **{option: getattr(conversation, option) for option in _OPTIONS},
     }
@@ -51,10 +53,13 @@ def revived(description: dict[str, Any]) -> Conversation | None:
         found = _alive.get(name) or _alive.get(place or "")
     if found or not place:
         return found
-    compressor = _core.rebuilt(description["compressor"])
+    compressor = adapter.rebuilt(description["compressor"])
     session_id = description["session_id"]
-    keeper = StoredChat.from_defaults(chat=_core.chat_of(compressor, session_id))
-    conversation = Conversation(compressor, session_id, keeper, **{option: description[option] for option in _OPTIONS})
+    keeper = StoredChat.from_defaults(chat=adapter.chat_log(compressor, session_id))
+    host = Host(facts=Model(window=description.get("window")), reply_tokens=description.get("reply_tokens"))
+    conversation = Conversation(
+        compressor, session_id, keeper, host, **{option: description[option] for option in _OPTIONS}
+    )
     if _place(conversation) != place:
         return None
     register(conversation)
@@ -63,14 +68,8 @@ def revived(description: dict[str, Any]) -> Conversation | None:
 
 def _place(conversation: Conversation) -> str | None:
     """Identifies a history that outlives the process."""
-    if not isinstance(conversation.keeper, StoredChat) or not (store := _store(conversation.compressor)):
+    compressor = conversation.compressor
+    if not isinstance(conversation.keeper, StoredChat) or not (store := adapter.store_identity(compressor)):
         return None
-    scope = _core.scope_of(conversation.compressor)
-    return hashlib.sha256(ascii([store, scope.tenant, scope.user, conversation.session_id]).encode()).hexdigest()
-
-
-def _store(compressor: Compressor) -> str:
-    url = _core.database_of(compressor).url
-    if url.get_backend_name() == "sqlite":
-        return f"sqlite:///{url.database}" if url.database else ""
-    return repr([url.host, url.port, url.database, url.query.get("options")])
+    place = [store, compressor.tenant, compressor.user, conversation.session_id]
+    return hashlib.sha256(ascii(place).encode()).hexdigest()

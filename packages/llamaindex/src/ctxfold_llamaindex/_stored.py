@@ -9,7 +9,7 @@ from pydantic import PrivateAttr
 from pydantic_core import to_jsonable_python
 
 from ctxfold import StoreError
-from ctxfold.store.chats import Batch, ChatLog
+from ctxfold.adapter import Batch, ChatLog
 
 
 class StoredChat(BaseMemory):

@@ -1,91 +1,141 @@
-"""One client request, which may take several calls to the provider. Every method may wait for the store."""
+"""One request of a host, from its history to the reply that it gets. Every method may wait for the store."""
 
 import asyncio
-import logging
-from collections.abc import Iterator
-from contextlib import contextmanager
+import threading
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
+from cachetools import TTLCache
+
+from ctxfold import dialects
 from ctxfold.actions.context_tools import TOOLS
 from ctxfold.adapter.hidden_rounds import HiddenRounds, ServerContinuation
 from ctxfold.compressor import Compressor
-from ctxfold.dialects import Json, named
-from ctxfold.errors import StoreError
-from ctxfold.view import View
+from ctxfold.dialects import Call, Dialect, Json, WireDialect
+from ctxfold.engine.answer import answer
+from ctxfold.engine.budget import SMALLEST, budget_for, model_of
+from ctxfold.engine.call import ModelCall
+from ctxfold.engine.faults import Faults
+from ctxfold.engine.receipt import Prepared, issued
+from ctxfold.engine.request import prepare_request
+from ctxfold.view import Host, Reply, View
 
 Next = Literal["again", "done", "close"]
-"""Call the provider again, end the reply, or end it with `CLOSING` since the model gave no answer."""
+"""Call the provider again, pass the reply on, or end it with `CLOSING` since the model gave no answer."""
 
 CLOSING = "I reached the limit on context look-ups for one reply. Ask me to continue."
 
 _LAST_ROUND = "\n\n[ctxfold: that was the last tool call of this turn. Answer now with what you have.]"
-_SMALLEST_BUDGET = 1_000
 
-_log = logging.getLogger("ctxfold")
-
-
-class Round(NamedTuple):
-    """One reply of the provider, as history messages."""
-
-    messages: list[Json]
-    usage: Json | None = None
-    id: str = ""
-    """Where the provider can hold the history: the id that continues it, and the id that the client is given."""
-    shown_id: str = ""
+# Turns whose reply calls a context tool that the host will run. Only ever an optimisation.
+_asking: "TTLCache[Hashable, Turn]" = TTLCache(256, ttl=600)
+_lock = threading.Lock()
 
 
-@dataclass
+@dataclass(eq=False)
 class Turn:
+    """`prepare` gives what to send, and `receive` says what to do with the reply.
+
+    Given a provider's request body, a turn answers the context tools itself, in up to `max_rounds` rounds that the
+    host's history never holds. Given a framework's messages, it leaves them to the host, which calls `answer`.
+    """
+
     compressor: Compressor
-    body: Json
-    dialect: str
+    request: Json | Sequence[Any]
+    dialect: str | Dialect[Any]
     tools: bool = False
+    """Whether to offer the context tools."""
     max_rounds: int = 0
     conversation_id: str | None = None
     loop: asyncio.AbstractEventLoop | None = None
+    """Where an async summarizer runs."""
+    host: Host = field(default_factory=Host)
+    """A body says most of this itself, so there only what is known of the model counts."""
 
-    rounds: int = 0
+    rounds: int = field(default=0, init=False)
     """Hidden rounds so far."""
-    restored: bool = False
+    restored: bool = field(default=False, init=False)
     """Whether the history has gained text from the store."""
-    _history: list[Any] | None = None
-    _hidden: list[Json] = field(default_factory=list)
-    _keeper: HiddenRounds | None = None
-    _failure: str | None = None
 
     def __post_init__(self) -> None:
-        self._wire = named(self.dialect)
+        self._dialect = dialects.named(self.dialect) if isinstance(self.dialect, str) else self.dialect
+        self._history: list[Any] | None = None if isinstance(self.request, Mapping) else list(self.request)
+        self._hidden: list[Json] = []
+        self._kept: HiddenRounds | None = None
+        self._faults = Faults()
+        self._prepared: Prepared = Prepared.nothing()
+
+    def __deepcopy__(self, memo: object) -> "Turn":
+        return self
 
     @property
-    def names(self) -> frozenset[str]:
-        """The tools whose calls the client must not see."""
-        return frozenset(TOOLS if self.tools and not self.compressor.settings.observe else ())
+    def body(self) -> Json:
+        """Empty for a list of messages."""
+        return self.request if isinstance(self.request, dict) else {}
 
-    def awaits_us(self, reply: list[Json]) -> bool:
-        """Whether a reply calls the context tools and no others."""
-        called = {call.name for message in reply for call in self._wire.read(message).calls}
-        return bool(called) and called <= self.names
+    @property
+    def hidden_tools(self) -> frozenset[str]:
+        """The tools whose calls the host must not see."""
+        return frozenset(TOOLS if self.body and self.tools and not self.compressor.settings.observe else ())
 
-    def view(self) -> View:
-        """What to send next."""
-        body, key = self.body, self._wire.history_key
-        if self._history is None:
-            self._history = self._restored_history()
-        if self.restored or self._hidden:
-            body = {**body, key: [*self._history, *self._hidden]}
-        if self.rounds and self.rounds >= self.max_rounds:
-            body = self._wire.forbidding_calls(body)
-        view = self.compressor._request(body, self.dialect, self.tools, self.conversation_id, self.loop)
-        if (shown_id := self._wire.continued_id(body)) and not view.report.observed:
-            view = self._continued(view, shown_id)
-        return replace(view, report=replace(view.report, failed=self._failure)) if self._failure else view
+    def prepare(self) -> View:
+        """What to send next. It counts as a model call."""
+        self.preview()
+        return self._issued()
+
+    async def aprepare(self) -> View:
+        self.loop = asyncio.get_running_loop()
+        return await asyncio.to_thread(self.prepare)
+
+    def preview(self) -> View:
+        """The same, for a host that cannot know yet whether it will be sent. It counts once a reply is received."""
+        if self.body:
+            self._prepared = self._prepared_body()
+        else:
+            runtime, history = self.compressor._runtime, self._history or ()
+            self._prepared = ModelCall(runtime, history, self._dialect, self.tools, self.host, self.loop).prepare()
+        return self._prepared.view
+
+    def receive(self, view: View, reply: Reply) -> Next:
+        """Record the provider's reply to a view, and answer the calls in it that are ours to answer."""
+        if self.body:
+            reply = reply._replace(messages=self._wire.replayable(list(reply.messages), self.body))
+        self.compressor.record_usage(view if view._receipt else self._issued(), reply.usage, reply=reply.messages)
+        if self.body:
+            return self._answered(reply)
+        if reply.id and any(call.name in TOOLS for call in self._calls(reply.messages)):
+            with _lock:
+                _asking[_key(self.compressor, self.conversation_id, reply.id)] = self
+        return "done"
+
+    @staticmethod
+    def that_asked(compressor: Compressor, conversation_id: str | None, reply_id: str) -> "Turn | None":
+        """The turn that received a reply which calls a context tool, if this process served it."""
+        with _lock:
+            return _asking.get(_key(compressor, conversation_id, reply_id))
+
+    def answer(self, name: str, arguments: object, since: Sequence[Any] = ()) -> str:
+        """The answer to a context tool's call. `since` are the messages that follow this turn's, from the reply on."""
+        history = [*(self._history or ()), *self._hidden, *since]
+        return answer(self.compressor._runtime, name, arguments, history, self._dialect, self._prepared.budget)
+
+    def awaits_us(self, reply: Sequence[Any]) -> bool:
+        """Whether a reply calls the hidden tools and no others."""
+        called = {call.name for call in self._calls(reply)}
+        return bool(called) and called <= self.hidden_tools
+
+    def is_routine(self, reply: Reply) -> bool:
+        """Whether `receive` would only record the usage and say "done", so that nobody need wait for it."""
+        if self._hidden or self._prepared.bind or (self._kept and self._kept.may_hold_an_attempt):
+            return False
+        return not any(call.name in self.hidden_tools for call in self._calls(reply.messages))
 
     def smaller_view(self, refused: View, share: float) -> View | None:
         """After the provider found a view too long: one of that share of its size, or None if nothing can go."""
-        budget = min(refused.report.tokens_after, self.compressor.settings.budget) * share
-        self.compressor = self.compressor.with_settings(budget=max(int(budget), _SMALLEST_BUDGET))
-        view = self.view()
+        budget = refused.report.tokens_after * share
+        self.compressor = self.compressor.with_settings(budget=max(int(budget), SMALLEST))
+        view = self.prepare()
         return view if view.report.tokens_after < refused.report.tokens_after else None
 
     def view_without_thinking(self, refused: View) -> View | None:
@@ -95,63 +145,73 @@ class Turn:
         kept = wire.without_thinking(history)
         return replace(refused, request={**refused.request, wire.history_key: kept}) if kept != history else None
 
-    def is_routine(self, view: View, taken: Round) -> bool:
-        """Whether `take` would only record the usage and say "done", so that nobody need wait for it."""
-        if self._hidden or view._opening or (self._keeper and self._keeper.may_hold_an_attempt):
-            return False
-        return not any(call.name in self.names for message in taken.messages for call in self._wire.read(message).calls)
+    @property
+    def _wire(self) -> WireDialect:
+        if not isinstance(self._dialect, WireDialect):
+            raise TypeError(f"a request body needs a provider's dialect, not {type(self._dialect).__name__}")
+        return self._dialect
 
-    def take(self, view: View, taken: Round) -> Next:
-        """Take the provider's reply to a view, and answer its calls to the context tools."""
-        reply = self._wire.replayable(taken.messages, self.body)
-        self.compressor.record_usage(view, taken.usage, reply=reply)
-        calls = [call for message in reply for call in self._wire.read(message).calls if call.name in self.names]
-        history = [*(self._history or ()), *self._hidden, *reply]
-        answers = {
-            call.id: self.compressor.call_tool(call.name, call.arguments, history, dialect=self.dialect)
-            for call in calls
-        }
-        if not self.awaits_us(reply):
-            self._bind(taken, reply, answers, answers)
-            return "done"
-        if self.rounds + 1 == self.max_rounds:
-            answers[calls[-1].id] += _LAST_ROUND
-        self._hidden += [*reply, *self._wire.results(answers)]
-        if self.rounds < self.max_rounds:
-            self.rounds += 1
-            return "again"
-        self._bind(taken, [self._wire.message("assistant", CLOSING)], {}, answers)
-        return "close"
+    def _issued(self) -> View:
+        view = issued(self.compressor._runtime, self._prepared, self._dialect, self.conversation_id)
+        return replace(view, report=replace(view.report, failed=self._faults.first)) if self._faults.first else view
+
+    def _calls(self, messages: Sequence[Any]) -> list[Call]:
+        return [call for message in messages for call in self._dialect.read(message).calls]
+
+    def _prepared_body(self) -> Prepared:
+        body, wire, runtime = self.body, self._wire, self.compressor._runtime
+        if self._history is None:
+            self._history = self._restored_history()
+        if self.restored or self._hidden:
+            body = {**body, wire.history_key: [*self._history, *self._hidden]}
+        if self.rounds and self.rounds >= self.max_rounds:
+            body = wire.forbidding_calls(body)
+        prepared = prepare_request(runtime, body, wire, self.tools, self.host, self.loop)
+        if (shown_id := wire.continued_id(body)) and not prepared.view.report.observed:
+            with self._faults.survived():
+                if held := ServerContinuation.of(runtime, shown_id):
+                    request = wire.continuing(prepared.view.request, held.response_id, held.answers)
+                    return prepared.with_view(request=request)
+        return prepared
 
     def _restored_history(self) -> list[Any]:
         own = history = self._wire.history(self.body)
         # Without tools of the client's, a provider may refuse calls in the history.
         wanted = own and self.max_rounds and self.body.get("tools") and not self.compressor.settings.observe
         if wanted and not self._wire.continues_on_server(self.body):
-            with self._failing_open():
-                self._keeper = HiddenRounds(self.compressor._runtime, own, self.dialect)
-                history = self._keeper.restored()
+            with self._faults.survived():
+                self._kept = HiddenRounds(self.compressor._runtime, own, self._wire.name)
+                history = self._kept.restored()
         self.restored = history is not own
         return history
 
-    def _continued(self, view: View, shown_id: str) -> View:
-        with self._failing_open():
-            if held := ServerContinuation.of(self.compressor._runtime, shown_id):
-                return replace(view, request=self._wire.continuing(view.request, held.response_id, held.answers))
-        return view
+    def _answered(self, reply: Reply) -> Next:
+        calls = [call for call in self._calls(reply.messages) if call.name in self.hidden_tools]
+        answers = {call.id: self.answer(call.name, call.arguments, reply.messages) for call in calls}
+        if not self.awaits_us(reply.messages):
+            self._keep(reply, list(reply.messages), answers, answers)
+            return "done"
+        if self.rounds + 1 == self.max_rounds:
+            answers[calls[-1].id] += _LAST_ROUND
+        self._hidden += [*reply.messages, *self._wire.results(answers)]
+        if self.rounds < self.max_rounds:
+            self.rounds += 1
+            return "again"
+        self._keep(reply, [self._wire.message("assistant", CLOSING)], {}, answers)
+        return "close"
 
-    def _bind(self, last: Round, reply: list[Json], answers: dict[str, str], awaited: dict[str, str]) -> None:
-        with self._failing_open():
+    def _keep(self, last: Reply, shown: list[Json], answers: dict[str, str], awaited: dict[str, str]) -> None:
+        with self._faults.survived():
             if last.id and self._wire.is_stored(self.body) and (awaited or last.id != last.shown_id):
                 ServerContinuation(last.id, awaited).keep(self.compressor._runtime, last.shown_id)
-            if self._keeper and self.tools and (reply or last.usage):
-                self._keeper.bind(self._hidden, reply, answers)
+            if self._kept and self.tools and (shown or last.usage):
+                self._kept.bind(self._hidden, shown, answers)
 
-    @contextmanager
-    def _failing_open(self) -> Iterator[None]:
-        try:
-            yield
-        except Exception as error:
-            expected = isinstance(error, StoreError)
-            self._failure = str(error) if expected else type(error).__name__
-            _log.warning("ctxfold carried on without its hidden rounds: %s", self._failure, exc_info=not expected)
+
+def budget_of(compressor: Compressor, host: Host) -> int:
+    """The size that views are held to, for a model that has the context tools."""
+    return budget_for(compressor.settings, host, model_of(host), can_fetch=True).target
+
+
+def _key(compressor: Compressor, conversation_id: str | None, reply_id: str) -> Hashable:
+    return compressor.tenant, compressor.user, conversation_id, reply_id

@@ -3,13 +3,15 @@
 import copy
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic
+
+from typing_extensions import TypeVar
 
 from ctxfold.dialects.model import Edit, Message
 from ctxfold.models import Model
 
 Json = dict[str, Any]
-Native = TypeVar("Native")
+Native = TypeVar("Native", default=Any)
 
 
 class Dialect(ABC, Generic[Native]):

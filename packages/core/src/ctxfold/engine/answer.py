@@ -7,7 +7,7 @@ from typing import Any
 
 from ctxfold import tokens
 from ctxfold.actions.context_tools import TOOLS, Arguments, Compress, Decompress, Remember, Search, parsed
-from ctxfold.dialects import Dialect
+from ctxfold.dialects import Dialect, named
 from ctxfold.engine.runtime import Runtime
 from ctxfold.errors import StoreError
 from ctxfold.layout.journal import Journal, State
@@ -21,23 +21,44 @@ _LARGEST_PAGE = 8_000  # tokens
 _log = logging.getLogger("ctxfold")
 
 
-def answer(runtime: Runtime, name: str, arguments: object, natives: Sequence[Any], dialect: Dialect[Any]) -> str:
+def answer(
+    runtime: Runtime,
+    name: str,
+    arguments: object,
+    natives: Sequence[Any],
+    dialect: Dialect[Any],
+    budget: int | None = None,
+) -> str:
     offered = {name: tool for name, tool in TOOLS.items() if runtime.settings.remember or tool is not Remember}
     if name not in offered:
         return f"Error: there is no tool {name[:60]!r}. The context tools are {', '.join(offered)}."
     asked = parsed(offered[name], arguments)
     try:
-        return asked if isinstance(asked, str) else _run(runtime, asked, natives, dialect)
+        return (
+            asked
+            if isinstance(asked, str)
+            else _run(runtime, asked, natives, dialect, budget or runtime.settings.budget)
+        )
     except Exception:
         _log.warning("ctxfold could not answer %s", name, exc_info=True)
         return f"Error: {name} is unavailable. Do not retry; run the original call again if you need its output."
 
 
-def _run(runtime: Runtime, asked: Arguments, natives: Sequence[Any], dialect: Dialect[Any]) -> str:
+def dialect_of(natives: Sequence[Any]) -> Dialect[Any]:
+    """The provider's format in which the history's newest tool call is written."""
+    for native in reversed(natives):
+        for wire in map(named, ("chat", "anthropic", "responses")):
+            with suppress(KeyError, AttributeError, TypeError):
+                if wire.read(native).calls:
+                    return wire
+    return named("chat")
+
+
+def _run(runtime: Runtime, asked: Arguments, natives: Sequence[Any], dialect: Dialect[Any], budget: int) -> str:
     if isinstance(asked, Remember):
         return remember(runtime.memory, asked.text)
     session = runtime.session(natives, dialect)
-    transcript, budget = session.transcript, runtime.settings.budget
+    transcript = session.transcript
     page = min(budget // 6, _LARGEST_PAGE)
     if isinstance(asked, Decompress):
         return decompress(asked, transcript, runtime.originals.get, page)

@@ -2,61 +2,71 @@
 
 import asyncio
 from dataclasses import replace
-from typing import Any
 
 from ctxfold import tokens
 from ctxfold.arrival.markers import pointer
 from ctxfold.dialects import Edit, Json, WireDialect, blocks
 from ctxfold.dialects.base import as_json
-from ctxfold.dialects.tools import name_of
 from ctxfold.engine.call import ModelCall
+from ctxfold.engine.faults import Faults
+from ctxfold.engine.receipt import Prepared
 from ctxfold.engine.runtime import Runtime
 from ctxfold.errors import StoreError
 from ctxfold.filters import filter_output
 from ctxfold.report import Report
 from ctxfold.routing.handover import redirect
-from ctxfold.tools.schemas import schemas
 from ctxfold.view import Host, View
 
+_REPLY_LIMITS = ("max_completion_tokens", "max_output_tokens", "max_tokens")
 
-def request_view(
-    runtime: Runtime, body: Json, dialect: WireDialect, tools: bool, loop: asyncio.AbstractEventLoop | None
-) -> View:
-    history = dialect.history(body)
+
+def prepare_request(
+    runtime: Runtime, body: Json, wire: WireDialect, tools: bool, host: Host, loop: asyncio.AbstractEventLoop | None
+) -> Prepared:
+    """Never raises: after a fault of ours, the body goes out as it is."""
+    faults = Faults()
+    with faults.survived():
+        history, host = wire.history(body), _host_of(body, wire, host)
+        call = ModelCall(runtime, history, wire, tools, host, loop)
+        prepared = Prepared(_only_filtered(call, wire)) if wire.continues_on_server(body) else call.prepare()
+        view = prepared.view
+        return prepared.with_view(request=dict(body) if runtime.settings.observe else _body_of(view, body, wire))
+    return Prepared.nothing(faults.first, dict(body))
+
+
+def _host_of(body: Json, wire: WireDialect, known: Host) -> Host:
     own_tools = [as_json(tool) for tool in body.get("tools") or ()]
-    system = body.get(dialect.system_key) if dialect.system_key else None
-    host = Host(
+    system = body.get(wire.system_key) if wire.system_key else None
+    return replace(
+        known,
         system=blocks.text_of(system),
         tools=own_tools,
         model=str(body.get("model") or ""),
         breakpoints=blocks.breakpoints_of(*own_tools, *blocks.listed(system), body),
-        memory_in="caller" if dialect.system_key else "system",
+        memory_in="caller" if wire.system_key else "system",
+        reply_tokens=next((body[key] for key in _REPLY_LIMITS if isinstance(body.get(key), int)), None),
     )
-    if dialect.continues_on_server(body):
-        view = _only_filtered(runtime, history, dialect, tools, host)
-    else:
-        view = ModelCall(runtime, history, dialect, tools, host, loop).view()
+
+
+def _body_of(view: View, body: Json, wire: WireDialect) -> Json:
     request = dict(body)
-    if runtime.settings.observe:
-        return replace(view, request=request)
     if view.report.route:
-        redirect(request, view.report.route, dialect)
-    if view.messages != history:
-        request[dialect.history_key] = view.messages
-    if view.memory and dialect.system_key:
-        request[dialect.system_key] = blocks.appended(system, view.memory)
-    if tools:
-        names = {name_of(tool) for tool in own_tools}
-        ours = [tool for tool in schemas(dialect, runtime.settings.remember) if name_of(tool) not in names]
-        request["tools"] = [*(body.get("tools") or ()), *ours]
-    return replace(view, request=request)
+        redirect(request, view.report.route, wire)
+    if view.messages != wire.history(body):
+        request[wire.history_key] = view.messages
+    if view.memory and wire.system_key:
+        request[wire.system_key] = blocks.appended(body.get(wire.system_key), view.memory)
+    if view.tools:
+        request["tools"] = list(view.tools)
+    return request
 
 
-def _only_filtered(runtime: Runtime, items: list[Any], dialect: WireDialect, tools: bool, host: Host) -> View:
+def _only_filtered(call: ModelCall, dialect: WireDialect) -> View:
     """The provider holds the history, so only new results can shrink, and their originals go to the store."""
-    settings = runtime.settings
+    runtime, settings, toolset = call.runtime, call.runtime.settings, call.toolset()
+    tools = bool(toolset.ours)
     shown, before, saved, failure = [], 0, 0, None
-    for item in items:
+    for item in call.natives:
         message = dialect.read(item)
         before += message.tokens
         edits = {}
@@ -76,5 +86,7 @@ def _only_filtered(runtime: Runtime, items: list[Any], dialect: WireDialect, too
             if text != result.text and (gain := result.tokens - tokens.count(text)) > 0:
                 edits[slot], saved = text, saved + gain
         shown.append(dialect.edit(item, Edit(edits)) if edits and not settings.observe else item)
-    report = Report(before, before - saved, filtered=saved, observed=settings.observe, failed=failure, model=host.model)
-    return View(shown, replace(report, estimated=not tokens.is_exact()))
+    report = Report(
+        before, before - saved, filtered=saved, observed=settings.observe, failed=failure, model=call.host.model
+    )
+    return View(shown, replace(report, estimated=not tokens.is_exact()), tools=toolset.offered)

@@ -8,6 +8,7 @@ from typing import Any
 
 from ctxfold.dialects import Dialect
 from ctxfold.layout.sessions import Session, Sessions
+from ctxfold.ledger.tasks import Label
 from ctxfold.memory import Memory
 from ctxfold.settings import Settings
 from ctxfold.store import Database, Scope
@@ -24,6 +25,9 @@ _WITHIN_MARGIN = 0.03
 class Runtime:
     settings: Settings
     database: Database
+    retention_days: float
+    """Expiry covers a whole store, so a variant with other settings may not hasten it."""
+    label: Label = field(default_factory=Label)
     scope: Scope = field(default_factory=Scope)
     sessions: Sessions = field(default_factory=Sessions)
     ratios: dict[tuple[str, str], float] = field(default_factory=dict)

@@ -15,6 +15,7 @@ from ctxfold.folding.summarizer import summarized
 from ctxfold.layout.entries import Entry, Layout, Shown
 from ctxfold.layout.tally import is_step_part, tally
 from ctxfold.memory.injection import Recall
+from ctxfold.models import Model
 
 
 @dataclass
@@ -22,6 +23,9 @@ class LayoutUpdate:
     admission: Admission
     limit: int
     """Tokens for the messages and the opening memory."""
+    ceiling: int
+    """The same, up to the model's window or a budget that the user set. Only this can force a loss."""
+    model: Model
     prefix: str
     cold: bool
     recall: Callable[[int, frozenset[str]], Recall]

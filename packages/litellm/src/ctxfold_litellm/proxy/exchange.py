@@ -11,7 +11,7 @@ from fastapi import HTTPException
 from litellm.exceptions import APIError, RateLimitError
 
 from ctxfold import Report, View
-from ctxfold.adapter import CLOSING, Next, Round, Turn
+from ctxfold.adapter import CLOSING, Next, Reply, Turn
 from ctxfold_litellm import refusals
 from ctxfold_litellm.proxy.seam import Client
 from ctxfold_litellm.proxy.stream import SplicedStream
@@ -33,11 +33,11 @@ class Exchange:
         self._upstream = upstream
         self._client = client
         self._timeout = timeout
-        self._splice = SPLICES[turn.dialect](turn.names, turn.body)
+        self._splice = SPLICES[str(turn.dialect)](turn.hidden_tools, turn.body)
         self._view: View
 
     async def reply(self) -> Any:
-        view = await self._off_loop(self._turn.view)
+        view = await self._off_loop(self._turn.prepare)
         if view is None:
             return await self._uncompressed()
         response = await self._call(view)
@@ -85,13 +85,13 @@ class Exchange:
         for piece in _guarded(list, self._splice.tail("" if step == "done" else CLOSING)) or ():
             yield piece
 
-    async def _take(self, taken: Round | None) -> Next:
-        taken = taken or Round([])
-        if _guarded(self._turn.is_routine, self._view, taken):
+    async def _take(self, taken: Reply | None) -> Next:
+        taken = taken or Reply([])
+        if _guarded(self._turn.is_routine, taken):
             # Any wait here lets LiteLLM do its logging first, which holds up the reply by milliseconds.
-            _threads.submit(contextvars.copy_context().run, _guarded, self._turn.take, self._view, taken)
+            _threads.submit(contextvars.copy_context().run, _guarded, self._turn.receive, self._view, taken)
             return "done"
-        step = await self._off_loop(self._turn.take, self._view, taken)
+        step = await self._off_loop(self._turn.receive, self._view, taken)
         return step or ("close" if _guarded(self._turn.awaits_us, taken.messages) else "done")
 
     async def _next_round(self) -> Any:
@@ -99,7 +99,7 @@ class Exchange:
         _guarded(self._upstream.end_round)
         if await self._client.request.is_disconnected():
             raise HTTPException(_CLIENT_LEFT, "The client has disconnected")
-        view = await self._off_loop(self._turn.view)
+        view = await self._off_loop(self._turn.prepare)
         if view is None:
             return None
         try:

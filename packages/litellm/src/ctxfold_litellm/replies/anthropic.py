@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-from ctxfold.adapter import Round
+from ctxfold.adapter import Reply
 from ctxfold.dialects import Json
 from ctxfold_litellm.replies.base import Splice, changed, part, plain
 
@@ -26,7 +26,7 @@ class AnthropicSplice(Splice):
         self._shown = 0
         self._has_started = self._has_calls = False
 
-    def read(self, response: Any) -> Round:
+    def read(self, response: Any) -> Reply:
         self._last = response
         content = [plain(block) for block in part(response, "content") or ()]
         self._content += [block for block in content if self._shows(block)]
@@ -52,7 +52,7 @@ class AnthropicSplice(Splice):
                 whole = chunk if len(frames) == 1 and chunk[:-2] == frame else frame + b"\n\n"
                 yield whole if shown == event else _frame(shown)
 
-    def end_round(self) -> Round | None:
+    def end_round(self) -> Reply | None:
         events, self._events, self._indexes = self._events, [], {}
         self._ending = [event for event in events if event.get("type") in ("message_delta", "message_stop")]
         if not any(event["type"] == "message_delta" for event in self._ending):

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from functools import reduce
 from typing import Any
 
-from ctxfold.adapter import Round
+from ctxfold.adapter import Reply
 from ctxfold.dialects import Json
 
 
@@ -19,7 +19,7 @@ class Splice(ABC):
         self._has_hidden = False
 
     @abstractmethod
-    def read(self, response: Any) -> Round:
+    def read(self, response: Any) -> Reply:
         """Take a reply that was not streamed."""
 
     @abstractmethod
@@ -31,17 +31,17 @@ class Splice(ABC):
         """Take a chunk of a stream, and give what the client may have now."""
 
     @abstractmethod
-    def end_round(self) -> Round | None:
+    def end_round(self) -> Reply | None:
         """Called when a stream has ended. None if it broke off."""
 
     @abstractmethod
     def tail(self, closing: str) -> Iterator[Any]:
         """The chunks that end the client's stream."""
 
-    def _round(self, messages: list[Json], usage: Json | None) -> Round:
+    def _round(self, messages: list[Json], usage: Json | None) -> Reply:
         if usage:
             self._usages.append(usage)
-        return Round(messages, usage)
+        return Reply(messages, usage)
 
     def _total_usage(self) -> Json:
         return dict(reduce(_sum, self._usages, {}))

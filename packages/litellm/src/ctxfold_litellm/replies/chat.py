@@ -7,7 +7,7 @@ from typing import Any
 import litellm
 from litellm.types.utils import Delta, StreamingChoices, Usage
 
-from ctxfold.adapter import Round
+from ctxfold.adapter import Reply
 from ctxfold.dialects import Json
 from ctxfold_litellm.replies.base import Splice, changed, part, plain
 
@@ -26,7 +26,7 @@ class ChatSplice(Splice):
         self._first_id: str | None = None
         self._has_spoken = self._needs_break = self._has_calls = self._is_later_round = False
 
-    def read(self, response: Any) -> Round:
+    def read(self, response: Any) -> Reply:
         self._responses.append(response)
         return self._round([self._replayed(response)], plain(part(response, "usage")))
 
@@ -60,7 +60,7 @@ class ChatSplice(Splice):
         else:
             yield from self._shown(chunk)
 
-    def end_round(self) -> Round | None:
+    def end_round(self) -> Reply | None:
         chunks, self._chunks, self._ending, self._held, self._indexes = self._chunks, [], self._held, [], {}
         self._needs_break, self._is_later_round = self._has_spoken, True
         if not any(choice.finish_reason for chunk in chunks for choice in chunk.choices):

@@ -7,7 +7,7 @@ from typing import Any
 from litellm.llms.openai.responses.transformation import OpenAIResponsesAPIConfig
 from litellm.types.llms.openai import ResponseAPIUsage
 
-from ctxfold.adapter import Round
+from ctxfold.adapter import Reply
 from ctxfold.dialects import Json
 from ctxfold_litellm.replies.base import Splice, changed, part, plain
 
@@ -27,7 +27,7 @@ class ResponsesSplice(Splice):
         self._indexes: dict[int, int | None] = {}
         self._shown = self._sequence = 0
 
-    def read(self, response: Any) -> Round:
+    def read(self, response: Any) -> Reply:
         self._last = response
         output = part(response, "output") or self._done  # some providers leave it out of a stream's last event
         self._output += [item for item in output if not self._hides(item)]
@@ -63,7 +63,7 @@ class ResponsesSplice(Splice):
             fields["output_index"] = self._indexes[index]
         yield self._numbered(chunk, **fields)
 
-    def end_round(self) -> Round | None:
+    def end_round(self) -> Reply | None:
         self._ending, self._held, self._indexes = self._held, None, {}
         taken = None if self._ending is None else self.read(part(self._ending, "response"))
         self._done = []

@@ -1,0 +1,48 @@
+"""Fits the budget to the model's window. No adapter does so itself."""
+
+from typing import NamedTuple
+
+from ctxfold import models
+from ctxfold.models import Model
+from ctxfold.settings import Settings
+from ctxfold.view import Host
+
+SMALLEST = 1_000
+UNLIMITED = 10**12
+
+_REPLY_SHARE = 4  # a request that sets no limit on the reply leaves it a quarter of the window
+
+
+class Budget(NamedTuple):
+    """In tokens of the whole request."""
+
+    target: int
+    """What a view is held to."""
+    ceiling: int
+    """What alone can force a loss: the model's window, or a budget that the user set. The default budget cannot."""
+
+
+def model_of(host: Host) -> Model:
+    return models.named(host.model).overridden(**_stated(host.facts))
+
+
+def budget_for(settings: Settings, host: Host, model: Model, *, can_fetch: bool) -> Budget:
+    """A model that cannot fetch anything back is given all that fits under the ceiling."""
+    ceiling = _room(model, host.reply_tokens)
+    if "budget" in settings.model_fields_set:
+        ceiling = min(ceiling, settings.budget) if host.window_caps_budget else settings.budget
+    return Budget(min(settings.budget, ceiling) if can_fetch else ceiling, ceiling)
+
+
+def _room(model: Model, asked: int | None) -> int:
+    if not model.window:
+        return UNLIMITED
+    # A limit that leaves no room for a prompt is a client's way to say "no limit".
+    if asked and 0 < asked <= model.window - SMALLEST:
+        return model.window - asked
+    return max(model.window - min(model.max_output or model.window, model.window // _REPLY_SHARE), SMALLEST)
+
+
+def _stated(facts: Model) -> dict[str, object]:
+    blank = vars(Model())
+    return {name: value for name, value in vars(facts).items() if value != blank[name]}

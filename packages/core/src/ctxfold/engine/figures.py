@@ -1,0 +1,33 @@
+"""Adds a view up for its report."""
+
+from ctxfold import tokens
+from ctxfold.engine.update import LayoutUpdate
+from ctxfold.layout.entries import Layout
+from ctxfold.layout.tally import tally
+from ctxfold.report import Output, Report
+from ctxfold.transcript.transcript import Transcript
+
+
+def report_of(transcript: Transcript, layout: Layout, update: LayoutUpdate, overhead: int, added_tools: int) -> Report:
+    sizes, preamble = tally(transcript, layout.entries), tokens.count_remembered(layout.preamble)
+    memory, added = preamble + sizes.memory, added_tools + sizes.reminders
+    before, after = transcript.tokens + overhead, sizes.size + preamble + overhead + added_tools
+    filtered, deduplicated = sizes.filtered, sizes.deduplicated
+    return Report(
+        tokens_before=before,
+        tokens_after=after,
+        filtered=filtered,
+        deduplicated=deduplicated,
+        folded=before + memory + added - filtered - deduplicated - after,
+        added_tools=added,
+        added_memory=memory,
+        fold=update.reason,
+        summarizer_input=update.summarizer_tokens[0],
+        summarizer_output=update.summarizer_tokens[1],
+        outputs=tuple(
+            Output(one.exchange.call.name, one.filter, size, size - one.filtered - one.deduplicated)
+            for one in update.admission.arrived.values()
+            if one.exchange.index >= update.start and (size := one.exchange.result.tokens)
+        ),
+        estimated=not tokens.is_exact(),
+    )

@@ -1,0 +1,80 @@
+"""What follows the making of a view: the call is reported, and later its reply is recorded."""
+
+import logging
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Generic, Self
+
+from ctxfold.dialects.base import Dialect, Json, Native
+from ctxfold.dialects.usage import usage_of
+from ctxfold.engine.runtime import Runtime
+from ctxfold.ledger import tasks
+from ctxfold.ledger.account import Account
+from ctxfold.ledger.entry import Trace
+from ctxfold.report import Report
+from ctxfold.view import Reply, View
+
+_log = logging.getLogger("ctxfold")
+
+
+@dataclass(frozen=True)
+class Prepared(Generic[Native]):
+    """The engine's result: a view that does not count as a call until it is `issued`."""
+
+    view: View[Native]
+    trace: Trace | None = None
+    bind: Callable[[Sequence[Any]], None] | None = None
+    """For a conversation's opening: ties what was decided to the reply, which tells it from others like it."""
+    budget: int | None = None
+    """What the view was held to."""
+
+    @classmethod
+    def nothing(cls, failed: str | None = None, request: Json | None = None) -> Self:
+        return cls(View([], Report(failed=failed), request or {}))
+
+    def with_view(self, **changes: Any) -> Self:
+        return replace(self, view=replace(self.view, **changes))
+
+
+@dataclass(frozen=True)
+class Receipt:
+    runtime: Runtime
+    report: Report
+    account: Account | None
+    bind: Callable[[Sequence[Any]], None] | None
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self  # hosts copy the request state in which an adapter keeps its view
+
+    def settle(self, reply: Reply, *, retrieval: bool = False) -> None:
+        try:
+            usage = usage_of(reply.usage)
+            if self.account:
+                self.account.settle(usage, reply.messages, retrieval)
+            if not self.report.observed:
+                self.runtime.calibrate(self.report.model, self.report.tokens_after, usage.input)
+            if reply.messages and self.bind:
+                self.bind(reply.messages)
+        except Exception:
+            _log.warning("ctxfold could not record a call's usage", exc_info=True)
+
+
+def issued(
+    runtime: Runtime, prepared: Prepared[Native], dialect: Dialect[Any], conversation_id: str | None
+) -> View[Native]:
+    """Count a view as a call: in the ledger, and for `on_report`."""
+    view, settings = prepared.view, runtime.settings
+    label, block = tasks.in_force(runtime.label)
+    report, account = replace(view.report, conversation_id=conversation_id, task=label.task or None), None
+    try:
+        if view.messages or report.failed:
+            where = runtime.database, runtime.scope, settings, runtime.retention_days
+            account = Account(*where, report, prepared.trace, dialect, label, block)
+    except Exception:
+        _log.warning("ctxfold could not record a call", exc_info=True)
+    try:
+        if settings.on_report:
+            settings.on_report(report)
+    except Exception:
+        _log.warning("ctxfold's on_report callback failed", exc_info=True)
+    return replace(view, report=report, _receipt=Receipt(runtime, report, account, prepared.bind))
