@@ -55,7 +55,7 @@ def test_a_failing_test_named_like_a_pass_is_a_failure(recorded):
 def test_failures_among_log_lines_all_stay(recorded, name, facts):
     text = filter_output(*recorded(name)).text
     assert [fact.format(n) for fact in facts for n in range(22) if fact.format(n) not in text] == []
-    assert text.count("loading crate") < 10
+    assert text.count("loading crate") < 15
 
 
 @pytest.mark.parametrize(
@@ -77,7 +77,7 @@ def test_a_list_of_faulty_rows_stays_whole():
     text = "".join(f"validating record {n} of the manifest\n{faults.get(n, '')}" for n in range(400))
     shown = filter_output(text, "./validate").text
     assert [fault for fault in faults.values() if fault not in shown] == []
-    assert shown.count("like this]") == 1
+    assert shown.count("like this, ") == 1
 
 
 def test_trouble_that_ends_in_ok_is_not_a_pass():

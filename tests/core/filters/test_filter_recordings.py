@@ -187,7 +187,7 @@ def test_search_hits_can_be_read_back(recorded):
 
 def test_a_log_keeps_each_distinct_error_and_the_slow_request(recorded):
     text = filter_output(*recorded("log")).text
-    for fact in ("KeyError: 'tariff'", "KeyError: 'depot'", "disk is nearly full", "9000ms", "[150 like this]"):
+    for fact in ("KeyError: 'tariff'", "KeyError: 'depot'", "disk is nearly full", "9000ms", "[150 like this, "):
         assert fact in text
     assert text.count("GET") < 10
 

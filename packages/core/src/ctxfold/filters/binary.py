@@ -19,7 +19,8 @@ def is_binary(text: str) -> bool:
 def without_bytes(text: str, limit: int) -> str:
     """Text before, between and after the bytes stays. Of more than `limit` characters, only the ends are read."""
     if len(text) > limit:
-        head, tail = (without_bytes(end, limit) for end in (text[:_SAMPLE], text[-_SAMPLE:]))
-        return f"{head}\n[{len(text) - 2 * _SAMPLE} characters cut]\n{tail}"
+        end, start = (overflow.between_words(text, at) for at in (_SAMPLE, len(text) - _SAMPLE))
+        head, tail = without_bytes(text[:end], limit), without_bytes(text[start:], limit)
+        return f"{head}\n[{start - end} characters cut]\n{tail}"
     text = _RUN.sub(lambda run: f"[{len(run[0])} characters of binary data cut]" if len(run[0]) > 40 else run[0], text)
     return overflow.clip(text, overflow.CAP)

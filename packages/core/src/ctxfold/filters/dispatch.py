@@ -100,6 +100,8 @@ def _built_in(body: str, intent: Intent, *, lossless: bool, first_line: int | No
     narrowed |= intent.selected and len(body) <= overflow.CAP
     if intent.file_text and (narrowed or not intent.file_kind):
         return unchanged
+    if _is_word_diff(body[:PARSE_LIMIT], intent):
+        return unchanged
     if len(body) > PARSE_LIMIT or body.count("\n") > LINE_LIMIT:
         if lossless or filetext.has_gutter(body):
             return Filtered(body)
@@ -126,6 +128,12 @@ def _built_in(body: str, intent: Intent, *, lossless: bool, first_line: int | No
     if only_layout and text == body:
         return unchanged
     return Filtered(text, recognised[0] if recognised else None, page.lossy)
+
+
+def _is_word_diff(body: str, intent: Intent) -> bool:
+    """Its lines have no signs to go by, and without their colours 30 changed to 60 would read as 3060."""
+    asked = any(word.startswith(("--color-words", "--word-diff")) for word in intent.arguments)
+    return asked or (terminal.colour_is_content(body) and not intent.runs(*search.PROGRAMS))
 
 
 def _escapes_are_content(body: str, intent: Intent) -> bool:

@@ -1,5 +1,6 @@
 """What becomes of text that is still too long: its head, its tail and its error lines."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
@@ -19,6 +20,8 @@ _ERROR_LINES = 200
 _VARIANTS = 5
 _DIGITS = b"0123456789abcdef"
 _BLOCK = 1 << 20
+_SEPARATOR = re.compile(r"[^\w.,:-]|[.,:-](?!\d)")
+_LONGEST_WORD = 80
 
 
 def trim(page: Page, cap: int) -> bool:
@@ -46,8 +49,8 @@ def trim(page: Page, cap: int) -> bool:
 
 def skim(text: str, first_line: int | None) -> str:
     """The same for an output too large to take apart: errors are found by substring search."""
-    head_end = text.rfind("\n", 0, _END) + 1 or _END
-    tail_start = text.find("\n", len(text) - _END, -1) + 1 or len(text) - _END
+    head_end = text.rfind("\n", 0, _END) + 1 or between_words(text, _END)
+    tail_start = text.find("\n", len(text) - _END, -1) + 1 or between_words(text, len(text) - _END)
     head, tail = text[:head_end].removesuffix("\n"), text[tail_start:]
     if len(text) > SCAN_LIMIT:
         return f"{head}\n[{tail_start - head_end} characters cut, not searched for errors]\n{tail}"
@@ -63,7 +66,9 @@ def skim(text: str, first_line: int | None) -> str:
     for line in [*chosen, Line(middle.count("\n"), tail)]:
         if line.number > expected:
             parts.append(gap_marker(offset + expected, offset + line.number - 1, what, numbered=first_line is not None))
-        parts.append(line.text + (f" [{repeats[line]} like this]" if repeats[line] > 1 else ""))
+        parts.append(
+            line.text + (f" [first of {repeats[line]} similar lines; values not compared]" if repeats[line] > 1 else "")
+        )
         expected = line.number + 1
     return strip_escapes("\n".join(parts))
 
@@ -71,7 +76,14 @@ def skim(text: str, first_line: int | None) -> str:
 def clip(text: str, size: int) -> str:
     if len(text) <= size + 100:
         return text
-    return f"{text[: size // 2]}[{len(text) - size} characters cut]{text[-size // 2 :]}"
+    end, start = between_words(text, size // 2), between_words(text, len(text) - size // 2)
+    return f"{text[:end]}[{start - end} characters cut]{text[start:]}"
+
+
+def between_words(text: str, at: int) -> int:
+    """The nearest place from `at` on where a cut leaves no half of a word or number."""
+    separator = _SEPARATOR.search(text[at : at + _LONGEST_WORD])
+    return at + separator.start() if separator else at
 
 
 def _fitting(lines: Iterable[Line], room: int) -> int:

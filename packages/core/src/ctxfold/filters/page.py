@@ -75,7 +75,7 @@ class Page:
         return "\n".join(parts) + "\n" * self.text.endswith("\n")
 
     def _mark(self, gap: list[Line]) -> list[str]:
-        what = ", ".join(list(dict.fromkeys(line.cut for line in gap if line.cut))[:3])
+        what = ", ".join(dict.fromkeys(line.cut for line in gap if line.cut))
         first, last = gap[0].number, gap[-1].number
         if last - first < len(gap):
             marker = gap_marker(first, last, what, numbered=self._numbered)

@@ -16,7 +16,7 @@ _NO_TROUBLE = re.compile(
     r"""(?:err(?:ors?)?|fail(?:ed|ures?)|warnings?)["']?[:=] ?["']?(?:null|nil|none|false|0|\[\]|"")(?![\w.])"""
 )
 _TIMESTAMP = re.compile(r"\d{1,4}[-/](?:\d\d|[A-Z][a-z]{2})[-/]\d{1,4}[T :]?|\d\d:\d\d:\d\d(?:[.,]\d{1,9})?")
-_VARIABLE = re.compile(r"(?<![0-9a-fA-F])[a-fA-F]*+\d[0-9a-fA-F]*+(?:[.,:-][0-9a-fA-F]++)*+")
+NUMBER_OR_ID = re.compile(r"(?<![0-9a-fA-F])[a-fA-F]*+\d[0-9a-fA-F]*+(?:[.,:-][0-9a-fA-F]++)*+")
 
 
 def is_trouble(text: str) -> bool:
@@ -29,12 +29,7 @@ def is_trouble(text: str) -> bool:
 
 def shape_of(text: str) -> str:
     """A line without its numbers and ids, so that lines from one print statement compare equal."""
-    return _VARIABLE.sub("0", text)
-
-
-def numbers_in(text: str) -> list[str]:
-    """What `shape_of` leaves out."""
-    return _VARIABLE.findall(text)
+    return NUMBER_OR_ID.sub("0", text)
 
 
 def without_time(text: str) -> str:

@@ -8,23 +8,46 @@ from ctxfold.filters.signals import is_trouble
 
 _ESCAPE = re.compile(r"\x1b(?:\[[0-?]{0,64}[ -/]?[@-~]|\][^\x07\x1b\n]{0,2000}(?:\x07|\x1b\\)|[()][AB0]|[78=>M])")
 _LINE_START = re.compile(r"\x1b\[[01]?G")
+_FORWARD = re.compile(r"\x1b\[\d{0,4}[CG]")
+_BACK = re.compile(r"\x1b\[(\d{0,4})D")
+_ELSEWHERE = re.compile(r"(?<=[^\n])\x1b\[[\d;]{0,9}[ABEFHdf]")
+_LINK = re.compile(r"\x1b\]8;[^;\x1b]{0,99};(https?:[^\x07\x1b]{1,2000})(?:\x07|\x1b\\)([^\x1b\n]{0,500})")
+_RED, _GREEN = r"\x1b\[(?:\d;)?[39]1m", r"\x1b\[(?:\d;)?[39]2m"
+_MEANT = re.compile(rf"{_RED}[^\x1b\n]{{0,500}}\S\x1b\[0?m{_GREEN}\S|\x1b\[(?:\d;)?9m")  # old by new; struck out
+_HUNK = re.compile(r"^(?:\x1b\[[\d;]*m)?@@ -\d", re.M)
+_UNSIGNED_CHANGE = re.compile(rf"^(?![-+@])[^\x1b\n]*+(?:{_RED}|{_GREEN})(?![-+|/\\]| [-+])[^\x1b\n]", re.M)
 _HEADER_ENDING_IN_CR = re.compile(r"[^,;\t\r%]*+(?:[,;\t][^,;\t\r%]*+)++\r")  # rows, which no meter overwrites
 _METER = re.compile(r"\d ?%|\d/\d|\d ?[kKMG]i?B|\d:\d\d|[\u2800-\u28ff█━]|^\W*$")
 _PROGRESS = re.compile(r"[█▉▊▋▌▍▎▏━╸╺░▒▓#=>.|/\\\s\d\u2800-\u28ff-]+")
 _BAR = re.compile(r"[█▉▊▋▌▍▎▏━╸╺░▒▓]{8,}")
-_PERCENTAGE = re.compile(r"\d%\|")
+_DRAWN_METER = re.compile(r"(.{0,200}?) *(\d{1,3})%\|[█▉▊▋▌▍▎▏# \d]{5,}\| ")
+
+
+def colour_is_content(text: str) -> bool:
+    """Whether only colour tells old words from new ones, as in `git diff --color-words`."""
+    if "\x1b" not in text:
+        return False
+    hunk = _HUNK.search(text)
+    return bool(_MEANT.search(text) or (hunk and _UNSIGNED_CHANGE.search(text, hunk.end())))
 
 
 def strip_escapes(text: str) -> str:
     """Drop colour codes and a byte order mark, and read CRLF, or a table's CR, as LF where every line ends so."""
     text = text.removeprefix("\ufeff")
     if "\x1b" in text:
-        text = _ESCAPE.sub("", _LINE_START.sub("\r", text))
+        text = _ESCAPE.sub("", _without_moves(text))
     if "\r\n" in text and text.count("\r\n") == text.count("\n"):
         text = text.replace("\r\n", "\n")
     if _HEADER_ENDING_IN_CR.match(text) and "\n" not in text:
         text = text.replace("\r", "\n")
     return text
+
+
+def _without_moves(text: str) -> str:
+    """Where the cursor moves, the words on either side must not run together. A link keeps its address."""
+    text = _BACK.sub(lambda back: "\b" * min(int(back[1] or 1), 200), _LINE_START.sub("\r", text))
+    text = _ELSEWHERE.sub("\r", _FORWARD.sub(" ", text))
+    return _LINK.sub(lambda link: link[2] if link[1] in link[2] else f"{link[2]} ({link[1]})", text)
 
 
 def settle(page: Page) -> bool:
@@ -40,8 +63,9 @@ def settle(page: Page) -> bool:
         if "\r" in line.text:
             line.text, redrawn = _last_states(line.text), True
     for line, following in pairwise(page.unclaimed()):
-        same_meter = _PERCENTAGE.search(line.text) and _label(line.text) == _label(following.text)
-        if same_meter and not is_trouble(line.text):
+        state, next_state = _DRAWN_METER.match(line.text), _DRAWN_METER.match(following.text)
+        advances = state and next_state and state[1] == next_state[1] and int(state[2]) <= int(next_state[2])
+        if advances and "\n" not in line.text and not is_trouble(line.text):
             merge([line])
             redrawn = True
     return redrawn

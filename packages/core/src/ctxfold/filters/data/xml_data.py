@@ -91,8 +91,9 @@ def _without_passes(element: _Element) -> Iterator[_Edit]:
 
 
 def _is_pass(element: _Element) -> bool:
-    status = element.attributes.get("status", "run")
-    return element.name == "testcase" and not element.children and status in {"run", "passed"}
+    verdicts = {element.attributes.get(name, "passed").lower() for name in ("status", "result", "outcome")}
+    is_bare = not element.children and not "".join(element.text).strip()
+    return element.name == "testcase" and is_bare and verdicts <= {"run", "completed", "passed"}
 
 
 def _sampled(element: _Element, page: Page) -> Iterator[_Edit]:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from itertools import pairwise
 
 from ctxfold.filters.data import json_data
 from ctxfold.filters.overflow import CAP
@@ -49,7 +50,10 @@ def _tight(page: Page, block: list[Line]) -> Filtered | None:
         text = "\n".join(line.text for line in block)
         return json_data.compact(Page(text, page.intent, lossless=page.lossless, first_line=None))
     members = (member for line in block[1:] if (member := _JSON_LINE.fullmatch(line.text)))
-    return Filtered(block[0].text + "".join(f"{one[1]}:{one[2]}" if one[1] else one[2] for one in members))
+    parts = [f"{one[1]}:{one[2]}" if one[1] else one[2] for one in members]
+    if any(part[-1] not in ",[{" and following[0] not in "]}" for part, following in pairwise(parts)):
+        return None  # without commas, values would run together
+    return Filtered(block[0].text + "".join(parts))
 
 
 def join_yaml_strings(page: Page) -> bool:

@@ -44,11 +44,18 @@ _FAILURE = re.compile(r"\s*(?:error|ERROR|fatal|E:|dpkg:|×|Killed|Traceback)|[\
 _NOTICE = re.compile(r"(?:WARNING:|npm (?:warn|WARN)|W:) ")
 _QUOTED = re.compile(r"'[^']*'")
 _OUTCOME = re.compile(r"^(?:Successfully installed|Bundle complete)", re.M)
+_INSTALLERS = re.compile(
+    r"pip[\d.x]*|uv|poetry|conda|p?npm|yarn|bun|apt(?:-get)?|dpkg|cargo|go|mvnw?|gradlew?|[cg]?make|ninja|configure"
+    r"|docker|podman|git|wget|bundle|gem"
+)
 _MIN_STEPS = 5
 _STEPS = "routine steps"
 
 
 def drop_chatter(page: Page) -> bool:
+    is_sure = any(map(_INSTALLERS.fullmatch, page.intent.programs)) or _OUTCOME.search(page.text)
+    if not is_sure and (page.lossless or not page.intent.shell):
+        return False  # "Fetching …" may be all that some other program has to say
     lines = [line for line in page.unclaimed() if not line.quoted]
     steps = [line for line in lines if _is_step(line.text)]
     dry_run = page.intent.names("-n") or page.intent.names("--dry-run")  # the commands are then the answer
@@ -97,5 +104,5 @@ def _count_notices(lines: list[Line]) -> None:
             alike.setdefault(shape_of(_QUOTED.sub("", line.text)), []).append(line)
     for first, *others in alike.values():
         if len(others) >= _MIN_STEPS:
-            first.text += f" [{len(others) + 1} like this]"
+            first.text += f" [first of {len(others) + 1} that differ in quoted text or numbers]"
             cut(others, "repeated warnings")

@@ -1,14 +1,14 @@
-"""Logs: entries of one shape become the first of them and a count. Every distinct error stays where it is."""
+"""Logs: entries of one shape become examples and a count that says how they differ. Every distinct error stays."""
 
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable
-from statistics import median
 
 from ctxfold.filters import overflow
 from ctxfold.filters.lines.testruns import is_test_command
+from ctxfold.filters.lines.variety import FEW_VALUES, variety
 from ctxfold.filters.page import Line, Page, cut
-from ctxfold.filters.signals import is_trouble, numbers_in, shape_of, without_time
+from ctxfold.filters.signals import NUMBER_OR_ID, is_trouble, shape_of, without_time
 
 _ENTRY = re.compile(
     r"""[^\n]{0,60}?(?<![\d:])(?:\d\d:\d\d:\d\d|\b(?:TRACE|DEBUG|INFO|NOTICE|WARN|WARNING|ERROR|FATAL|CRITICAL)\b)
@@ -24,19 +24,15 @@ _HIGH_LEVEL = re.compile(r'"level": ?[456]0\b|^[EWF]\d{4} ')
 _STATUS = re.compile(r'(?:" |status\w{0,5}"?[=:] ?"?|code"?[=: ] ?|-> |HTTP/[\d.]+ )([1-5]\d\d)\b|\s([45]\d\d)\s')
 _FIELD = re.compile(r'(\b\w++=|"\w++": ?)("[^" ]*+"|[^\s",]++)|(?<=[" ])(/)([^" ]*+)|(?<![\w.+-])[\w.+-]++(@)(\S+)')
 _SERIAL = re.compile(r"\b(?:[\da-f-]{6,}+|\d++(?:\.\d++)++|\d++ ?m?s|\d{4,}+)\b")
-_DURATION = re.compile(
-    r'(?<![\d.])(\d++(?:\.\d++)?) ?ms\b|(?:ms|duration|latency|elapsed|took)"?[=:] ?(\d++(?:\.\d++)?)'
-)
+_LABEL = re.compile(r"([^\W\d]\w*)[^\w\n]{0,4}$")
+_BLANKED = "\x00"
 _MIN_SIZE = 4000
 _MIN_SIZE_UNLABELLED = 8000
 _MANY_SHAPES = 40
 _COMMON = 4
 _ERROR_VARIANTS = 20
 _ERROR_ROOM = 4000  # characters
-_FEW_VALUES = 10
-_USUAL = 0.9  # of the entries
 _WORTH_COUNTING = 150  # characters
-_SLOW = 50  # times the median
 _HEAD, _TAIL = 2, 3
 
 Entry = list[Line]
@@ -72,15 +68,16 @@ def collapse(page: Page) -> bool:
         (troubled if _has_trouble(entry) else routine).append(entry)
     ends = {entry[0] for entry in entries[:_HEAD] + entries[-_TAIL:]}
 
-    groups = _grouped(routine, set())
+    ignored: set[str] = set()
+    groups = _grouped(routine, ignored)
     if labelled and len(groups) > _MANY_SHAPES:
-        groups = _grouped(routine, _ever_changing_fields(routine))
+        groups = _grouped(routine, ignored := _ever_changing_fields(routine))
     for group in groups:
         if len(group) >= (_COMMON if labelled else _MANY_SHAPES):
-            _keep([group[0], *_slowest(group), *_exceptions(group, share=_USUAL)], group, ends)
+            _count(group, group[:1], ignored, ends)
     if not in_test_run:
         for group in _grouped(troubled, set()):
-            _keep([*_variants(group), *_exceptions(group, share=0)], group, ends)
+            _count(group, _variants(group), set(), ends)
     if not page.families and page.size() > overflow.SHELL_CAP:
         overflow.trim(page, overflow.SHELL_CAP)
     return True
@@ -124,17 +121,26 @@ def _has_trouble(entry: Entry) -> bool:
 
 def _grouped(entries: list[Entry], ignored: set[str]) -> list[list[Entry]]:
     """Entries by shape, without the values of the ignored fields. A status code is part of the shape."""
+    groups: dict[tuple[object, ...], list[Entry]] = {}
+    for entry in entries:
+        status = _STATUS.search(entry[0].text, 0, 1000)
+        groups.setdefault((status and status.groups(), shape_of(_apart(entry, ignored)[0])), []).append(entry)
+    return list(groups.values())
+
+
+def _apart(entry: Entry, ignored: set[str]) -> tuple[str, list[tuple[str, str]]]:
+    """An entry's text without the values of the ignored fields, and those fields."""
+    text = "\n".join(line.text for line in entry).replace(_BLANKED, "")
+    taken: list[tuple[str, str]] = []
 
     def blanked(field: re.Match[str]) -> str:
         name = field[1] or field[3] or field[5]
-        return name if name in ignored else field[0]
+        if name not in ignored:
+            return field[0]
+        taken.append((name, field[2] or field[4] or field[6] or ""))
+        return f"{name}{_BLANKED}"
 
-    groups: dict[tuple[object, ...], list[Entry]] = {}
-    for entry in entries:
-        texts = (_FIELD.sub(blanked, line.text) if ignored else line.text for line in entry)
-        status = _STATUS.search(entry[0].text, 0, 1000)
-        groups.setdefault((status and status.groups(), *map(shape_of, texts)), []).append(entry)
-    return list(groups.values())
+    return _FIELD.sub(blanked, text) if ignored else text, taken
 
 
 def _ever_changing_fields(entries: list[Entry]) -> set[str]:
@@ -143,7 +149,7 @@ def _ever_changing_fields(entries: list[Entry]) -> set[str]:
     for entry in entries:
         for field in _FIELD.finditer(entry[0].text):
             values[field[1] or field[3] or field[5]].add(field[2] or field[4] or field[6])
-    return {name for name, seen in values.items() if len(seen) > _FEW_VALUES}
+    return {name for name, seen in values.items() if len(seen) > FEW_VALUES}
 
 
 def _variants(errors: list[Entry]) -> list[Entry]:
@@ -157,31 +163,25 @@ def _variants(errors: list[Entry]) -> list[Entry]:
     return errors[:2] + errors[-1:]
 
 
-def _exceptions(group: list[Entry], *, share: float) -> list[Entry]:
-    """The first entry with each value of a number that has few, such as a code, if the commonest has this share."""
-    numbers = (numbers_in(without_time(entry[0].text[:1000])) for entry in group)
-    found: list[Entry] = []
-    for values in zip(*numbers, strict=False):
-        counts = Counter(values)
-        if 1 < len(counts) <= _FEW_VALUES and max(counts.values()) >= len(group) * share:
-            found += (group[values.index(value)] for value in counts)
-    return found
-
-
-def _slowest(group: list[Entry]) -> list[Entry]:
-    """The entries that took far longer than their like."""
-    timed = [(float(found[1] or found[2]), entry) for entry in group if (found := _DURATION.search(entry[0].text))]
-    usual = max(median(duration for duration, _ in timed), 1) if timed else 0
-    return [entry for duration, entry in timed if duration > usual * _SLOW][:_FEW_VALUES]
-
-
 def _size(entries: Iterable[Entry]) -> int:
     return sum(len(line.text) for entry in entries for line in entry)
 
 
-def _keep(shown: list[Entry], group: list[Entry], ends: set[Line]) -> None:
-    kept = {entry[0] for entry in shown}
-    others = [entry for entry in group if entry[0] not in kept and entry[0] not in ends]
-    if _size(others) >= _WORTH_COUNTING:
-        shown[0][0].text += f" [{len(group)} like this]"
-        cut((line for entry in others for line in entry), "like those counted")
+def _count(group: list[Entry], examples: list[Entry], ignored: set[str], ends: set[Line]) -> None:
+    if _size(group) - _size(examples) < _WORTH_COUNTING:
+        return
+    parts = [_apart(entry, ignored) for entry in group]
+    text, fields = parts[0]
+    labels = [_label(text[max(number.start() - 30, 0) : number.start()]) for number in NUMBER_OR_ID.finditer(text)]
+    labels += [name.strip('"=: ') for name, _ in fields]
+    rows = [[*NUMBER_OR_ID.findall(text), *(value for _, value in fields)] for text, fields in parts]
+    different, words = variety(labels, rows)
+    kept = ends | {entry[0] for entry in (*examples, *(group[at] for at in different))}
+    others = [entry for entry in group if entry[0] not in kept]
+    if _size(others) >= _WORTH_COUNTING + len(words):
+        group[0][0].text += f" [{words}]"
+        cut((line for entry in others for line in entry), "those counted")
+
+
+def _label(before: str) -> str:
+    return word[1] if (word := _LABEL.search(before)) else ""

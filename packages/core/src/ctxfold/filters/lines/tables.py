@@ -37,6 +37,8 @@ def _by_spaces(table: list[Line]) -> list[list[str]] | None:
     if any(len(row) != len(headings) for row in rows):
         return None
     last = headings[-1].start()
+    if any(len(line.text[:last].split()) < len(headings) - 1 and line.text[last - 1 : last] == " " for line in table):
+        return None  # an empty cell would pull the others out of their columns
     aligned = sum(len(line.text) - len(row[-1]) == last for line, row in zip(table, rows, strict=True))
     return rows if aligned >= len(rows) * 0.7 else None
 

@@ -56,10 +56,12 @@ def drop_passes(page: Page) -> bool:
     has_verdict = _VERDICT.search(text) is not None
     if not (has_verdict or is_test_command(page.intent)):
         return False
+    known = runners.recognise(text)
+    if not (known or is_test_command(page.intent) or (page.intent.shell and not page.lossless)):
+        return False  # a list of features has check marks too
     for line in runners.quoted(everything):
         line.quoted = True
     lines = [line for line in everything if not line.quoted]
-    known = runners.recognise(text)
     is_pass = runners.pass_pattern(known).match
     passes = [line for line in lines if is_pass(line.text)] + _rspec_passes(lines, text)
     if not known and len(passes) < _FEW_PASSES:
@@ -78,7 +80,8 @@ def drop_passes(page: Page) -> bool:
         _drop_empty_suites(lines)
         if "\nTAP version" in text and "\n# tests " in text and "# Subtest: " not in text:
             _drop_tape_titles(lines)
-        cut([line for line in lines if not line.cut and _SKIP.match(line.text)][_FEW_SKIPS:], "skipped tests")
+        if not page.lossless:
+            cut([line for line in lines if not line.cut and _SKIP.match(line.text)][_FEW_SKIPS:], "skipped tests")
     if last := next((line for line in reversed(everything) if not line.blank), None):
         last.cut = None  # a run without a verdict shows how far it got
     _shorten_rules(everything)

@@ -1,0 +1,198 @@
+"""Shorter never means different: no filter makes up a value, hides one behind a count, or drops one unflagged."""
+
+import json
+import random
+import re
+import subprocess
+
+import pytest
+
+from ctxfold import filter_output
+from ctxfold.filters import overflow
+
+TOKEN = re.compile(r"\d+(?:\.\d+)*|[^\W\d_]+")
+COLOUR = re.compile(r"\x1b\[[\d;]*[mK]")
+MARKER = re.compile(
+    r"\[(?:lines? \d|\d+ (?:lines?|characters|like this)|previous |these \d|every row|unless shown|excerpts and"
+    r"|first of \d|the output in|text of an).*\]|<!-- .* -->"
+)
+# The words with which filters lay text out anew.
+LAYOUT = {"at", "for", "error", "warning", "info", "columns", "rows", "in", "every", "row", "other", "keys", "key"}
+
+
+def words(text):
+    return set(TOKEN.findall(text))
+
+
+def made_up(original, shown):
+    """A commit's hash may be cut to its start, and escapes in JSON may be written out."""
+    plain = COLOUR.sub("", original)
+    known = words(plain) | words(re.sub(r"\\u[0-9a-f]{4}|\\[nt]", " ", plain)) | LAYOUT
+    known |= words(" ".join(digest[:10] for digest in re.findall(r"\b[0-9a-f]{40}\b", plain)))
+    return words(MARKER.sub(" ", COLOUR.sub("", shown))) - known
+
+
+@pytest.mark.parametrize("lossless", [False, True])
+def test_each_word_and_number_stands_in_the_original_or_a_marker(any_recording, lossless):
+    output, command = any_recording
+    assert made_up(output, filter_output(output, command, lossless=lossless).text) == set()
+
+
+def test_output_that_is_not_flagged_lossy_keeps_every_number(any_recording):
+    output, command = any_recording
+    result = filter_output(output, command)
+    if not result.lossy and "\r" not in output:  # a meter's earlier states are noise
+        original = re.sub(r"(?m)^index [0-9a-f]+\.\.[0-9a-f]+.*", "", COLOUR.sub("", output))
+        assert {word for word in words(original) if word[0].isdigit()} <= words(result.text)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_cut_never_falls_inside_a_number(seed):
+    rng = random.Random(seed)
+    for count in (20_000, 250_000):
+        text = " ".join(f"{rng.randrange(10**5, 10**9)}.{rng.randrange(10, 99)}" for _ in range(count))
+        shown = filter_output(text, "./dump").text
+        assert len(shown) < overflow.SHELL_CAP
+        assert set(MARKER.sub(" ", shown).split()) <= set(text.split())
+
+
+LINES = (
+    "2026-03-01 10:{time} INFO job {n} finished, exit {a} after {b} tries",
+    "10:{time} INFO batch={n} rejected={a} shard={b}",
+    "Mar  1 10:{time} gate sshd: accepted key from 10.0.3.{a} port {b} session {n}",
+    '{{"time":"10:{time}","level":"info","msg":"sent","id":{n},"retries":{a},"queue":{b}}}',
+    "10:{time} ERROR upload {n} failed with code {a}\n  while writing part {b}",
+    "processing item {n} of the manifest, waiting {a} on worker {b}",
+)
+
+
+@pytest.mark.parametrize("line", LINES)
+@pytest.mark.parametrize("seed", range(5))
+def test_each_value_of_a_field_with_few_values_is_shown(line, seed):
+    rng = random.Random(seed)
+    pools = [rng.sample(range(low, low + 99), rng.randint(2, 10)) for low in (600, 700)]
+    columns = [rng.choices(pool, [rng.choice([1, 5, 90]) for _ in pool], k=300) for pool in pools]
+    rows = [
+        {"time": f"{n // 60:02}:{n % 60:02}", "n": n, "a": a, "b": b}
+        for n, (a, b) in enumerate(zip(*columns, strict=True))
+    ]
+    text = "".join(line.format(**row) + "\n" for row in rows)
+    shown = filter_output(text, "./work").text
+    assert len(shown) < len(text) / 2
+    assert made_up(text, shown) == set()
+    assert {str(value) for column in columns for value in column} <= set(re.findall(r"\d+", shown))
+
+
+def log(entry):
+    return filter_output("".join(f"10:{n // 60:02}:{n % 60:02} INFO {entry(n)}\n" for n in range(200)), "./work").text
+
+
+def test_a_count_says_how_its_entries_differ():
+    shown = log(lambda n: f"job {n} finished, exit {137 if n % 8 == 5 else 0}")
+    assert "exit 0 [200 like this, differing in: time; job 0 to 199; exit 0 ×175, 137 ×25]" in shown
+    assert "job 5 finished, exit 137\n" in shown
+
+
+def test_many_exceptions_to_a_usual_value_are_given_as_a_range():
+    assert "rejected 0 ×180, else 37 to 227]" in log(lambda n: f"import done, rejected={30 + n if n % 10 == 7 else 0}")
+
+
+@pytest.mark.parametrize(
+    ("usual", "odd"),
+    [
+        (lambda n: f"query took 0.{n % 40 + 10:03}s", "query took 45.2s"),
+        (lambda n: "backup took 00:00:02", "backup took 03:10:44"),
+        (lambda n: "licence valid until 2031-01-01", "licence valid until 2020-01-01"),
+    ],
+)
+def test_the_one_odd_entry_stays(usual, odd):
+    assert f"INFO {odd}\n" in log(lambda n: odd if n == 90 else usual(n))
+
+
+def page(body):
+    html = f"<!doctype html><html><style>{'a{color:red}' * 900}</style><p>{'Parcels are weighed. ' * 12}</p>{body}"
+    return filter_output(html).text.split("\n", 2)[2].strip()
+
+
+@pytest.mark.parametrize(
+    ("body", "text"),
+    [
+        ("10<sup>6</sup> H<sub>2</sub>O", "10<sup>6</sup> H<sub>2</sub>O"),
+        ("$49<span class=cents>99</span> <b>W</b>ord", "$49 99 Word"),
+        ("<del>100</del><ins>80</ins>", "<del>100</del><ins>80</ins>"),
+        ('<span style="text-decoration:line-through">9</span> <s>8</s>', "<del>9</del> <del>8</del>"),
+        ("<table><tr><td><td><td>SSO</table>", "| | | SSO |"),
+        (
+            "<table><tr><td rowspan=2>a|b<td colspan=2><p>c<p>d<tr><td>e<td>f</table>",
+            "| a\\|b | c d | ← |\n| ↑ | e | f |",
+        ),
+        ('<table><tr><td>SSO<td><svg aria-label="no"><path/></svg></table>', "| SSO | [image: no] |"),
+        ('<p hidden>a<p>b<div style="display: none"><div>c</div>d</div>e', "b\ne"),
+        ("<input type=checkbox checked disabled>Gift", "[input type=checkbox checked disabled] Gift"),
+        ("<select><option>S<option selected>M</select>", "[select] [option] S [option selected] M"),
+        ("<ol start=4><li>a<li value=9>b<li>c</ol>", "4. a\n9. b\n10. c"),
+        ("<ol reversed><li>a<li>b</ol>", "2. a\n1. b"),
+        ("<pre>if a:\n\n    <b>b</b></pre>", "if a:\n\n    b"),
+    ],
+)
+def test_a_page_means_what_it_meant(body, text):
+    assert page(body) == text
+
+
+@pytest.mark.parametrize("options", [["--color-words"], ["--word-diff=color"], ["--color-words=."]])
+@pytest.mark.parametrize("change", ["timeout = 60", "timeout = 30 60", "timeout ="])
+def test_a_diff_that_speaks_in_colour_keeps_it(tmp_path, options, change):
+    lines = [f"setting_{n} = {'a long and unremarkable value ' * 4}" for n in range(6)]
+    for name, line in (("old", "timeout = 30"), ("new", change)):
+        (tmp_path / name).write_text("\n".join([*lines[:3], line, *lines[3:]]))
+    command = ["git", "diff", "--no-index", *options, "old", "new"]
+    output = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False).stdout
+    assert len(output) > 600
+    for told in (" ".join(command), "git wd", None):
+        assert filter_output(output, told).text == output
+
+
+def test_words_that_the_cursor_set_apart_stay_apart():
+    link = "\x1b]8;;https://example.com/r/7\x1b\\report\x1b]8;;\x1b\\"
+    shown = filter_output("".join(f"\x1b[1m{n}\x1b[4C20\x1b[30G7 {link}\n" for n in range(30)), "./table").text
+    assert shown.startswith("0 20 7 report (https://example.com/r/7)\n")
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        [f"{n}|{n * 7 % 100}%|{n * 3}" for n in range(90)],
+        [f"epoch {n}: 100%|##########| 50/50 [00:01, loss=0.{90 - n}]" for n in range(30)],
+        ["[", *(f"        {n}" for n in range(90))],
+        ["USER PID TERM COMMAND", *(f"dev  {n} {'tty1' if n % 9 else '':4} sh work.sh" for n in range(100, 140))],
+    ],
+    ids=["rows with percentages", "finished meters", "numbers in a bracket", "an empty cell"],
+)
+def test_data_that_resembles_noise_stays(lines):
+    assert filter_output("\n".join(lines), "./report").text == "\n".join(lines)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "".join(f"✓ Feature number {n} is included in the plan\n" for n in range(30)) + "Includes 3 tests a year",
+        "".join(f"Fetching https://example.com/{n}: {n * 37} rows\n" for n in range(30)),
+    ],
+)
+def test_no_guess_costs_a_line_of_a_tools_data_or_one_that_cannot_be_fetched(text):
+    assert filter_output(text).text == filter_output(text, "./report", lossless=True).text == text
+
+
+def test_a_test_report_keeps_a_case_that_did_not_pass():
+    cases = [
+        f'<testcase name="case{n}" status="run" result="{"suppressed" if n == 9 else "completed"}"/>' for n in range(30)
+    ]
+    assert cases[9] in filter_output(f"<testsuite>{''.join(cases)}</testsuite>", "cat report.xml").text
+
+
+def test_without_tools_no_record_or_character_of_data_goes():
+    rows = [{"id": n, "text": "word " * 700} for n in range(300)]
+    result = filter_output(json.dumps(rows, indent=2), lossless=True)
+    table = json.loads(result.text)
+    assert (table["rows"], table["in_every_row"]["text"]) == ([[n] for n in range(300)], "word " * 700)
+    assert not result.lossy
