@@ -85,13 +85,17 @@ def test_the_sdk_in_front_of_the_proxy_compresses_once(litellm, provider, proxy)
     assert provider.exchanges[0].prompt.text.count(source(0)) == 1
 
 
-def test_the_models_table_gives_window_and_prices_unless_the_settings_do(litellm):
-    from ctxfold_litellm.models import Model
+def test_the_core_is_told_of_the_deployments_and_not_of_their_alias(litellm, provider):
+    from ctxfold_litellm.models import Deployments
 
-    model, listed = Model.named("openai/gpt-4o"), litellm.model_cost["gpt-4o"]
-    fitted = model.fitted(Compressor(budget=1_000_000, prices={"output": 9}), {"max_tokens": 3_000}).settings
-    assert fitted.budget == listed["max_input_tokens"] - 3_000
-    assert (fitted.prices.cache_read, fitted.prices.cache_write, fitted.prices.output) == (0.5, 1, 9)
+    own = {"max_input_tokens": 9_000, "input_cost_per_token": 2e-6, "cache_read_input_token_cost": 1e-6}
+    claude, gpt = "anthropic/claude-sonnet-4-5", "openai/gpt-4.1"
+    models = [("gpt-4o", claude, None), ("mixed", gpt, own), ("mixed", claude, None)]
+    router = litellm.Router([deployment(name, model, provider, info) for name, model, info in models])
+    aliased, mixed = (Deployments.of({"model": name}, router=router).host.facts for name in ("gpt-4o", "mixed"))
+
+    assert (aliased.cache, aliased.takes_cache_key, aliased.input_price) == ("breakpoints", False, 3)
+    assert (mixed.cache, mixed.takes_cache_key, mixed.window, mixed.cache_read) == ("unknown", False, 9_000, 0.5)
 
 
 def test_the_guides_code_runs(litellm, provider, proxy, monkeypatch):

@@ -97,11 +97,8 @@ def test_an_output_limit_as_large_as_the_window_does_not_fold_everything(provide
     ("kind", "options", "reason"),
     [
         (Chat, {"tools": ()}, "no client tools"),
-        (Chat, {"tool_choice": "required"}, "tool choice"),
         (Messages, {"tool_choice": {"type": "tool", "name": "read"}}, "tool choice"),
         (Responses, {"tool_choice": {"type": "function", "name": "read"}}, "tool choice"),
-        (Chat, {"response_format": {"type": "json_object"}}, "structured output"),
-        (Responses, {"text": {"format": {"type": "json_object"}}}, "structured output"),
         (Chat, {"n": 2}, "several choices"),
         (Chat, {"model": "toolless"}, "model without tools"),
         (Chat, {"key": new_key(metadata={"ctxfold": {"tools": False}})}, "switched off"),

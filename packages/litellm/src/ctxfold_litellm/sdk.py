@@ -1,105 +1,95 @@
 """ctxfold for programs that call `litellm.completion` or a `Router` themselves."""
 
-import asyncio
 import logging
-from collections.abc import AsyncIterator, Iterator
-from typing import Any, Generic, Self, TypeVar, cast
+from asyncio import AbstractEventLoop, get_running_loop
+from collections.abc import AsyncGenerator
+from dataclasses import dataclass
+from typing import Any, Self, TypeVar, cast
 
-from ctxfold import Compressor, View
-from ctxfold.adapter import Reply, Turn
-from ctxfold.dialects import Json
-from ctxfold_litellm import refusals
-from ctxfold_litellm.models import Model
-from ctxfold_litellm.replies import SPLICES
-from ctxfold_litellm.replies.base import part, plain
+from ctxfold import Compressor, SettingsError, View
+from ctxfold.adapter import Host, Json, Turn, reason_against_tools, run_blocking
+from ctxfold_litellm.models import Deployments
+from ctxfold_litellm.relay import LiteLLMRelay
 
 _Target = TypeVar("_Target")
 
 _log = logging.getLogger("ctxfold")
 
 
-def wrap(target: _Target, compressor: Compressor | None = None) -> _Target:
+def wrap(target: _Target, compressor: Compressor | None = None, *, tools: bool = True, max_rounds: int = 5) -> _Target:
     """The `litellm` module or a `Router`, with a `completion` and an `acompletion` that compress.
 
-    The target itself is not changed, so its retries and fallbacks resend the view and never compress it again.
+    With `tools`, a call that has tools of its own also offers the context tools, and answers them in at most
+    `max_rounds` hidden rounds. The target itself is not changed, so its retries and fallbacks resend the view.
     """
+    if max_rounds < 1:
+        raise SettingsError("Bad ctxfold setting. max_rounds: needs at least 1; tools=False makes no hidden rounds")
     if isinstance(target, _Wrapped):
         target, compressor = target._target, compressor or target._compressor
-    return cast(_Target, _Wrapped(target, compressor or Compressor()))
+    return cast(_Target, _Wrapped(target, compressor or Compressor(), max_rounds if tools else 0))
 
 
-class _Wrapped(Generic[_Target]):
-    def __init__(self, target: _Target, compressor: Compressor) -> None:
-        self._target: Any = target
-        self._compressor = compressor
+@dataclass(eq=False)
+class _Wrapped:
+    _target: Any
+    _compressor: Compressor
+    _max_rounds: int
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._target, name)
 
     def completion(self, model: str, messages: list[Any], **arguments: Any) -> Any:
-        turn = self._turn({"model": model, "messages": messages, **arguments})
-        view = turn.prepare()
-        try:
-            response = self._target.completion(**view.request)
-        except Exception as error:
-            if not (mended := refusals.mended(turn, view, error)):
-                raise
-            view, response = mended, self._target.completion(**mended.request)
-        return _Recording(turn, view, response, arguments).result()
+        return run_blocking(self._relay({"model": model, "messages": messages, **arguments}, None).reply())
 
     async def acompletion(self, model: str, messages: list[Any], **arguments: Any) -> Any:
-        turn = self._turn({"model": model, "messages": messages, **arguments})
-        turn.loop = asyncio.get_running_loop()
-        view = await asyncio.to_thread(turn.prepare)
-        try:
-            response = await self._target.acompletion(**view.request)
-        except Exception as error:
-            if not (mended := await asyncio.to_thread(refusals.mended, turn, view, error)):
-                raise
-            view, response = mended, await self._target.acompletion(**mended.request)
-        return await asyncio.to_thread(_Recording(turn, view, response, arguments).result)
+        return await self._relay({"model": model, "messages": messages, **arguments}, get_running_loop()).reply()
 
-    def _turn(self, body: Json) -> Turn:
-        if _lacks_usage(body):
-            body["stream_options"] = {"include_usage": True}
-        compressor = self._compressor.with_metadata(body.get("metadata"))
+    def _relay(self, body: Json, loop: AbstractEventLoop | None) -> "_SdkRelay":
+        router, host, tools = self._target if hasattr(self._target, "get_model_list") else None, Host(), False
         try:
-            model = Model.named(body["model"], router=self._target if hasattr(self._target, "get_model_list") else None)
-            if any(str(entry["model"]).startswith("litellm_proxy/") for entry in model.entries):
+            model = Deployments.of(body, router=router)
+            if model.is_a_proxy:
                 body["extra_headers"] = {**(body.get("extra_headers") or {}), "x-ctxfold": "off"}
-            compressor = model.fitted(compressor, body)
+            host = model.host
+            tools = bool(self._max_rounds) and model.takes_tools and not reason_against_tools(body, "chat")
         except Exception:
-            _log.warning("ctxfold could not read the model's window and prices, and used its settings", exc_info=True)
-        return Turn(compressor, body, "chat", conversation_id=body.get("litellm_session_id"))
+            _log.warning("ctxfold could not read a call's model or tools, and used only its settings", exc_info=True)
+        compressor = self._compressor.with_metadata(body.get("metadata"))
+        turn = Turn(compressor, body, "chat", tools, self._max_rounds, body.get("litellm_session_id"), loop, host)
+        return _SdkRelay(turn, router, self._target)
 
 
-def _lacks_usage(arguments: Json) -> bool:
-    """Unless a stream asks for the provider's usage, LiteLLM may give its own guess."""
-    return bool(arguments.get("stream")) and arguments.get("stream_options") is None
+class _SdkRelay(LiteLLMRelay):
+    def __init__(self, turn: Turn, router: Any, target: Any) -> None:
+        super().__init__(turn, router, blocking=turn.loop is None)
+        self._target = target
+        self._hides_usage = False
+
+    async def send(self, view: View) -> Any:
+        request = view.request
+        # Unless a stream asks for the provider's usage, LiteLLM may give its own guess.
+        if request.get("stream") and request.get("stream_options") is None and not view.report.observed:
+            request, self._hides_usage = {**request, "stream_options": {"include_usage": True}}, True
+        return self._target.completion(**request) if self.blocking else await self._target.acompletion(**request)
+
+    def stream(self, chunks: AsyncGenerator[Any, None]) -> "_SdkStream":
+        return _SdkStream(self, (chunk async for chunk in chunks if not (self._hides_usage and _is_only_usage(chunk))))
 
 
-class _Recording:
-    """Records a call's usage: at once, or as the stream that it stands in for ends."""
+@dataclass(eq=False)
+class _SdkStream:
+    """Stands in for LiteLLM's stream, which can be read with `for` and with `async for`."""
 
-    def __init__(self, turn: Turn, view: View, response: Any, arguments: Json) -> None:
-        self._turn, self._view, self._response = turn, view, response
-        self._splice = SPLICES["chat"](frozenset(), turn.body)
-        self._hides_usage = _lacks_usage(arguments)
-        self._is_recorded = False
-
-    def result(self) -> Any:
-        if isinstance(self._response, Iterator | AsyncIterator):
-            return self
-        self._record(streamed=False)
-        return self._response
+    _relay: _SdkRelay
+    _chunks: AsyncGenerator[Any, None]
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
         """Callers tell a stream from a reply with `isinstance`."""
-        return type(self._response)
+        return type(self._relay.response)
 
     def __getattr__(self, name: str) -> Any:
-        return getattr(self._response, name)
+        return getattr(self._relay.response, name)
 
     def __iter__(self) -> Self:
         return self
@@ -108,35 +98,16 @@ class _Recording:
         return self
 
     def __next__(self) -> Any:
+        self._relay.blocking = True
         try:
-            while not self._shows(chunk := next(self._response)):
-                pass
-            return chunk
-        except Exception:
-            self._record(streamed=True)
-            raise
+            return run_blocking(anext(self._chunks))
+        except StopAsyncIteration:
+            raise StopIteration from None
 
     async def __anext__(self) -> Any:
-        try:
-            while not self._shows(chunk := await anext(self._response)):
-                pass
-            return chunk
-        except Exception:
-            await asyncio.to_thread(self._record, streamed=True)
-            raise
+        return await anext(self._chunks)
 
-    def _shows(self, chunk: Any) -> bool:
-        next(self._splice.feed(chunk))
-        if not (self._hides_usage and part(chunk, "usage")):
-            return True
-        return any(choice.finish_reason or any(plain(choice.delta).values()) for choice in chunk.choices)
 
-    def _record(self, *, streamed: bool) -> None:
-        if self._is_recorded:
-            return
-        self._is_recorded = True
-        try:
-            taken = self._splice.end_round() if streamed else self._splice.read(self._response)
-            self._turn.receive(self._view, taken or Reply([]))
-        except Exception:
-            _log.warning("ctxfold could not record a call's usage", exc_info=True)
+def _is_only_usage(chunk: Any) -> bool:
+    says = (choice.finish_reason or any(choice.delta.model_dump().values()) for choice in chunk.choices)
+    return bool(getattr(chunk, "usage", None)) and not any(says)

@@ -1,9 +1,11 @@
 """All that a host needs to put ctxfold in front of its model calls. docs/adapters.md builds one with it."""
 
 from ctxfold.actions.context_tools import TOOLS as _TOOLS
+from ctxfold.adapter.deployments import common_model
 from ctxfold.adapter.offer import reason_against_tools
 from ctxfold.adapter.owners import record_owner
 from ctxfold.adapter.persistence import chat_log, described, rebuilt, store_identity
+from ctxfold.adapter.relay import Relay, run_blocking
 from ctxfold.adapter.turn import CLOSING, Next, Turn, budget_of
 from ctxfold.dialects import Call, Dialect, Edit, Json, Message, Result, WireDialect, blocks
 from ctxfold.dialects import named as dialect_named
@@ -12,6 +14,7 @@ from ctxfold.dialects.tools import name_of as tool_name
 from ctxfold.dialects.usage import usage_of
 from ctxfold.engine.budget import SMALLEST as SMALLEST_BUDGET
 from ctxfold.models import Model
+from ctxfold.models import named as model_named
 from ctxfold.report import Route
 from ctxfold.settings import Settings
 from ctxfold.store.chats import Batch, ChatLog
@@ -33,6 +36,7 @@ __all__ = [
     "Message",
     "Model",
     "Next",
+    "Relay",
     "Reply",
     "Result",
     "Role",
@@ -43,11 +47,14 @@ __all__ = [
     "blocks",
     "budget_of",
     "chat_log",
+    "common_model",
     "described",
     "dialect_named",
+    "model_named",
     "reason_against_tools",
     "rebuilt",
     "record_owner",
+    "run_blocking",
     "store_identity",
     "tool_name",
     "usage_of",

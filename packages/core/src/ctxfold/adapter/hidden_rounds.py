@@ -64,9 +64,12 @@ class HiddenRounds:
         """Whether the store could have rounds from an earlier reply to this same history."""
         return self._conversation is None or any(head.position == len(self._history) for head in self._heads)
 
-    def bind(self, hidden: list[Json], reply: list[Json], answers: Mapping[str, str]) -> None:
-        """`reply` is the last upstream reply, and `answers` are ours to the calls that it mixed with the client's."""
-        visible = Visible.of([self._dialect.read(message) for message in (*hidden, *reply)])
+    def bind(self, hidden: list[Json], reply: list[Json], answers: Mapping[str, str], *, typed: bool = False) -> None:
+        """`reply` is the last upstream reply, and `answers` are ours to the calls that it mixed with the client's.
+
+        Of a `typed` reply, the client gets none of the hidden rounds' text.
+        """
+        visible = Visible.of([self._dialect.read(message) for message in (reply if typed else (*hidden, *reply))])
         key = visible.key(self._transcript.hashes[-1])
         if hidden or answers:
             body = {"hidden": hidden, "reply": reply, "answers": answers, "text": _hash(visible.text)}

@@ -1,9 +1,9 @@
-"""Whether adding the context tools would change what a request means."""
+"""Whether adding the context tools would change what a request means, and how to take them away again."""
 
 from ctxfold.actions.context_tools import TOOLS
-from ctxfold.dialects import Json, named
+from ctxfold.dialects import Json, WireDialect, named
 from ctxfold.dialects.base import as_json
-from ctxfold.dialects.tools import is_web_tool, names_in
+from ctxfold.dialects.tools import is_web_tool, name_of, names_in
 
 
 def reason_against_tools(body: Json, dialect: str) -> str | None:
@@ -15,11 +15,10 @@ def reason_against_tools(body: Json, dialect: str) -> str | None:
         return "only web tools"
     if not names_in(tools).isdisjoint(TOOLS):
         return "name taken"
-    # With "none" ours cannot be called either, and taking them away would void the cache and signed thinking.
-    if wire.tool_choice(body) not in ("auto", "none"):
+    # With "none" ours cannot be called either, but taking them away would void the cache and signed thinking.
+    # A response format is no reason: a provider that takes the client's tools beside it takes ours too.
+    if wire.tool_choice(body) == "named":
         return "tool choice"
-    if wire.asks_for_structure(body):
-        return "structured output"
     if wire.asks_for_several_replies(body):
         return "several choices"
     if wire.continues_on_server(body) or wire.replies_later(body):
@@ -27,3 +26,11 @@ def reason_against_tools(body: Json, dialect: str) -> str | None:
     if any(wire.read(last).role == "assistant" for last in wire.history(body)[-1:]):
         return "prefilled reply"
     return None
+
+
+def withdrawn(request: Json, wire: WireDialect) -> Json:
+    """The request for a last round, in which ours cannot be called."""
+    if wire.tool_choice(request) != "required":
+        return wire.forbidding_calls(request)
+    # The client awaits a call to one of its own, and only OpenAI can forbid some tools and not others.
+    return {**request, "tools": [tool for tool in request["tools"] if name_of(as_json(tool)) not in TOOLS]}

@@ -11,6 +11,7 @@ from cachetools import TTLCache
 from ctxfold import dialects
 from ctxfold.actions.context_tools import TOOLS
 from ctxfold.adapter.hidden_rounds import HiddenRounds, ServerContinuation
+from ctxfold.adapter.offer import withdrawn
 from ctxfold.compressor import Compressor
 from ctxfold.dialects import Call, Dialect, Json, WireDialect
 from ctxfold.engine.answer import answer
@@ -82,7 +83,7 @@ class Turn:
     def prepare(self) -> View:
         """What to send next. It counts as a model call."""
         self.preview()
-        return self._issued()
+        return self.issue()
 
     async def aprepare(self) -> View:
         self.loop = asyncio.get_running_loop()
@@ -97,11 +98,16 @@ class Turn:
             self._prepared = ModelCall(runtime, history, self._dialect, self.tools, self.host, self.loop).prepare()
         return self._prepared.view
 
+    def issue(self) -> View:
+        """The latest preview, counted as a model call."""
+        view = issued(self.compressor._runtime, self._prepared, self._dialect, self.conversation_id)
+        return replace(view, report=replace(view.report, failed=self._faults.first)) if self._faults.first else view
+
     def receive(self, view: View, reply: Reply) -> Next:
         """Record the provider's reply to a view, and answer the calls in it that are ours to answer."""
         if self.body:
             reply = reply._replace(messages=self._wire.replayable(list(reply.messages), self.body))
-        self.compressor.record_usage(view if view._receipt else self._issued(), reply.usage, reply=reply.messages)
+        self.compressor.record_usage(view if view._receipt else self.issue(), reply.usage, reply=reply.messages)
         if self.body:
             return self._answered(reply)
         if reply.id and any(call.name in TOOLS for call in self._calls(reply.messages)):
@@ -151,10 +157,6 @@ class Turn:
             raise TypeError(f"a request body needs a provider's dialect, not {type(self._dialect).__name__}")
         return self._dialect
 
-    def _issued(self) -> View:
-        view = issued(self.compressor._runtime, self._prepared, self._dialect, self.conversation_id)
-        return replace(view, report=replace(view.report, failed=self._faults.first)) if self._faults.first else view
-
     def _calls(self, messages: Sequence[Any]) -> list[Call]:
         return [call for message in messages for call in self._dialect.read(message).calls]
 
@@ -164,9 +166,9 @@ class Turn:
             self._history = self._restored_history()
         if self.restored or self._hidden:
             body = {**body, wire.history_key: [*self._history, *self._hidden]}
-        if self.rounds and self.rounds >= self.max_rounds:
-            body = wire.forbidding_calls(body)
         prepared = prepare_request(runtime, body, wire, self.tools, self.host, self.loop)
+        if self.rounds and self.rounds >= self.max_rounds:
+            prepared = prepared.with_view(request=withdrawn(prepared.view.request, wire))
         if (shown_id := wire.continued_id(body)) and not prepared.view.report.observed:
             with self._faults.survived():
                 if held := ServerContinuation.of(runtime, shown_id):
@@ -205,7 +207,7 @@ class Turn:
             if last.id and self._wire.is_stored(self.body) and (awaited or last.id != last.shown_id):
                 ServerContinuation(last.id, awaited).keep(self.compressor._runtime, last.shown_id)
             if self._kept and self.tools and (shown or last.usage):
-                self._kept.bind(self._hidden, shown, answers)
+                self._kept.bind(self._hidden, shown, answers, typed=self._wire.asks_for_structure(self.body))
 
 
 def budget_of(compressor: Compressor, host: Host) -> int:

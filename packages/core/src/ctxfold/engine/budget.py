@@ -23,7 +23,8 @@ class Budget(NamedTuple):
 
 
 def model_of(host: Host) -> Model:
-    return models.named(host.model).overridden(**_stated(host.facts))
+    """Facts that name their model are all there is to know, since the request's own name is then an alias."""
+    return host.facts if host.facts.name else models.named(host.model).overridden(**_stated(host.facts))
 
 
 def budget_for(settings: Settings, host: Host, model: Model, *, can_fetch: bool) -> Budget:

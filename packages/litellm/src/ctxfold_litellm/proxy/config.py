@@ -3,20 +3,26 @@
 import logging
 from collections.abc import Mapping
 from fnmatch import fnmatchcase
-from typing import Any, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple, get_args
 
-from litellm.proxy._types import UserAPIKeyAuth
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from ctxfold import Compressor, SettingsError
-from ctxfold.dialects import Json
+from ctxfold.adapter import Json
 from ctxfold_litellm.proxy.caller import key_hash
+from ctxfold_litellm.proxy.internals import Auth
 
 _GROUPS = ("models", "teams", "keys")
 # A key's owner can often edit its metadata, so nothing here may reach the machine, the store or another model.
-_IN_METADATA = ("enabled", "tools", "budget", "preset", "observe", "protected_tools", "protected_paths")
+_Lockable = Literal["enabled", "tools", "budget", "preset", "observe", "protected_tools", "protected_paths"]
+_IN_METADATA = {*get_args(_Lockable), "locked"}
 
 _log = logging.getLogger("ctxfold")
+
+
+def _names(given: object) -> object:
+    listed = given.split(",") if isinstance(given, str) else given or []
+    return [str(name).strip().lower() for name in listed] if isinstance(listed, list | frozenset) else given
 
 
 class Options(BaseModel):
@@ -28,6 +34,8 @@ class Options(BaseModel):
     tools: bool = True
     max_rounds: int = Field(default=5, ge=1)
     timeout: float = Field(default=20, gt=0)
+    locked: Annotated[frozenset[_Lockable], BeforeValidator(_names)] = frozenset()
+    """Settings that neither metadata nor a request can change. Locks only ever add up."""
 
 
 class Choice(NamedTuple):
@@ -38,10 +46,11 @@ class Choice(NamedTuple):
         own = {name: value for name, value in settings.items() if name in Options.model_fields}
         core = {name: value for name, value in settings.items() if name not in own and value is not None}
         try:
-            options = Options(**self.options.model_dump() | own)
+            options = Options(**dict(self.options) | own)
         except ValidationError as error:
             faults = "; ".join(f"{fault['loc'][0]}: {fault['msg']}" for fault in error.errors())
             raise SettingsError(f"Bad ctxfold setting. {faults}") from None
+        options = options.model_copy(update={"locked": options.locked | self.options.locked})
         return Choice(options, self.compressor.with_settings(**core) if core else self.compressor)
 
 
@@ -59,17 +68,17 @@ class Config:
             for group, of in groups.items()
         }
 
-    def choose(self, model: str, auth: UserAPIKeyAuth) -> Choice:
+    def choose(self, model: str, auth: Auth) -> Choice:
         """The key's settings win over the team's, and those over the model's."""
         models, teams, keys = self._groups.values()
         patterns = [name for name in models if name != model and fnmatchcase(model, name)]
+        team, key = teams.get(auth.team_id or ""), keys.get(key_hash(auth)) or keys.get(auth.key_alias or "")
+        # The operator's locks come first, so that a team's or key's entry binds the metadata that it is read after.
+        locks = [{"locked": table["locked"]} for table in (team, key) if table and "locked" in table]
         choice = self._base
-        for table in filter(None, (models.get(name) for name in (*patterns, model))):
+        for table in filter(None, (*(models.get(name) for name in (*patterns, model)), *locks)):
             choice = choice.changed(table)
-        for metadata, own in (
-            (auth.team_metadata, teams.get(auth.team_id or "")),
-            (auth.metadata, keys.get(key_hash(auth)) or keys.get(auth.key_alias or "")),
-        ):
+        for metadata, own in ((auth.team_metadata, team), (auth.metadata, key)):
             choice = _with_metadata(choice, (metadata or {}).get("ctxfold"))
             choice = choice.changed(own) if own else choice
         return choice
@@ -92,7 +101,8 @@ def _with_metadata(choice: Choice, given: object) -> Choice:
         settings = _table(given, "metadata.ctxfold")
         if refused := settings.keys() - _IN_METADATA:
             _log.warning("ctxfold takes %s only from config.yaml, not from a key or team", ", ".join(sorted(refused)))
-        return choice.changed({name: value for name, value in settings.items() if name not in refused})
+        allowed = _IN_METADATA - choice.options.locked
+        return choice.changed({name: value for name, value in settings.items() if name in allowed})
     except SettingsError as error:
         _log.warning("ctxfold ignored the metadata of a key or team: %s", error)
         return choice

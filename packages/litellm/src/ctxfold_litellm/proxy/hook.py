@@ -9,13 +9,12 @@ import litellm
 from litellm.integrations.custom_logger import CustomLogger
 
 from ctxfold import Compressor
-from ctxfold.adapter import Turn, reason_against_tools
-from ctxfold.dialects import Json
-from ctxfold_litellm.models import Model
-from ctxfold_litellm.proxy import caller, seam
+from ctxfold.adapter import Json, Turn, model_named, reason_against_tools
+from ctxfold_litellm.models import Deployments
+from ctxfold_litellm.proxy import caller, internals, screening
 from ctxfold_litellm.proxy.config import Config
-from ctxfold_litellm.proxy.exchange import Exchange
-from ctxfold_litellm.proxy.upstream import Upstream
+from ctxfold_litellm.proxy.internals import Auth, Client
+from ctxfold_litellm.proxy.relay import ProxyRelay
 
 _DIALECTS = {"acompletion": "chat", "anthropic_messages": "anthropic", "aresponses": "responses"}
 
@@ -28,26 +27,27 @@ class CtxfoldHook(CustomLogger):
     def __init__(self, compressor: Compressor | None = None) -> None:
         super().__init__()
         self._config = Config(getattr(litellm, "callback_settings", {}).get("ctxfold"), compressor)
-        seam.install(_around)
+        internals.install(_route, _over_token_limit)
+        model_named("gpt-5")  # loads the table of models now, rather than on the event loop
 
     async def async_post_call_response_headers_hook(self, *_: Any, **__: Any) -> dict[str, str] | None:
-        client = seam.client.get()
+        client = internals.client.get()
         return client.headers if client else None
 
-    async def _exchange(self, route: seam.Route, data: Json, arguments: Json, client: seam.Client) -> Exchange | None:
-        dialect, auth = _DIALECTS[arguments["route_type"]], arguments["user_api_key_dict"]
-        asked = caller.take_options(data, client.request.headers)
+    async def _relay(self, data: Json, auth: Auth, call_type: str, client: Client) -> ProxyRelay | None:
+        dialect, asked = _DIALECTS[call_type], caller.take_options(data, client.request.headers)
         options, compressor = self._config.choose(data["model"], auth)
+        opts_out = caller.opts_out(asked) and "enabled" not in options.locked
         # Several models with commas between them make a batch, with a list for a reply.
-        if not options.enabled or caller.opts_out(asked) or "," in data["model"]:
+        if not options.enabled or opts_out or "," in data["model"]:
             client.headers["x-ctxfold"] = "off"
             return None
-        scope = caller.scope_of(auth, data, client.request.headers)
-        router, routing = arguments["llm_router"], compressor.settings.routing
-        allowed = [name for name in (routing.models if routing else ()) if await caller.may_use(auth, name, router)]
-        model = Model.named(data["model"], *allowed, router=router, team=auth.team_id)
-        compressor = model.fitted(compressor, data).for_tenant(scope.tenant, scope.user)
-        compressor = compressor.with_metadata(asked).routed({data["model"], *allowed}.__contains__)
+        settings = compressor.settings
+        allowed = [name for name in getattr(settings.routing, "models", ()) if await internals.may_use(auth, name)]
+        model = Deployments.of(data, *allowed, router=internals.router(), team=auth.team_id)
+        compressor = compressor.for_tenant(*caller.scope_of(auth, data, client.request.headers))
+        label = {**asked, "ctxfold_key": auth.key_alias or caller.key_hash(auth)}
+        compressor = compressor.with_metadata(label).routed({data["model"], *allowed}.__contains__)
         against = "switched off" if not options.tools else None if model.takes_tools else "model without tools"
         against = against or reason_against_tools(data, dialect)
         client.headers["x-ctxfold-tools"] = f"off ({against})" if against else "on"
@@ -59,19 +59,41 @@ class CtxfoldHook(CustomLogger):
             max_rounds=options.max_rounds if options.tools else 0,
             conversation_id=data.get("litellm_session_id"),
             loop=asyncio.get_running_loop(),
+            host=model.host,
         )
-        timeout = options.timeout + (compressor.settings.summarizer_timeout if compressor.settings.summarizer else 0)
-        return Exchange(turn, Upstream(route, data, arguments), client, timeout)
+        timeout = options.timeout + (settings.summarizer_timeout if settings.summarizer else 0)
+        return ProxyRelay(turn, auth, call_type, client, timeout)
 
 
-async def _around(route: seam.Route, data: Json, **arguments: Any) -> Awaitable[Any]:
+async def _relay(data: Json, auth: Auth, call_type: str) -> ProxyRelay | None:
+    """None for a request that goes out unchanged."""
     hook = next((callback for callback in litellm.callbacks if isinstance(callback, CtxfoldHook)), None)
-    client = seam.client.get()
-    if hook and client and arguments["route_type"] in _DIALECTS:
-        try:
-            if exchange := await hook._exchange(route, data, arguments, client):
-                return exchange.reply()
-        except Exception:
-            client.headers["x-ctxfold"] = "failed"
-            _log.warning("ctxfold left a request unchanged after a fault", exc_info=True)
-    return await route(data=data, **arguments)
+    client = internals.client.get()
+    if not (hook and client and call_type in _DIALECTS):
+        return None
+    try:
+        relay: ProxyRelay | None = client.relay or await hook._relay(data, auth, call_type, client)
+    except Exception:
+        client.headers["x-ctxfold"], relay = "failed", None
+        _log.warning("ctxfold left a request unchanged after a fault", exc_info=True)
+    client.relay = None
+    return relay
+
+
+async def _route(data: Json, **arguments: Any) -> Awaitable[Any]:
+    relay = await _relay(data, arguments.get("user_api_key_dict"), arguments["route_type"])
+    return relay.serve(data, arguments) if relay else await internals.route(data, **arguments)
+
+
+async def _over_token_limit(auth: Auth, data: Json, call_type: str) -> Json | None:
+    """The limiter runs before ctxfold and has counted the whole history, so it is asked again about the view."""
+    if not (client := internals.client.get()) or call_type not in _DIALECTS:
+        return None
+    data = await internals.through_guardrails(auth, data, call_type)  # the refusal may have cut them short
+    relay = await _relay(data, auth, call_type)
+    view = await relay.preview() if relay else None
+    if not view or view.report.observed or view.report.tokens_after >= view.report.tokens_before:
+        return None
+    admitted = await screening.admitted(view.request, data, auth, call_type)
+    client.relay = admitted and relay
+    return admitted

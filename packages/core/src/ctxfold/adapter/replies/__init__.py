@@ -1,9 +1,9 @@
 """Joins the provider's replies to the rounds of a turn into the one reply that the client gets."""
 
-from ctxfold_litellm.replies.anthropic import AnthropicSplice
-from ctxfold_litellm.replies.base import Splice
-from ctxfold_litellm.replies.chat import ChatSplice
-from ctxfold_litellm.replies.responses import ResponsesSplice
+from ctxfold.adapter.replies.anthropic import AnthropicSplice
+from ctxfold.adapter.replies.base import Splice
+from ctxfold.adapter.replies.chat import ChatSplice
+from ctxfold.adapter.replies.responses import ResponsesSplice
 
 __all__ = ["SPLICES", "Splice"]
 

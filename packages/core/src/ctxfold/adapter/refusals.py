@@ -2,12 +2,13 @@
 
 import re
 
-from litellm.exceptions import ContextWindowExceededError
+from ctxfold.adapter.turn import Turn
+from ctxfold.view import View
 
-from ctxfold import View
-from ctxfold.adapter import Turn
-
-_TOO_LONG = re.compile(r"context_length_exceeded|exceeds the context window|prompt is too long|maximum context length")
+_TOO_LONG = re.compile(
+    r"ContextWindowExceeded|context_length_exceeded|exceeds the (context window|available context size)"
+    r"|prompt is too long|maximum context length"
+)
 _SIZES = (
     re.compile(r"(?P<sent>\d+) tokens > (?P<most>\d+)"),
     re.compile(r"context length is (?P<most>\d+) tokens\D+(?P<sent>\d+)"),
@@ -39,7 +40,7 @@ def without_refused_thinking(turn: Turn, refused: View, error: Exception) -> Vie
 
 
 def _is_too_long(error: Exception) -> bool:
-    return isinstance(error, ContextWindowExceededError) or bool(_TOO_LONG.search(str(error)))
+    return bool(_TOO_LONG.search(f"{type(error).__name__} {error}"))
 
 
 def _share_that_fits(message: str) -> float:

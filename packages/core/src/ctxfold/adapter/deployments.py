@@ -1,0 +1,23 @@
+"""A host's name for a model may be an alias, and may stand for several deployments."""
+
+from collections.abc import Sequence
+from dataclasses import fields, replace
+from typing import Any
+
+from ctxfold.models import Model
+
+
+def common_model(models: Sequence[Model]) -> Model:
+    """What holds whichever of these gets the request. The first one's name and prices stand for all."""
+    first, unknown = models[0], Model()
+    kept = ("name", "input_price", "cache_read", "cache_write", "long_cache_write", "output")
+    common: dict[str, Any] = {}
+    for name in (field.name for field in fields(Model) if field.name not in kept):
+        values = {getattr(model, name) for model in models}
+        if name in ("window", "max_output", "max_tools"):
+            common[name] = min(values - {None}, default=None)
+        elif name in ("binds_thinking", "needs_thinking", "alternates_roles") and True in values:
+            common[name] = True
+        elif len(values) > 1:
+            common[name] = getattr(unknown, name)
+    return replace(first, **common)

@@ -1,0 +1,156 @@
+"""Serves a client that knows nothing of the context tools: call, answer them, call again, and give it one reply."""
+
+import asyncio
+import logging
+from abc import ABC, abstractmethod
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Iterator
+from typing import Any, TypeVar
+
+from ctxfold.adapter import refusals
+from ctxfold.adapter.replies import SPLICES, Splice
+from ctxfold.adapter.turn import CLOSING, Next, Turn
+from ctxfold.dialects import named
+from ctxfold.report import Report
+from ctxfold.view import Reply, View
+
+_T = TypeVar("_T")
+
+_log = logging.getLogger("ctxfold")
+
+
+class Relay(ABC):
+    """For one request in a wire format. A host writes `send`, and may override the methods that follow it.
+
+    No fault of ctxfold's stops the reply. A `blocking` relay never waits for an event loop: see `run_blocking`.
+    """
+
+    assemble: Callable[[list[Any]], Any] | None = None
+    """Makes a whole reply of a chat stream's chunks, for a host that adds fields of its own to them."""
+
+    def __init__(self, turn: Turn, *, blocking: bool = False) -> None:
+        self.turn = turn
+        self.blocking = blocking
+        self.view: View
+        self.response: Any
+        """The latest round's view, and its reply or stream."""
+        self._splice: Splice
+        self._is_previewed = self._is_bypassed = False
+
+    async def preview(self) -> View | None:
+        """What the first round would send, for a host that may yet refuse the request. None after a fault."""
+        view = await self.attempt(self.turn.preview)
+        self._is_previewed = view is not None
+        return view
+
+    async def reply(self) -> Any:
+        """The client's reply, or what `stream` makes of its chunks."""
+        turn = self.turn
+        view = await self.attempt(turn.issue if self._is_previewed else turn.prepare)
+        self._is_bypassed = view is None
+        await self._call(view or View([], Report(failed="no view"), turn.body))
+        if view is None:
+            return self.response
+        wire, ours = named(str(turn.dialect)), frozenset() if view.report.observed else turn.hidden_tools
+        typed = bool(ours) and wire.asks_for_structure(turn.body)
+        self._splice = SPLICES[wire.name](turn.body, ours, typed=typed, assemble=self.assemble)
+        if isinstance(self.response, Iterator | AsyncIterator):
+            return self.stream(self._chunks())
+        while True:
+            step = await self._take(_guarded(self._splice.read, self.response))
+            self._splice.settle({}, is_answer=step == "done")
+            if step != "again" or not await self._ask_again():
+                return _guarded(self._splice.joined, "" if step == "done" else CLOSING) or self.response
+
+    @abstractmethod
+    async def send(self, view: View) -> Any:
+        """Send `view.request` to the provider."""
+
+    def stream(self, chunks: AsyncGenerator[Any, None]) -> Any:
+        """What the client iterates over."""
+        return chunks
+
+    async def may_continue(self, view: View) -> bool:
+        """Called before each hidden round's successor is sent. It may raise an error for the client."""
+        return True
+
+    async def take(self, reply: Reply) -> Next | None:
+        """Hand a round's reply to the turn."""
+        return await self.attempt(self.turn.receive, self.view, reply)
+
+    async def wait(self, work: Callable[..., _T], *arguments: Any) -> _T:
+        """Run work that may wait for the store."""
+        return work(*arguments) if self.blocking else await asyncio.to_thread(work, *arguments)
+
+    async def attempt(self, work: Callable[..., _T], *arguments: Any) -> _T | None:
+        """`wait`, with None after a fault."""
+        try:
+            return await self.wait(work, *arguments)
+        except Exception:
+            _log.warning("ctxfold carried on after a fault", exc_info=True)
+            return None
+
+    async def _chunks(self) -> AsyncGenerator[Any, None]:
+        while True:
+            stream = self.response
+            async for chunk in _unblocked(stream) if self.blocking else stream:
+                shown: list[Any] | None = _guarded(list, self._splice.feed(chunk))
+                for piece in [chunk] if shown is None else shown:
+                    yield piece
+            step = await self._take(_guarded(self._splice.end_round))
+            for piece in _guarded(self._splice.settle, {}, is_answer=step == "done") or ():
+                yield piece
+            if step != "again" or not await self._ask_again():
+                break
+            if not self.blocking and hasattr(stream, "aclose"):
+                await stream.aclose()
+        for piece in _guarded(list, self._splice.tail("" if step == "done" else CLOSING)) or ():
+            yield piece
+
+    async def _take(self, reply: Reply | None) -> Next:
+        reply = reply or Reply()
+        step = await self.take(reply)
+        return step or ("close" if _guarded(self.turn.awaits_us, reply.messages) else "done")
+
+    async def _ask_again(self) -> bool:
+        view = await self.attempt(self.turn.prepare)
+        if view is None or not await self.may_continue(view):
+            return False
+        await self._call(view)
+        return True
+
+    async def _call(self, view: View) -> None:
+        try:
+            self.response = await self.send(view)
+        except Exception as error:
+            if not refusals.is_mendable(error):
+                raise
+            if self._is_bypassed:  # the client's thinking was signed over a view, which this is not
+                mended = _guarded(refusals.without_refused_thinking, self.turn, view, error)
+            else:
+                mended = await self.attempt(refusals.mended, self.turn, view, error)
+            if mended is None:
+                raise
+            view, self.response = mended, await self.send(mended)
+        self.view = view
+
+
+def run_blocking(work: Awaitable[_T]) -> _T:
+    """The result of a blocking relay's `reply()`, or of `anext` on its chunks, without an event loop."""
+    try:
+        next(work.__await__())
+    except StopIteration as stop:
+        return stop.value  # type: ignore[no-any-return]
+    raise RuntimeError("A blocking relay waited for an event loop")
+
+
+async def _unblocked(stream: Iterator[Any]) -> AsyncIterator[Any]:
+    for chunk in stream:
+        yield chunk
+
+
+def _guarded(work: Callable[..., _T], *arguments: Any, **keywords: Any) -> _T | None:
+    try:
+        return work(*arguments, **keywords)
+    except Exception:
+        _log.warning("ctxfold carried on after a fault", exc_info=True)
+        return None

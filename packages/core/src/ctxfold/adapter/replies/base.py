@@ -1,0 +1,115 @@
+"""What the three APIs' splices share."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping
+from functools import reduce
+from typing import Any, Literal
+
+from ctxfold.adapter.replies.fields import like, plain
+from ctxfold.dialects import Json
+from ctxfold.view import Reply
+
+Translations = Mapping[str, tuple[str, Json]]
+"""By call id: the name and arguments of the client's tool that a call to one of ours stands for."""
+
+Opening = Literal["our call", "text", None]
+
+
+class Splice(ABC):
+    """For one client request. Each round is `read`, or fed and ended, and then settled.
+
+    `ours` names the tools whose calls the client must not see. A `typed` reply is parsed as one value, so it has only
+    the last round's text. `assemble` makes a whole reply of a chat stream's chunks, for a host that knows more fields.
+    """
+
+    def __init__(
+        self,
+        request: Json,
+        ours: frozenset[str],
+        *,
+        typed: bool = False,
+        assemble: Callable[[list[Any]], Any] | None = None,
+    ) -> None:
+        self._request, self._ours, self._typed, self._assemble = request, ours, typed, assemble
+        self._translations: Translations = {}
+        self._responses: list[Any] = []
+        self._usages: list[Any] = []
+        self._waiting: list[Any] = []
+        self._is_spliced = False
+        """Whether the model has called one of ours. Until then the client gets the provider's own objects."""
+
+    @abstractmethod
+    def read(self, response: Any) -> Reply:
+        """Take a reply that was not streamed."""
+
+    @abstractmethod
+    def joined(self, closing: str) -> Any:
+        """All that was read as one reply, which ends with the text `closing` if that is not empty."""
+
+    def feed(self, chunk: Any) -> Iterator[Any]:
+        """Take a chunk of a stream, and give what the client may have now.
+
+        What becomes of a call to one of ours is known only after the round, so all that follows it waits, in order.
+        """
+        for event in self._events(chunk):
+            opening = self._opens(event)
+            self._is_spliced |= opening == "our call"
+            if self._keeps_alive(event) or not (self._waiting or opening == "our call" or (opening and self._typed)):
+                yield from self._shown(event)
+            else:
+                self._waiting.append(event)
+
+    @abstractmethod
+    def end_round(self) -> Reply | None:
+        """Called when a stream has ended. None if it broke off."""
+
+    def settle(self, translations: Translations, *, is_answer: bool) -> list[Any]:
+        """Take what the turn made of the round, and give the chunks that waited for that."""
+        waiting, self._waiting, self._translations = self._waiting, [], translations
+        shown = [chunk for event in waiting for chunk in self._shown(event)] if is_answer or not self._typed else []
+        self._begin_round()
+        return shown
+
+    @abstractmethod
+    def tail(self, closing: str) -> Iterator[Any]:
+        """The chunks that end the client's stream."""
+
+    @abstractmethod
+    def _events(self, chunk: Any) -> Iterator[Any]:
+        """Record a chunk, and give its events, but for those that end a reply."""
+
+    @abstractmethod
+    def _opens(self, event: Any) -> Opening: ...
+
+    @abstractmethod
+    def _shown(self, event: Any) -> Iterator[Any]:
+        """An event as the client gets it, if at all."""
+
+    @abstractmethod
+    def _begin_round(self) -> None: ...
+
+    def _keeps_alive(self, event: Any) -> bool:
+        return False
+
+    def _hides(self, call_id: str, name: str | None) -> bool:
+        return name in self._ours and call_id not in self._translations
+
+    def _spoken(self) -> list[Any]:
+        """The replies whose content the client gets."""
+        return self._responses[-1:] if self._typed else self._responses
+
+    def _round(self, messages: list[Json], usage: Any) -> Reply:
+        if usage:
+            self._usages.append(usage)
+        return Reply(messages, plain(usage))
+
+    def _total_usage(self) -> Any:
+        return like(self._usages[0], reduce(_sum, map(plain, self._usages))) if self._usages else None
+
+
+def _sum(first: Any, second: Any) -> Any:
+    if isinstance(first, dict) and isinstance(second, dict):
+        return {key: _sum(first.get(key), second.get(key)) for key in first | second}
+    if all(type(value) in (int, float, list) for value in (first, second)):
+        return first + second
+    return first if second is None else second

@@ -1,0 +1,127 @@
+"""The rounds of one request, each sent, logged and limited as the proxy does a client's own call."""
+
+import asyncio
+import contextvars
+import copy
+import logging
+import uuid
+from collections.abc import AsyncGenerator, Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
+
+from fastapi import HTTPException
+from litellm.exceptions import APIError, RateLimitError
+
+from ctxfold import View
+from ctxfold.adapter import Json, Next, Reply, Turn, record_owner
+from ctxfold_litellm.proxy import figures, internals, screening
+from ctxfold_litellm.proxy.internals import Auth, Client
+from ctxfold_litellm.relay import LiteLLMRelay
+
+_CLIENT_LEFT = 499
+_T = TypeVar("_T")
+
+_log = logging.getLogger("ctxfold")
+# LiteLLM needs the event loop's own threads for every call, so a slow store must not fill those.
+_threads = ThreadPoolExecutor(32, "ctxfold")
+
+
+class ProxyRelay(LiteLLMRelay):
+    def __init__(self, turn: Turn, auth: Auth, call_type: str, client: Client, timeout: float) -> None:
+        super().__init__(turn, internals.router())
+        self._auth, self._call_type, self._client, self._timeout = auth, call_type, client, timeout
+
+    async def serve(self, data: Json, arguments: Json) -> Any:
+        """`data` is the proxy's own record of the request, and `arguments` are for its router."""
+        self._data, self._arguments = data, arguments
+        self._metadata_key = "litellm_metadata" if "litellm_metadata" in data else "metadata"
+        self._metadata = _copied(data.get(self._metadata_key) or {})  # the router writes into the original
+        self._own = {key: value for key, value in data.items() if value is not self.turn.body.get(key)}
+        """What goes into each round besides the view. At first: what hooks changed after the turn was made."""
+        if self._auth.user_id and self.turn.compressor.tenant.startswith("key:"):  # so that `forget --user` finds it
+            _threads.submit(record_owner, self.turn.compressor, self._auth.user_id)
+        return await self.reply()
+
+    async def send(self, view: View) -> Any:
+        report, request, headers = view.report, {**view.request, **self._own}, self._client.headers
+        headers["x-ctxfold"] = figures.mode_of(report)
+        if report.tokens_before:
+            headers["x-ctxfold-tokens-before"] = str(report.tokens_before)
+            headers["x-ctxfold-tokens-after"] = str(report.tokens_after)
+        if report.route:
+            headers["x-ctxfold-phase"] = report.route.phase
+        has_new_text = report.added_memory or self.turn.restored or self.turn.rounds
+        if not report.observed and (has_new_text or request["model"] != self._data["model"]):
+            probe = {**request, self._metadata_key: _copied(self._metadata)}
+            request |= await screening.screened(probe, self._data, self._auth, self._call_type)
+        metadata = request.setdefault(self._metadata_key, {})
+        figures.add_to_log(metadata, report, self.turn.rounds, self._data["litellm_call_id"])
+        if messages := request.get("messages"):
+            self._data["litellm_logging_obj"].update_messages(messages)  # counted if the provider reports no usage
+        return await (await internals.route(request, **self._arguments))
+
+    def stream(self, chunks: AsyncGenerator[Any, None]) -> Any:
+        return internals.SplicedStream(self._with_errors_reported(chunks), lambda: self.response)
+
+    async def may_continue(self, view: View) -> bool:
+        """Makes the next call one of its own, in the spend log and for the key's limits."""
+        try:
+            internals.finish_log(self._data)
+            if await self._client.request.is_disconnected():
+                raise HTTPException(_CLIENT_LEFT, "The client has disconnected")
+            # The budget that was reserved for the request is settled by its first call.
+            metadata = _copied(self._metadata)
+            metadata.pop("user_api_key_budget_reservation", None)
+            if "user_api_key_auth" in metadata:
+                metadata["user_api_key_auth"] = self._auth.model_copy(update={"budget_reservation": None})
+            self._own |= {self._metadata_key: metadata, "litellm_call_id": str(uuid.uuid4())}
+            # If this call fails or the client leaves, the proxy settles whichever log it finds in the request.
+            log = internals.start_log(self._call_type, {**view.request, **self._own})
+            self._own["litellm_logging_obj"] = self._data["litellm_logging_obj"] = log
+            await internals.count_request(self._auth, view.request)
+        except HTTPException as error:
+            if error.status_code == _CLIENT_LEFT:
+                raise
+            raise RateLimitError(str(error.detail), llm_provider="", model=view.request["model"]) from error
+        except Exception:
+            _log.warning("ctxfold made no further call, since it could not have been counted", exc_info=True)
+            return False
+        return True
+
+    async def record(self, reply: Reply) -> Next | None:
+        if not reply.cached:
+            figures.count(self.view.report, self.turn.rounds, reply.model, self._auth.team_id)
+        if not self.turn.is_routine(reply):
+            return await super().record(reply)
+        # Any wait here lets LiteLLM do its logging first, which holds up the reply by milliseconds.
+        _threads.submit(contextvars.copy_context().run, self.turn.receive, self.view, reply)
+        return "done"
+
+    async def wait(self, work: Callable[..., _T], *arguments: Any) -> _T:
+        job = asyncio.wrap_future(_threads.submit(contextvars.copy_context().run, work, *arguments))
+        try:
+            return await asyncio.wait_for(job, self._timeout)
+        except Exception as error:
+            self._client.headers["x-ctxfold"] = "failed"
+            error.add_note(f"ctxfold waits at most {self._timeout:g} s for its own work or its store")
+            raise
+
+    def cost(self) -> float | None:
+        """A reply in Anthropic's own format does not carry it."""
+        return super().cost() or internals.logged_cost(self.response, self._data)
+
+    async def _with_errors_reported(self, chunks: AsyncGenerator[Any, None]) -> AsyncGenerator[Any, None]:
+        """In mid-stream the proxy drops the connection for a guardrail's HTTPException, but reports other errors."""
+        try:
+            async for chunk in chunks:
+                yield chunk
+        except HTTPException as error:
+            if error.status_code == _CLIENT_LEFT:
+                raise
+            raise APIError(error.status_code, str(error.detail), "", self._data["model"]) from error
+        finally:
+            await chunks.aclose()
+
+
+def _copied(metadata: Json) -> Json:
+    return {key: copy.copy(value) if isinstance(value, dict | list) else value for key, value in metadata.items()}
