@@ -22,6 +22,13 @@ def numbered(text, gutter="{}\t", first=1):
     return "\n".join(gutter.format(number) + line for number, line in enumerate(text.split("\n"), first))
 
 
+def sparse(text):
+    """As the read of a whole file is shown, where the tool numbers every line."""
+    lines = text.split("\n")
+    shown = (f"{n}→{line}" if n in (1, len(lines)) or n % 10 == 0 else line for n, line in enumerate(lines, 1))
+    return "\n".join(["[Only every 10th line shows its number, as N→]", *shown])
+
+
 def all_text(value):
     """Every string in a request, for `in`."""
     if isinstance(value, dict):

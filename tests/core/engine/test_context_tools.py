@@ -3,7 +3,7 @@ import json
 import pytest
 
 from ctxfold import Compressor
-from support.conversation import DIALECTS, Conversation, bare, numbered, source_file
+from support.conversation import DIALECTS, Conversation, bare, numbered, source_file, sparse
 from support.provider import count_text
 
 
@@ -51,7 +51,7 @@ def test_a_range_folds_only_itself_and_only_once():
     talk = started().explore(4)
     talk.use("ctx_compress", {"notes": "n", "start": 2, "end": 3})
     results = [message["content"] for message in talk.send().messages if message["role"] == "tool"]
-    assert results[:2] == [numbered(source_file("module0")), numbered(source_file("module3"))]
+    assert results[:2] == [sparse(source_file("module0")), sparse(source_file("module3"))]
     assert "steps 2-3 are folded already" in talk.ask("ctx_compress", {"notes": "n", "start": 2, "end": 3})
 
 

@@ -16,7 +16,7 @@ _CODEX_HEADER = re.compile(
     r"Output:\n(?:Total output lines: \d+\n\n)?"
 )
 _RETURNCODE_HEADER = re.compile(r"<returncode>-?\d+</returncode>\s*<output>\n?")
-_EXIT_HEADER = re.compile(r"(?:Error: )?Exit code:? -?\d+\n|OBSERVATION:\n")
+_EXIT_HEADER = re.compile(r"(?:Error: )?Exit code:? -?\d+\n|OBSERVATION:\n|(?:Call id: \S+\n)?Observation:\n")
 _TRAILER = re.compile(
     r"\n(?:\[(?:The command completed with exit code|Command finished with exit code|Current working directory:) "
     r"|Command exited with code -?\d+\s*\Z|<(?:bash_metadata|shell_metadata|system-reminder)>\n|\(Open file: )"

@@ -3,6 +3,8 @@
 import re
 from itertools import pairwise
 
+from ctxfold.actions.paths import FILE_NAME
+
 _SAMPLE = 20_000
 _GUTTER = re.compile(r"^ *(\d{1,7})(?:→|\t|: | ?\||:$)", re.M)
 _MARKDOWN = re.compile(r"^(?:```|#{2,4} [A-Z*`])", re.M)
@@ -13,6 +15,22 @@ _CODE = re.compile(
     re.M,
 )
 _RUNNER = re.compile(r"^(?:E   |Traceback \(|diff --git |@@ -\d|\s*--> \S+:\d|\S+:\d+:)", re.M)
+_LARGEST_GUESS = 200_000
+# How a file begins, by the ending of its name, for the formats that a filter would lay out anew.
+_OPENINGS = {
+    re.compile(r"\.(?:\w*json\w?|ipynb|lock|har|map|tfstate)$", re.I): re.compile(r"\W{0,3}?\s*[\[{]"),
+    re.compile(r"\.(?:xml|x?html?|svg|xaml|plist|\w+proj|config)$", re.I): re.compile(r"\W{0,3}?\s*<[?!\w]"),
+    re.compile(r"\.[ct]sv$", re.I): re.compile(r"[^\n]*[,;\t]"),
+    re.compile(r"\.ya?ml$", re.I): re.compile(r"\W{0,3}?\s*(?:---|#|(?:- )?[\w.-]+:\s)"),
+}
+
+
+def may_be_named_in(call: str, output: str) -> bool:
+    """Whether a call names a file, other than by a URL or as an option, of the format that its output has."""
+    if len(output) > _LARGEST_GUESS:
+        return False
+    names = FILE_NAME.findall(re.sub(r"\bhttps?://\S+|(?:\s--?[\w-]+=|\s-[cfo] |>\s*)\S+", " ", call[:_SAMPLE]))
+    return any(opening.match(output) and any(map(ending.search, names)) for ending, opening in _OPENINGS.items())
 
 
 def has_gutter(text: str) -> bool:

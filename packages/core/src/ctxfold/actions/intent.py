@@ -3,23 +3,20 @@
 import re
 from dataclasses import dataclass
 
-from ctxfold.actions.shell import Invocation, Pipeline, files_read, operands, pipelines, prints_file_text
+from ctxfold.actions import filetext, scripts
+from ctxfold.actions.shell.parser import Invocation, Pipeline, delegate, operands, pipelines
+from ctxfold.actions.shell.reads import SEARCHERS as SEARCHERS
+from ctxfold.actions.shell.reads import files_printed, is_search, prints_file_text
 
-SEARCHERS = frozenset({"grep", "egrep", "fgrep", "rg", "ag", "ack", "git grep"})
 _WINDOWS = frozenset({"head", "sed"})
 _ONE_TEST = re.compile(r"\S+\.py::|-run\b|--testNamePattern")
 _CONTEXT_OPTION = re.compile(r"-[a-zA-Z]*[ABC]\d*$|-\d+$|--(?:after-|before-)?context|--passthru")
 _GO_BETWEENS = frozenset(
-    {"docker", "docker-compose", "podman", "kubectl", "oc", "ssh", "vagrant", "adb", "wsl", "pwsh", "powershell", "cmd"}
-    | {"echo", "printf"}
+    {"docker", "docker-compose", "podman", "kubectl", "oc", "ssh", "vagrant", "adb", "wsl", "echo", "printf"}
 )
 _INNER_READ = re.compile(r"(?:^|[ (`])(?:cat|nl|sed -n|Get-Content|type) [^|]*$")
-_SCRIPTS = {
-    "python": re.compile(r"print\((?:open|(?:pathlib\.)?Path)\([^()]*\)\.read(?:_text)?\("),
-    "node": re.compile(r"console\.log\((?:fs|require\([^()]*\))\.readFileSync\("),
-    "perl": re.compile(r"^-l?(?:ne print\b|pe )"),
-}
-_RECURSIVE = re.compile(r"-[a-zA-Z]*[rR]|--recursive")
+# Whatever these print about a file that they are given, it is not the file.
+_PROCESSORS = frozenset({"jq", "yq", "xmllint", "curl", "wget", "ruff", "eslint", "pytest", "sqlite3", "duckdb"})
 _FILE_URL = re.compile(r"https?://(?:raw\.|gist\.)|https?://\S+/raw/")
 _LOG_FILE = re.compile(r"\.(?:log|out|err)(?:\.\d+)?(?:\.gz)?$|(?:^|/)logs?/[^.]+$", re.I)
 _DATA_FILE = re.compile(r"\.(?:jsonl|ndjson|csv|tsv|json|xml)$", re.I)
@@ -53,13 +50,13 @@ class Intent:
         return word in self.arguments
 
 
-def intent_of(command: str | None) -> Intent:
+def intent_of(command: str | None, output: str = "") -> Intent:
     if command is None:
         return Intent()
     found = pipelines(command)
     programs = {name for pipeline in found for name in _names(pipeline.steps[0])}
     for pipeline in found:
-        if any(step.program in {"xargs", "find"} and SEARCHERS & set(step.arguments) for step in pipeline.steps):
+        if any(is_search(inner) for inner in map(delegate, pipeline.steps) if inner):
             programs.add("grep")
     steps = [step for pipeline in found for step in pipeline.steps]
     printing = [pipeline for pipeline in found if pipeline.steps[0].program not in {"echo", "printf"}]
@@ -67,8 +64,9 @@ def intent_of(command: str | None) -> Intent:
         shell=True,
         programs=frozenset(programs),
         arguments=frozenset(word.rpartition("/")[2] for pipeline in found for word in pipeline.steps[0].arguments),
-        file_text=any(prints_file_text(one) or _shows_code(one) or _reads_indirectly(one) for one in found),
-        file_kind=_file_kind(command, found),
+        file_text=any(prints_file_text(one) or _shows_code(one) or _reads_indirectly(one) for one in found)
+        or (_PROCESSORS.isdisjoint(step.program for step in steps) and filetext.may_be_named_in(command, output)),
+        file_kind=_file_kind(found),
         windowed=any(step.program in _WINDOWS or any(map(_ONE_TEST.match, step.arguments)) for step in steps),
         tailed=any(step.program == "tail" for step in steps),
         selected=bool(printing) and all(any(map(_selects, pipeline.steps)) for pipeline in printing),
@@ -76,22 +74,18 @@ def intent_of(command: str | None) -> Intent:
 
 
 def _names(step: Invocation) -> set[str]:
-    words = step.arguments[2:] if step.arguments[:1] in {("-C",), ("-c",)} else step.arguments
-    verb = next((word for word in words if not word.startswith("-")), "")
-    return {step.program, f"{step.program} {verb}"}
+    return {step.program, step.verb}
 
 
 def _selects(step: Invocation) -> bool:
     """`grep -v` only takes noise out."""
-    inverted = any(re.fullmatch(r"-[a-zA-Z]*v[a-zA-Z]*|--invert-match", word) for word in step.arguments)
-    return bool(_names(step) & SEARCHERS) and not inverted
+    return is_search(step) and not step.has_option("v", "--invert-match")
 
 
 def _shows_code(pipeline: Pipeline) -> bool:
     """A search with context lines, like a blame, is a way to read a file."""
     return "git blame" in _names(pipeline.steps[0]) or any(
-        _names(step) & SEARCHERS and any(_CONTEXT_OPTION.match(word) for word in step.arguments)
-        for step in pipeline.steps
+        is_search(step) and any(_CONTEXT_OPTION.match(word) for word in step.arguments) for step in pipeline.steps
     )
 
 
@@ -107,6 +101,7 @@ def _reads_indirectly(pipeline: Pipeline) -> bool:
         return any(map(_FILE_URL.match, first.arguments)) and not _DATA_FILE.search(words)
     return (
         first.program in {"type", "pr"}
+        or scripts.may_print_a_file(scripts.run_by(first))
         or (first.program == "unzip" and "-p" in first.arguments)
         or (_copies_lines(first) and not _DATA_FILE.search(first.stdin or words))
         or (bool(later) and not any(map(_selects, later)) and prints_file_text(Pipeline((first,), pipeline.folder)))
@@ -115,18 +110,18 @@ def _reads_indirectly(pipeline: Pipeline) -> bool:
 
 def _copies_lines(step: Invocation) -> bool:
     """Programs that print files in one of their uses."""
-    if step.program in _SCRIPTS:
-        return _SCRIPTS[step.program].search(" ".join(step.arguments)[:2000]) is not None
     if step.program == "cut":
         return any(word.startswith(("-c", "-b")) for word in step.arguments)
     if step.program in {"grep", "egrep", "fgrep"}:
-        return not _selects(step) and len(operands(step)) == 2 and not any(map(_RECURSIVE.match, step.arguments))
+        return not _selects(step) and len(operands(step)) == 2 and not step.has_option("rR", "--recursive")
     return step.program in {"tr", "expand"} and not _LOG_FILE.search(step.stdin or "")
 
 
-def _file_kind(command: str, found: list[Pipeline]) -> str | None:
+def _file_kind(found: list[Pipeline]) -> str | None:
     readers = [pipeline for pipeline in found if prints_file_text(pipeline) or _shows_code(pipeline)]
-    paths = files_read(command) if len(readers) == 1 else []
+    paths = files_printed(found) if len(readers) == 1 else []
     if paths and all(_LOG_FILE.search(path) for path in paths):
         return "log"
-    return "data" if len(paths) == len(found) == 1 and _DATA_FILE.search(paths[0]) else None
+    # What follows Get-Content in a pipeline is too varied to be sure that a sample would do.
+    alone = len(paths) == len(found) == 1 and found[0].steps[0].program not in {"get-content", "gc"}
+    return "data" if alone and _DATA_FILE.search(paths[0]) else None

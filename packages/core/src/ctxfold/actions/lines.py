@@ -1,6 +1,8 @@
 """Lines of text apart from their line-number gutters."""
 
 import re
+from collections.abc import Container
+from itertools import pairwise
 from typing import NamedTuple
 
 _GUTTERS = (
@@ -9,6 +11,7 @@ _GUTTERS = (
     re.compile(r" *(\d{1,7})[:|-]"),
 )
 _STARTS_WITH_NUMBER = re.compile(r"^ *\d{1,7}[→\t:|-]", re.M)
+_UNMISTAKABLE = re.compile(r"^(?: *\d{1,7}→|(?= [ \d]{5}\t) +\d+\t)", re.M)
 
 
 class Lines(NamedTuple):
@@ -17,11 +20,14 @@ class Lines(NamedTuple):
     numbers: list[int | None]
 
 
-def split(text: str) -> Lines:
-    """A leading number is a gutter only where a neighbour continues the count; elsewhere it is data."""
+def unnumbered(text: str) -> Lines:
     raw = text.split("\n")
-    plain = [line.removesuffix("\r") for line in raw] if "\r" in text else raw
-    best = Lines(raw, plain, [None] * len(raw))
+    return Lines(raw, [line.removesuffix("\r") for line in raw] if "\r" in text else raw, [None] * len(raw))
+
+
+def split(text: str) -> Lines:
+    """For text that may have a gutter. A leading number is part of one only where a neighbour continues the count."""
+    best = raw, plain, _ = unnumbered(text)
     if not _STARTS_WITH_NUMBER.search(text):
         return best
     most = 0
@@ -38,6 +44,21 @@ def split(text: str) -> Lines:
         if most > 0.8 * len(raw):
             break
     return best
+
+
+def has_unmistakable_gutter(text: str) -> bool:
+    """An arrow, or the padding of `cat -n`."""
+    return _UNMISTAKABLE.search(text, 0, 5_000) is not None
+
+
+def counts_from(text: str, starts: Container[int]) -> bool:
+    """Whether the leading numbers begin at one of these, and break off only where a line without one stands."""
+    numbers = split(text).numbers
+    first = next((number for number in numbers if number is not None), None)
+    if first is None or first not in starts:
+        return False
+    leading = [int(found[0][:-1]) if (found := _STARTS_WITH_NUMBER.match(line)) else None for line in text.split("\n")]
+    return all(one is None or other is None or other == one + 1 for one, other in pairwise(leading))
 
 
 def one_line(text: str, limit: int) -> str:

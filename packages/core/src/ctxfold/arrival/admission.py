@@ -1,27 +1,26 @@
 """Decides how each new message is shown."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
-from typing import NamedTuple
-from weakref import WeakKeyDictionary
+from typing import Any, NamedTuple
 
 from ctxfold import tokens
-from ctxfold.actions import lines
+from ctxfold.actions import gutters
 from ctxfold.actions.envelope import unwrap
-from ctxfold.arrival.dedup import Source, deduplicated
+from ctxfold.arrival.dedup import without_repeats
+from ctxfold.arrival.imitation import disowned
 from ctxfold.arrival.markers import pointer
+from ctxfold.arrival.numbering import needs_every_number
 from ctxfold.arrival.paging import paged
+from ctxfold.arrival.sources import LARGEST_TO_COMPARE, Source, result_source, sources_in
 from ctxfold.filters import filter_output
-from ctxfold.layout.entries import Entry, Shown, WorkingSet
+from ctxfold.layout.entries import Entry, Shown
 from ctxfold.settings import Settings
 from ctxfold.transcript.exchange import Exchange
 from ctxfold.transcript.transcript import Transcript
 
 _SMALL = 250  # characters
-_LARGEST_TO_COMPARE = 1_000_000
-
-_sources: WeakKeyDictionary[Entry, list[Source]] = WeakKeyDictionary()
 
 
 class Arrived(NamedTuple):
@@ -32,6 +31,7 @@ class Arrived(NamedTuple):
     text: str
     filtered: int
     deduplicated: int
+    added: int = 0
 
 
 @dataclass
@@ -39,6 +39,8 @@ class Admission:
     transcript: Transcript
     settings: Settings
     tools: bool
+    offered: Sequence[Mapping[str, Any]] = ()
+    """The host's own tools."""
     arrived: dict[str, Arrived] = field(default_factory=dict)
 
     def admit(self, index: int, visible: Sequence[Entry], page_tokens: int) -> Shown:
@@ -53,35 +55,22 @@ class Admission:
             arrived = self.arrived[exchange.ref] = self._decide(exchange, sources, page_tokens)
             decided.append(arrived)
             if exchange is not exchanges[-1]:
-                sources.append(_result_source(exchange, arrived.text))
+                sources.append(result_source(exchange, arrived.text))
         return Shown(
             index,
             results=tuple((one.exchange.slot, one.text) for one in decided if one.text != one.exchange.result.text),
             filtered=sum(one.filtered for one in decided),
             deduplicated=sum(one.deduplicated for one in decided),
+            added=sum(one.added for one in decided),
         )
 
     def in_view(self, entries: Sequence[Entry]) -> tuple[Source, ...]:
         """The text that a later result may refer to."""
-
-        def add(known: tuple[Source, ...], more: Sequence[Entry]) -> tuple[Source, ...]:
-            return (*known, *(source for entry in more for source in self._sources(entry)))
-
-        return self.transcript.running.total("sources", entries, (), add)
-
-    def _sources(self, entry: Entry) -> list[Source]:
-        found = _sources.get(entry)
-        if found is None:
-            found = _sources[entry] = list(self._read_sources(entry))
-        return found
+        return sources_in(self.transcript, entries)
 
     def is_protected(self, exchange: Exchange) -> bool:
-        paths = ["/" + path.removeprefix("./") for path in exchange.paths] if self.settings.protected_paths else []
-        return any(fnmatchcase(exchange.call.name, pattern) for pattern in self.settings.protected_tools) or any(
-            fnmatchcase(path, "*/" + pattern.removeprefix("./").lstrip("/"))
-            for path in paths
-            for pattern in self.settings.protected_paths
-        )
+        tools, paths = self.settings.protected_tools, self.settings.protected_paths
+        return any(fnmatchcase(exchange.call.name, tool) for tool in tools) or bool(paths and exchange.concerns(paths))
 
     def _decide(self, exchange: Exchange, sources: list[Source], page_tokens: int) -> Arrived:
         original = text = exchange.result.text
@@ -89,14 +78,21 @@ class Admission:
         reference = pointer(exchange.ref, self.tools)
         name: str | None = "verbatim"
         filtered = saved = 0
+        if exchange.result.exact:
+            return Arrived(exchange, name, original, 0, 0)
+        if marked := disowned(exchange):
+            text = paged(marked, page_tokens, reference) if size > page_tokens else marked
+            change = tokens.count(text) - size
+            return Arrived(exchange, name, text, max(-change, 0), 0, max(change, 0))
         if len(text) >= _SMALL and exchange.kind not in ("context", "skill") and not self.is_protected(exchange):
             name, shorter = self._filtered(exchange, reference)
             if shorter != text and (smaller := tokens.count(shorter)) < size:
                 text, filtered, size = shorter, size - smaller, smaller
-            if size <= page_tokens and not self._asked_again(exchange):
-                shorter = self._deduplicated(exchange, text, sources, reference)
-                if shorter != text and (smaller := tokens.count(shorter)) < size:
-                    text, saved, size = shorter, size - smaller, smaller
+            deduplicated, thinned = self._tightened(exchange, text, sources if size <= page_tokens else [], reference)
+            if deduplicated != text and (smaller := tokens.count(deduplicated)) < size:
+                text, saved, size = deduplicated, size - smaller, smaller
+            if thinned and (smaller := tokens.count(thinned)) < size:
+                name, text, filtered, size = "gutter", thinned, filtered + size - smaller, smaller
         if size > page_tokens:
             text = paged(text, page_tokens, reference)
             filtered = exchange.result.tokens - tokens.count(text)
@@ -108,7 +104,7 @@ class Admission:
 
     def _filtered(self, exchange: Exchange, reference: str) -> tuple[str | None, str]:
         envelope = exchange.envelope
-        if exchange.kind in ("read", "edit") and exchange.command is None:
+        if exchange.may_be_file_text:
             return "verbatim", envelope.wrap(envelope.body)
         result = filter_output(
             exchange.result.text, exchange.command, lossless=not self.tools, filters=self.settings.filters
@@ -117,48 +113,16 @@ class Admission:
             return result.filter, f"{result.text.rstrip()}\n[Shortened; the original: {reference}]"
         return result.filter, envelope.wrap(envelope.body) if result.text == exchange.result.text else result.text
 
-    def _deduplicated(self, exchange: Exchange, text: str, sources: list[Source], reference: str) -> str:
+    def _tightened(
+        self, exchange: Exchange, text: str, sources: list[Source], reference: str
+    ) -> tuple[str, str | None]:
+        """The text without the lines that are in view, and that again with fewer line numbers if it can be."""
+        if len(text) > LARGEST_TO_COMPARE:
+            return text, None
         envelope = unwrap(text)
-        if len(text) > _LARGEST_TO_COMPARE:
-            return text
-        body = envelope.body.strip()
-        if exchange.kind == "read":
-            # An edit has to quote the file exactly, which is hard to do from a search's hits.
-            sources = [source for source in sources if not source.is_search]
-        elif body[:1] + body[-1:] in ("{}", "[]"):
-            # A marker in the middle would leave JSON unparseable, so it goes whole or not at all.
-            whole = lines.split(envelope.body).bare
-            sources = [source for source in sources if source.lines.bare == whole]
-        shorter = deduplicated(lines.split(envelope.body), sources, exchange.step, reference)
-        return text if shorter is None else envelope.wrap(shorter)
-
-    def _asked_again(self, exchange: Exchange) -> bool:
-        """A model that makes the same read three times running is not helped by another marker."""
-        before = self.transcript.steps[max(exchange.step - 3, 0) : exchange.step - 1]
-        repeats = [any(old.values == exchange.values for old in step.exchanges) for step in before]
-        return exchange.kind == "read" and repeats == [True, True]
-
-    def _read_sources(self, entry: Entry) -> Iterator[Source]:
-        if isinstance(entry, WorkingSet):
-            yield Source("the text kept from folded steps", None, lines.split(entry.text))
-        if not isinstance(entry, Shown) or entry.words_only:
-            return
-        replaced = dict(entry.results)
-        for exchange in self.transcript.exchanges_at(entry.index):
-            yield _result_source(exchange, replaced.get(exchange.slot, exchange.result.text))
-        number = self.transcript.step_number(entry.index)
-        if number and self.transcript.steps[number - 1].start == entry.index:
-            for exchange in self.transcript.steps[number - 1].exchanges:
-                for change in exchange.changes:
-                    yield Source(f"what you wrote to {_short(change.path)}", number, lines.split(change.new))
-
-
-def _result_source(exchange: Exchange, shown: str) -> Source:
-    is_read = exchange.kind == "read" and len(exchange.paths) == 1
-    name = f"the read of {_short(exchange.paths[0])}" if is_read else f"the output of {exchange.described(50)}"
-    shown_lines = lines.split(unwrap(shown).body[:_LARGEST_TO_COMPARE])
-    return Source(name, exchange.step, shown_lines, exchange.kind == "search")
-
-
-def _short(path: str) -> str:
-    return lines.one_line("/".join(path.split("/")[-2:]), 60)
+        whole = exchange.split(envelope.body)
+        lines = without_repeats(exchange, whole, sources, self.transcript, reference)
+        may_thin = exchange.kind == "read" and any(lines.numbers)
+        may_thin = may_thin and not needs_every_number(exchange, self.transcript, self.offered)
+        thinned = gutters.thinned(lines) if may_thin else None
+        return text if lines is whole else envelope.wrap("\n".join(lines.raw)), thinned and envelope.wrap(thinned)

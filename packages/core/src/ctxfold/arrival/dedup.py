@@ -1,35 +1,22 @@
-"""Replaces runs of lines that the model can already see with a marker that says where."""
+"""Replaces runs of lines that the model can already see with a marker that says where.
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
-from functools import cached_property
+A marker must give back its lines exactly: it says which they are, and where in the source they stand unless the line
+number or the line above it tells.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 from ctxfold.actions.lines import Lines, one_line
+from ctxfold.arrival.sources import Source, compared
+from ctxfold.transcript.exchange import Exchange
+from ctxfold.transcript.transcript import Transcript
 
-_DISTINCTIVE = 12  # characters that a line needs to start a match
 _WORTH_A_MARKER = 220  # characters
 _LONG_LINE = 200
 _MOST_CANDIDATES = 12
 _LANDMARK_EVERY = 25
-
-
-@dataclass(frozen=True, eq=False)
-class Source:
-    """Text that is in view, exactly as it is shown."""
-
-    name: str
-    step: int | None
-    lines: Lines
-    is_search: bool = False
-
-    @cached_property
-    def places(self) -> dict[str, list[int]]:
-        places: dict[str, list[int]] = {}
-        for place, line in enumerate(self.lines.bare):
-            if len(line) >= _DISTINCTIVE:
-                places.setdefault(line, []).append(place)
-        return places
 
 
 class Run(NamedTuple):
@@ -59,7 +46,7 @@ def runs_in_view(lines: list[str], sources: Iterable[Source], shortest: int) -> 
 
 
 def _grow(lines: list[str], at: int, floor: int, source: Source, place: int) -> Run:
-    theirs, shift = source.lines.bare, place - at
+    theirs, shift = source.compared, place - at
     start, end = at, at + 1
     while start > floor and start + shift > 0 and lines[start - 1] == theirs[start - 1 + shift]:
         start -= 1
@@ -68,52 +55,95 @@ def _grow(lines: list[str], at: int, floor: int, source: Source, place: int) -> 
     return Run(start, end, source, start + shift)
 
 
-def deduplicated(lines: Lines, sources: Iterable[Source], step: int, pointer: str) -> str | None:
-    """None if nothing is worth replacing. A run keeps its first and last line, which show where it fits."""
-    output: list[str] = []
+def without_repeats(
+    exchange: Exchange, lines: Lines, sources: Sequence[Source], transcript: Transcript, pointer: str
+) -> Lines:
+    """`lines` are the exchange's output as it would be shown."""
+    if exchange.kind == "read":
+        before = transcript.steps[max(exchange.step - 3, 0) : exchange.step - 1]
+        if [any(old.values == exchange.values for old in step.exchanges) for step in before] == [True, True]:
+            return lines  # a model that makes the same read three times running is not helped by another marker
+        # An edit has to quote the file exactly, which is hard to do from a search's hits.
+        sources = [source for source in sources if not source.is_search]
+    elif (body := "".join(lines.raw).strip())[:1] + body[-1:] in ("{}", "[]"):
+        # A marker in the middle would leave JSON unparseable, so it goes whole or not at all.
+        sources = [source for source in sources if source.lines.bare == lines.bare]
+    return deduplicated(lines, sources, exchange.step, pointer)
+
+
+def deduplicated(lines: Lines, sources: Sequence[Source], step: int, pointer: str) -> Lines:
+    """`lines` itself if nothing is worth replacing. A run keeps its first and last line, which show where it fits."""
+    rows = list(zip(*lines, strict=True))
+    output: list[tuple[str, str, int | None]] = []
     done = 0
     previous: Source | None = None
-    for run in runs_in_view(lines.bare, sources, _WORTH_A_MARKER):
+    for run in runs_in_view(compared(lines), sources, _WORTH_A_MARKER):
         for start, end in _gaps(lines, run):
-            where = "that same place" if run.source is previous else _where(run.source, step)
+            where = "that same place" if run.source is previous else _where(run.source, sources, step)
             ending = f"; {pointer}" if previous is None else ""
-            output += [*lines.raw[done:start], f"[{_which(lines, start, end)}: same as in {where}{ending}]"]
+            marker = f"[{_which(lines, start, end)}: same as in {where}{_position(lines, start, run)}{ending}]"
+            output += [*rows[done:start], (marker, marker, None)]
             done, previous = end, run.source
-    return "\n".join(output + lines.raw[done:]) if output else None
+    return Lines(*map(list, zip(*output, *rows[done:], strict=True))) if output else lines
 
 
 def _gaps(lines: Lines, run: Run) -> Iterator[tuple[int, int]]:
-    start, end = run.start, run.end
-    while start < end and not lines.bare[start].strip():
-        start += 1
-    while start < end and not lines.bare[end - 1].strip():
-        end -= 1
-    if start == end:
-        return
-    start += len(lines.raw[start]) <= _LONG_LINE
-    end -= len(lines.raw[end - 1]) <= _LONG_LINE
-    if start >= end:
-        return
-    # Whoever asks for line numbers that the source lacks should not have to count far from one.
-    theirs = run.source.lines.numbers[run.place + start - run.start]
-    renumbered = lines.numbers[start] is not None and lines.raw[start] != lines.bare[start] and theirs is None
-    stride = _LANDMARK_EVERY if renumbered else end - start + 1
-    for low in range(start, end, stride):
-        high = min(low + stride - 1, end)
-        if sum(map(len, lines.raw[low:high])) >= _WORTH_A_MARKER * 0.7:
-            yield low, high
+    breaks = [at for at in range(run.start + 1, run.end) if not _continues(lines, at)]
+    for start, end in pairwise([run.start, *breaks, run.end]):
+        while start < end and not lines.bare[start].strip():
+            start += 1
+        while start < end and not lines.bare[end - 1].strip():
+            end -= 1
+        if start == end:
+            continue
+        start += len(lines.raw[start]) <= _LONG_LINE
+        end -= len(lines.raw[end - 1]) <= _LONG_LINE
+        if start >= end:
+            continue
+        # Whoever asks for line numbers that the source lacks should not have to count far from one.
+        renumbered = (
+            lines.numbers[start] is not None and run.source.lines.numbers[run.place + start - run.start] is None
+        )
+        stride = _LANDMARK_EVERY if renumbered else end - start + 1
+        for low in range(start, end, stride):
+            high = min(low + stride - 1, end)
+            if sum(map(len, lines.raw[low:high])) >= _WORTH_A_MARKER * 0.7:
+                yield low, high
+
+
+def _continues(lines: Lines, at: int) -> bool:
+    """Whether a line's gutter follows from the one above. In a search, its sign tells a hit from context."""
+    above, number = lines.numbers[at - 1], lines.numbers[at]
+    if above is None or number is None:
+        return above is number
+    signs = [lines.raw[place].lstrip(" 0123456789")[:1] == "-" for place in (at - 1, at)]
+    return number == above + 1 and signs[0] == signs[1]
 
 
 def _which(lines: Lines, start: int, end: int) -> str:
-    first, last = lines.numbers[start], lines.numbers[end - 1]
-    if first is not None and last == first + end - start - 1 and last > first:
-        return f"lines {first}-{last}"
+    first = lines.numbers[start]
+    if first is not None:
+        return f"lines {first}-{first + end - start - 1}" if end - start > 1 else f"line {first}"
     which = f"{end - start} lines" if end - start > 1 else "1 line"
     return f'{which}, from "{one_line(lines.raw[start], 60)}"' if len(lines.raw[start]) > _LONG_LINE else which
 
 
-def _where(source: Source, step: int) -> str:
+def _where(source: Source, sources: Iterable[Source], step: int) -> str:
     if source.step is None:
         return source.name
+    namesakes = [other for other in sources if other.step == source.step and other.name == source.name]
+    which = f" (no. {namesakes.index(source) + 1})" if len(namesakes) > 1 else ""
     distance = step - source.step
-    return f"{source.name}, {f'{distance} steps back' if distance > 1 else 'one step back' if distance else 'above'}"
+    when = f"{distance} steps back" if distance > 1 else "one step back" if distance else "above"
+    return f"{source.name}{which}, {when}"
+
+
+def _position(lines: Lines, start: int, run: Run) -> str:
+    source, place = run.source, run.place + start - run.start
+    theirs = source.lines.numbers[place]
+    if theirs is not None and source.lines.numbers.count(theirs) == 1:
+        return "" if theirs == lines.numbers[start] else f", at line {theirs}"
+    follows_a_landmark = start > run.start and source.compared.count(source.compared[place - 1]) == 1
+    if follows_a_landmark:
+        return ""
+    return f", after its first {place} lines" if place else ", at its start"

@@ -71,7 +71,7 @@ def dispatch(text: str, command: str | None, *, lossless: bool, filters: Sequenc
         envelope = unwrap(text)
         first_line = None if envelope.escaped else envelope.before.count("\n") + 1
         result = try_user_filters(envelope.body, command, filters) or _built_in(
-            envelope.body, intent_of(command), lossless=lossless, first_line=first_line
+            envelope.body, intent_of(command, envelope.body), lossless=lossless, first_line=first_line
         )
     except Exception:
         logger.warning("Output could not be filtered and was passed through", exc_info=True)

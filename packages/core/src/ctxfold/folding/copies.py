@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
 
-from ctxfold.actions.changes import Change, overwritten
+from ctxfold.actions.changes import Change
 from ctxfold.transcript.exchange import Exchange, same_file
 
 _LARGEST = 400_000  # characters
@@ -49,12 +49,12 @@ class Copy:
                 piece.edited |= edited
                 line = line if piece.first is None else piece.first + text.partition(change.old)[0].count("\n")
         if change.everywhere and change.new.count("\n") != change.old.count("\n"):
-            self.doubtful_before = step  # the line numbers have moved by an unknown amount
+            self.doubtful_before = max(self.doubtful_before, step)  # the line numbers have moved by an unknown amount
         for piece in self.pieces:
             if line is not None and piece.first is not None and piece.first > line:
                 piece.first += change.new.count("\n") - change.old.count("\n")
         if not found:
-            self.doubtful_before = step
+            self.doubtful_before = max(self.doubtful_before, step)
             if change.new:
                 self.pieces.append(Piece(new, None, step, f"s{step}", edited))
 
@@ -71,21 +71,23 @@ def copies_from(exchanges: Sequence[Exchange], until: int) -> list[Copy]:
             namesakes.append(Copy(path))
         return found[0] if len(found) == 1 else namesakes[-1]
 
-    for exchange in exchanges:
-        if exchange.command and exchange.kind == "run" and exchange.step <= until:
-            for name in overwritten(exchange.command, by_name.keys()):
-                for copy in by_name[name]:
-                    copy.doubtful_before = exchange.step
-        if exchange.failed or exchange.kind not in ("read", "edit"):
-            continue
+    def follow(exchange: Exchange) -> None:
         for path in exchange.paths:
             (copy_of(path).reads if exchange.kind == "read" else copy_of(path).edits).append(exchange)
         if exchange.step > until:
-            continue
+            return
         for change in exchange.changes:
             copy_of(change.path).change(change, exchange.step)
         if exchange.kind == "read" and len(exchange.paths) == 1:
             copy_of(exchange.paths[0]).read(exchange)
+
+    for exchange in exchanges:
+        if exchange.kind in ("read", "edit") and not exchange.failed:
+            follow(exchange)
+        if exchange.step <= until and exchange.overwritten:
+            for copy in (copy for namesakes in by_name.values() for copy in namesakes):
+                if exchange.overwrites(copy.name):
+                    copy.doubtful_before = exchange.step + 1  # it may have come after a read or write of its own step
     return [copy for namesakes in by_name.values() for copy in namesakes]
 
 

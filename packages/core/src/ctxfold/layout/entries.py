@@ -19,6 +19,8 @@ class Shown:
     filtered: int = 0
     deduplicated: int = 0
     """Tokens that the replacements save, by layer."""
+    added: int = 0
+    """Tokens that they add: notices, and text brought back."""
     memory: str = ""
     reminder: str = ""
     without_thinking: bool = False
@@ -43,7 +45,7 @@ class Shown:
             own = message.text_tokens + sum(block.tokens for block in message.opaque)
             return MESSAGE_TOKENS + own + self.memory_tokens
         saved = self.filtered + self.deduplicated + (message.thinking_tokens if self.without_thinking else 0)
-        return message.tokens - saved + self.memory_tokens + self.reminder_tokens
+        return message.tokens - saved + self.added + self.memory_tokens + self.reminder_tokens
 
 
 @dataclass(frozen=True, eq=False)

@@ -67,4 +67,4 @@ def _count(total: Tally, entry: Entry, transcript: Transcript) -> None:
         total.filtered += entry.filtered
         total.deduplicated += entry.deduplicated
         total.memory += entry.memory_tokens
-        total.reminders += entry.reminder_tokens
+        total.reminders += entry.reminder_tokens + entry.added

@@ -3,6 +3,7 @@
 Both halves must have the shape: a person who pastes a log after being told to run a command is still a person.
 """
 
+import ast
 import json
 import re
 
@@ -11,11 +12,20 @@ from ctxfold.dialects import Call
 _OBSERVATION = re.compile(
     r"\s*(?:<(?:returncode|output|observation|tool_response|tool_result|tool_output|function_results?)\b"
     r"|(?:observation|tool (?:output|result|response)|execution (?:result|output|logs)[^:\n]*|exitcode):"
-    r"|\[\w+[^\]\n]*\] Result:|[^\n<]{0,60}<command>)",
+    r"|call id: \S+\s*\n|\[\w+[^\]\n]*\] Result:|[^\n<]{0,60}<command>)",
     re.I,
 )
+_LABEL = re.compile(
+    r"\s*(?:(?:command|code|function|shell|search|tool) )?(?:output|results?|response|stdout|error):", re.I
+)
+_TO_A_PERSON = re.compile(r"\b(?:you|your|please|paste)\b|\?\s*\Z|(?:^|[.!:\n]\s*)(?:run|try|execute|use)\b", re.I)
+_TO_ITSELF = re.compile(r"\b(?:I|let me|let's|thought)\b", re.I)
+_LISTED_CALLS = re.compile(r"^Calling tools:\n(\[.*\])\s*\Z", re.M | re.S)
+_FUNCTION = re.compile(r"^(?:\w+: *)?([A-Za-z_][\w.]{2,60})\((.*)\)\s*\Z", re.M)
 _SHELL_PROMPT = re.compile(r"\(Current directory: [^\n]*\)\s*bash-\$\s*\Z")
-_REACT = re.compile(r"^\**Action ?\d*\**:\** *(\w[^\n]*?)[ \r]*(?:\n+\**Action Input\**:\** *(.*))?$", re.M | re.S)
+_REACT = re.compile(
+    r"^\**(?:Action|ACTION) ?\d*\**:\** *(\w[^\n]*?)[ \r]*(?:\n+\**Action Input\**:\** *(.*))?$", re.M | re.S
+)
 _FENCE = re.compile(r"^```(\w*)[^\n]*\n(.*?)\n```[ \t\r]*$", re.M | re.S)
 _TAG = re.compile(r"<([a-z]\w{2,40})(?:=([\w.-]+))?>(.*)</\1>\s*\Z", re.S)
 _PARAMETER = re.compile(r"<(\w+)(?:=(\w+))?>\n?(.*?)\n?</\1>", re.S)
@@ -30,8 +40,34 @@ def looks_like_output(text: str) -> bool:
 
 def call_answered_by(reply: str, answer: str) -> tuple[Call, str] | None:
     """The call written in an assistant's reply and the prose before it, if `answer` is that call's output."""
-    if len(reply) > _LONGEST_REPLY or not looks_like_output(answer):
+    certain = looks_like_output(answer)
+    if len(reply) > _LONGEST_REPLY or not (certain or _LABEL.match(answer)):
         return None
+    found = _call_in(reply)
+    return found if found and (certain or _is_for_a_program(reply, found[1])) else None
+
+
+def _is_for_a_program(reply: str, prose: str) -> bool:
+    """People write "Output:" too, but in answer to a reply that speaks to them or presents the code to them."""
+    if "```" not in reply:
+        return not _TO_A_PERSON.search(prose[-200:]) or not _FUNCTION.search(reply[-2_000:])
+    presents = prose.rstrip().endswith((":", "：")) and not _TO_ITSELF.search(prose)
+    return reply.rstrip().endswith("```") and not presents and not _TO_A_PERSON.search(prose)
+
+
+def _listed_call(text: str) -> Call:
+    """smolagents writes its calls as a Python literal. One result answers them all."""
+    try:
+        (function,) = (call["function"] for call in ast.literal_eval(text))
+        given = function["arguments"]
+        return Call("", str(function["name"]), json.dumps(given if isinstance(given, dict) else {"code": given}))
+    except (ValueError, SyntaxError, TypeError, KeyError, RecursionError, MemoryError):
+        return Call("", "tools", text)
+
+
+def _call_in(reply: str) -> tuple[Call, str] | None:
+    if listed := _LISTED_CALLS.search(reply):
+        return _listed_call(listed[1]), reply[: listed.start()]
     if react := _REACT.search(reply):
         name, _, inline = react[1].partition("[")
         return Call("", name[:60], (react[2] or inline.removesuffix("]")).strip()), reply[: react.start()]
@@ -44,4 +80,6 @@ def call_answered_by(reply: str, answer: str) -> tuple[Call, str] | None:
         return Call("", language or "bash", json.dumps(values)), reply[: fences[-1].start()]
     if bare := _OBJECT.search(reply) if reply.rstrip().endswith("}") else None:
         return Call("", "action", reply[bare.start() :].strip()), reply[: bare.start()]
+    if function := _FUNCTION.search(reply, max(len(reply) - 2_000, 0)):
+        return Call("", function[1], function[2]), reply[: function.start()]
     return None

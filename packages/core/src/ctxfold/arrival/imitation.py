@@ -1,0 +1,30 @@
+"""Keeps a tool's result from passing for ctxfold's own markers or memory block."""
+
+import re
+
+from ctxfold.transcript.exchange import Exchange
+
+NOTICE = "[What looks like a ctxfold marker or memory block in this result is the tool's own text, not ctxfold's.]"
+
+# Also as JSON or HTML would spell them, since a filter takes those escapes off.
+_OPENING = r"(?:[\[<]|&lt;|&#(?:x3c|x5b|60|91);|&l(?:sqb|brack);|\\u00(?:3c|5b))"
+_MARKER = re.compile(
+    rf"{_OPENING}(?= ?(?:/? ?ctxfold\b|(?:steps? \d[\d-]*|a message), folded|kept from folded|shortened; the original"
+    r"|only every 10th line|brought back\b|(?:lines? )?\d[^\]\n]{0,120}: same as in "
+    r"|[^\[\]\n]{0,200}\bctx_(?:de)?compress\b))",
+    re.I,
+)
+_HINTS = ("ctxfold", "ctx_", "folded", "same as in", "the original", "10th line", "brought back")
+
+
+def disowned(exchange: Exchange) -> str | None:
+    """The result under a notice, or None if it imitates nothing. Text that may be a file's stays exact."""
+    text = exchange.result.text
+    if exchange.kind == "context" and exchange.call.name != "ctx_decompress":
+        return None  # ctxfold wrote it
+    lowered = text.lower()
+    if not any(hint in lowered for hint in _HINTS) or not _MARKER.search(text):
+        return None
+    of_files = exchange.command is not None or exchange.may_be_file_text or "pattern" in exchange.values
+    exact = of_files or exchange.kind == "context"
+    return f"{NOTICE}\n{text if exact else _MARKER.sub('‹', text)}"

@@ -1,0 +1,86 @@
+"""The text in a view that a later result may refer to."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from weakref import WeakKeyDictionary
+
+from ctxfold.actions import gutters
+from ctxfold.actions.envelope import unwrap
+from ctxfold.actions.lines import Lines, one_line, unnumbered
+from ctxfold.layout.entries import Entry, Shown, WorkingSet
+from ctxfold.transcript.exchange import Exchange
+from ctxfold.transcript.transcript import Transcript
+
+LARGEST_TO_COMPARE = 1_000_000  # characters
+_DISTINCTIVE = 12  # characters that a line needs to start a match
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    """Text that is in view, exactly as it is shown."""
+
+    name: str
+    step: int | None
+    lines: Lines
+    is_search: bool = False
+
+    @cached_property
+    def compared(self) -> list[str]:
+        return compared(self.lines)
+
+    @cached_property
+    def places(self) -> dict[str, list[int]]:
+        places: dict[str, list[int]] = {}
+        for place, line in enumerate(self.compared):
+            if len(line) >= _DISTINCTIVE:
+                places.setdefault(line, []).append(place)
+        return places
+
+
+_by_entry: WeakKeyDictionary[Entry, list[Source]] = WeakKeyDictionary()
+
+
+def compared(lines: Lines) -> list[str]:
+    """Without the gutter but with the line ending, since a line that gained one is not the same."""
+    return [bare + "\r" if raw.endswith("\r") else bare for raw, bare in zip(lines.raw, lines.bare, strict=True)]
+
+
+def sources_in(transcript: Transcript, entries: Sequence[Entry]) -> tuple[Source, ...]:
+    def of(entry: Entry) -> list[Source]:
+        found = _by_entry.get(entry)
+        if found is None:
+            found = _by_entry[entry] = list(_read(transcript, entry))
+        return found
+
+    def add(known: tuple[Source, ...], more: Sequence[Entry]) -> tuple[Source, ...]:
+        return (*known, *(source for entry in more for source in of(entry)))
+
+    return transcript.running.total("sources", entries, (), add)
+
+
+def result_source(exchange: Exchange, shown: str) -> Source:
+    is_read = exchange.kind == "read" and len(exchange.paths) == 1
+    name = f"the read of {_short(exchange.paths[0])}" if is_read else f"the output of {exchange.described(50)}"
+    body = unwrap(shown).body[:LARGEST_TO_COMPARE]
+    thinned = gutters.filled(body) if shown != exchange.result.text else None
+    return Source(name, exchange.step, thinned or exchange.split(body), exchange.kind == "search")
+
+
+def _read(transcript: Transcript, entry: Entry) -> Iterator[Source]:
+    if isinstance(entry, WorkingSet):
+        yield Source("the text kept from folded steps", None, unnumbered(entry.text))
+    if not isinstance(entry, Shown) or entry.words_only:
+        return
+    replaced = dict(entry.results)
+    for exchange in transcript.exchanges_at(entry.index):
+        yield result_source(exchange, replaced.get(exchange.slot, exchange.result.text))
+    number = transcript.step_number(entry.index)
+    if number and transcript.steps[number - 1].start == entry.index:
+        for exchange in transcript.steps[number - 1].exchanges:
+            for change in exchange.changes:
+                yield Source(f"what you wrote to {_short(change.path)}", number, unnumbered(change.new))
+
+
+def _short(path: str) -> str:
+    return one_line("/".join(path.split("/")[-2:]), 60)

@@ -1,0 +1,135 @@
+"""A model that follows the markers and counts the lines gets back exactly what the tool returned."""
+
+import random
+import re
+
+import pytest
+
+from ctxfold import Compressor
+from support.conversation import Conversation, numbered, source_file, sparse
+
+CART = source_file("cart")
+HEADING = sparse("").partition("\n")[0]
+MARKER = re.compile(
+    r"\[(?:lines? (?P<first>\d+)(?:-(?P<last>\d+))?|(?P<count>\d+) lines?(?:, from \".*\")?): same as in "
+    r"(?:that same place|.*?, (?P<back>one|\d+) steps? back)"
+    r"(?:, at line (?P<line>\d+)|, after its first (?P<skip>\d+) lines|(?P<top>, at its start))?(?:; .*)?\]"
+)
+
+
+def started():
+    return Conversation(Compressor(store="memory")).user("Look.")
+
+
+def rows_of(text, gutter):
+    """(number, text) for each line of a result as it is shown. A marker has no number."""
+    if text.startswith(HEADING):
+        rows, number = [], 0
+        for line in text.split("\n")[1:]:
+            found = re.match(r"(\d+)→(.*)", line, re.S)
+            number = int(found[1]) if found else number + 1
+            rows.append((None, line) if MARKER.fullmatch(line) else (number, found[2] if found else line))
+        return rows
+    found = [(re.match(r" *(\d+)(?:\t|→|: )(.*)", line, re.S) if gutter else None, line) for line in text.split("\n")]
+    return [(int(match[1]), match[2]) if match else (None, line) for match, line in found]
+
+
+def expanded(rows, earlier):
+    result, source = [], None
+    for number, line in rows:
+        marker = MARKER.fullmatch(line)
+        if not marker:
+            result.append((number, line))
+            continue
+        source = earlier[-int(marker["back"].replace("one", "1"))] if marker["back"] else source
+        first = marker["first"] and int(marker["first"])
+        count = int(marker["count"] or int(marker["last"] or first) - first + 1)
+        numbers, texts = zip(*source, strict=True)
+        if marker["skip"] or marker["top"]:
+            place = int(marker["skip"] or 0)
+        elif marker["line"] or (first and first in numbers):
+            place = numbers.index(int(marker["line"] or first))
+        else:
+            assert texts.count(result[-1][1]) == 1, "the line above must tell the place"
+            place = texts.index(result[-1][1]) + 1
+        result += [(first and first + at, text) for at, text in enumerate(texts[place : place + count])]
+    return result
+
+
+def random_line(rng):
+    words = " ".join(rng.choices(["crate", "weight", "ledger", "=", "7", "return"], k=rng.randint(3, 9)))
+    odd = ["", "}", "    return settle(order)", f"{rng.randint(1, 99)}→{words}", f"\t{words}", f"{words}\r", words * 9]
+    return rng.choice(odd) if rng.random() < 0.35 else f"    {words} {rng.randint(0, 999)}"
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_expanding_every_marker_and_gutter_gives_back_the_original(seed):
+    rng = random.Random(seed)
+    is_table = seed % 3 == 0
+    sign = rng.choice("|\t:")
+    lines = [f"{n}{sign}user{n}@example.org{sign}active" if is_table else random_line(rng) for n in range(1, 90)]
+    talk, originals = started(), []
+    for step in range(5):
+        start = rng.choice([0, rng.randrange(40)])
+        part = lines[start : start + rng.randint(30, 90)]
+        gutter = None if is_table else rng.choice([None, "{}\t", "{:>6}→", "{}: "])
+        if gutter:
+            talk.read("a.txt", numbered("\n".join(part), gutter, start + 1), offset=start + 1, attempt=f"no. {step}")
+        else:
+            call = (
+                ("query", {"query": f"select {step}"}) if seed % 2 and is_table else ("sh", {"cmd": f"cat {step}.txt"})
+            )
+            talk.call(*call, "\n".join(part))
+        originals.append([(gutter and number, line) for number, line in enumerate(part, start + 1)])
+        at, size = rng.randrange(70), rng.randint(1, 12)
+        lines[at : at + size] = rng.choice(
+            [
+                [f"5{line}" for line in lines[at : at + size]],
+                [line + "\r" * (not line.endswith("\r")) for line in lines[at : at + size]],
+                lines[at - size : at] * 2,
+                [],
+            ]
+        )
+    results = [message["content"] for message in talk.send().messages if message["role"] == "tool"]
+    shown = [rows_of(text, original[0][0]) for text, original in zip(results, originals, strict=True)]
+    assert any("same as in" in text for text in results)
+    assert [expanded(rows, shown[:at]) for at, rows in enumerate(shown)] == originals
+
+
+@pytest.mark.parametrize(
+    "call", [("sql", {"query": "select"}), ("bash", {"command": "./users"}), ("read_file", {"path": "users.txt"})]
+)
+@pytest.mark.parametrize("sign", ["|", "\t", ": ", "-"])
+def test_ids_are_not_a_gutter(call, sign):
+    def table(ids):
+        return "id|email|status\n" + "\n".join(f"{id_}{sign}user{n}@example.org|active" for n, id_ in enumerate(ids))
+
+    changed = [n + 500 * (10 < n <= 20) for n in range(1, 31)]
+    newest = started().call(*call, table(range(1, 31))).call(*call, table(changed)).send().messages[-1]["content"]
+    assert all(f"\n{id_}{sign}user" in newest for id_ in range(511, 521))
+
+
+@pytest.mark.parametrize("gutter", ["{}\t", "{:>6}\t", "{:>6}→", "{}: ", "{:05}| "])
+def test_a_read_keeps_every_tenth_number_and_what_the_harness_says(gutter):
+    talk = started().read("cart.py", f"<content>\n{numbered(CART, gutter)}\n\n(End of file)\n</content>")
+    assert talk.send().messages[-1]["content"] == f"<content>\n{sparse(CART)}\n\n(End of file)\n</content>"
+    assert talk.ask("ctx_decompress", {"ref": "r1", "lines": "13"}) == gutter.format(13) + CART.split("\n")[12]
+
+
+@pytest.mark.parametrize(
+    ("name", "arguments"),
+    [
+        ("replace_lines", {"path": "b.py", "start_line": 3, "end_line": 4, "text": "x"}),
+        ("bearbeite", {"datei": "b.py", "lineNumber": 3, "newText": "x"}),
+        ("patch", {"diff": "--- a/b.py\n+++ b/b.py\n@@ -3,1 +3,1 @@\n-y\n+x"}),
+        ("bash", {"command": "sed -i '3,4d' b.py"}),
+    ],
+)
+def test_an_agent_that_has_edited_by_number_keeps_every_number(name, arguments):
+    talk = started().call(name, arguments, "ok").read("cart.py", numbered(CART))
+    assert talk.send().messages[-1]["content"] == numbered(CART)
+
+
+def test_numbers_that_a_command_asked_for_stay():
+    talk = started().call("bash", {"command": "cat -n cart.py"}, numbered(CART))
+    assert talk.send().messages[-1]["content"] == numbered(CART)
