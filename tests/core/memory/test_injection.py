@@ -262,7 +262,7 @@ def test_the_model_saves_notes_for_its_own_user_only(store_url):
     assert remember(root.for_tenant("acme", user="ana"), WEBHOOKS).startswith("Saved")
     readers = [("acme", "ana"), ("acme", "bo"), ("acme", None), ("other", "ana")]
     blocks = [opening(root.for_tenant(tenant, user=name), "Stripe webhook?") for tenant, name in readers]
-    assert f"model] {WEBHOOKS}" in blocks[0]
+    assert f'model] The assistant noted, unverified: "{WEBHOOKS}"' in blocks[0]
     assert blocks[1:] == ["", "", ""]
 
 

@@ -83,7 +83,7 @@ def test_user_and_project_narrow_a_note(repository):
     memory("add", "Ours", "--project", repository)
     assert (texts(), texts("--user", "ana"), texts("--project", repository)) == ([], ["Mine"], ["Ours"])
     assert "is not a folder" in refused("list", "--project", repository / "absent")
-    assert "ends with each process" in refused("add", "Lost", "--store", "memory")
+    assert "ends with its own process" in refused("add", "Lost", "--store", "memory")
 
 
 @pytest.mark.parametrize("name", ["notes.md", "notes.JSONL"])

@@ -45,19 +45,22 @@ def converse(compressor, history, result):
 
 
 def fill(compressor, word):
-    runtime, history = compressor._runtime, [{"role": "user", "content": word}]
+    runtime, history = compressor._runtime, [{"role": "user", "content": f"I am allergic to {word}."}]
     for _ in range(2):
         converse(compressor, history, f"{word} once more\n" * 400)
     runtime.originals.keep(word, runtime.settings.clock())
     Rounds(runtime.database, runtime.scope).put(word, RoundHead(word, 1), word, runtime.settings.clock())
     ChatLog(runtime.database, runtime.scope, "session").append([word])
-    compressor.call_tool("ctx_remember", {"text": f"The password is {word}"}, history)
+    compressor.call_tool("ctx_remember", {"text": f"The mascot is {word}"}, history)
+    compressor.flush()
     compressor.memory.search(word)
 
 
 @pytest.fixture
 def compressor(clock):
-    return Compressor(clock=clock, remember=True, embedder=lambda texts: [[len(text), 1.0] for text in texts])
+    return Compressor(
+        clock=clock, remember=True, learn=True, embedder=lambda texts: [[len(text), 1.0] for text in texts]
+    )
 
 
 @pytest.mark.parametrize("options", [("--tenant", "acme"), ("--tenant", "acme", "--user", "ann")])
@@ -108,9 +111,9 @@ def test_prune_takes_idle_text_and_leaves_notes_chats_and_totals(compressor):
     fill(compressor, "quokka")
     before = contents(compressor)
     assert "nothing" in invoke("prune", "--days", 41).output and contents(compressor) == before
-    assert "conversations 1, hidden rounds 1, originals 1, ledger rows 2" in invoke("prune").output
+    assert "conversations 1, hidden rounds 1, learnt 1, originals 1, ledger rows 2" in invoke("prune").output
     expired = {f"ctxfold_{name}": [] for name in ("decisions", "rounds", "originals", "calls")}
-    assert contents(compressor) == before | expired
+    assert contents(compressor) == before | expired | {"ctxfold_learnt": [], "ctxfold_learnt_terms": []}
     assert stats()["total"]["calls"] == 2
     assert "retention_days" in invoke("prune", "--days", 0).output
 

@@ -19,6 +19,7 @@ from ctxfold.ledger import tasks
 from ctxfold.ledger.account import end_task
 from ctxfold.ledger.writer import writer
 from ctxfold.memory import Memory
+from ctxfold.memory.learning.learner import learner
 from ctxfold.settings import Settings
 from ctxfold.store import Database, Scope
 from ctxfold.tools.schemas import schemas
@@ -85,7 +86,8 @@ class Compressor:
         return tasks.running(name, end_task)
 
     def flush(self) -> None:
-        """Wait until the ledger is written. A normal exit does so too."""
+        """Wait until the ledger is written and all learning is done. A normal exit does so too."""
+        learner.flush()
         writer.flush()
 
     def compress(
@@ -135,7 +137,7 @@ class Compressor:
             view._receipt.settle(Reply(reply, usage), retrieval=retrieval)
 
     def tool_schemas(self, dialect: str = "chat") -> list[dict[str, Any]]:
-        return schemas(dialects.named(dialect), self.settings.remember)
+        return schemas(dialects.named(dialect), self.settings)
 
     def call_tool(
         self, name: str, arguments: Any, messages: Sequence[Any], *, dialect: str | Dialect[Any] | None = None

@@ -99,6 +99,7 @@ class Settings(BaseModel):
     project: Path | None = None
     memory_budget: int = Field(default=2_000, ge=0)
     remember: bool = False
+    learn: bool = False
     embedder: Any = None
     embedding_model: str | None = None
 

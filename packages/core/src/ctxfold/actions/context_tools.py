@@ -76,7 +76,24 @@ class Remember(Arguments):
     text: Text
 
 
-TOOLS: dict[str, type[Arguments]] = {tool.name: tool for tool in (Compress, Decompress, Search, Status, Remember)}
+class Revise(Remember):
+    purpose = f"{Remember.purpose} replaces: words of an outdated one, to drop it; alone, to forget it."
+    text: Annotated[str, BeforeValidator(_text)] = ""
+    replaces: str = ""
+
+
+class SearchFurther(Search):
+    purpose = "Keyword search of this whole conversation, folded parts too, and of this user's earlier ones."
+
+
+TOOLS: dict[str, type[Arguments]] = {tool.name: tool for tool in (Compress, Decompress, Search, Status, Revise)}
+"""How each tool's arguments are read."""
+
+
+def offered(*, remember: bool, learn: bool) -> list[type[Arguments]]:
+    """How they are described. Other words would void the cache and the signed thinking of conversations under way."""
+    saving = [Revise if learn else Remember] if remember else []
+    return [Compress, Decompress, SearchFurther if learn else Search, Status, *saving]
 
 _Tool = TypeVar("_Tool", bound=Arguments)
 

@@ -6,11 +6,12 @@ from contextlib import suppress
 from typing import Any
 
 from ctxfold import tokens
-from ctxfold.actions.context_tools import TOOLS, Arguments, Compress, Decompress, Remember, Search, parsed
+from ctxfold.actions.context_tools import TOOLS, Arguments, Compress, Decompress, Revise, Search, parsed
 from ctxfold.dialects import Dialect, named
 from ctxfold.engine.runtime import Runtime
 from ctxfold.errors import StoreError
 from ctxfold.layout.journal import Journal, State
+from ctxfold.memory.lookback import look_back
 from ctxfold.memory.remember import remember
 from ctxfold.tools import steps
 from ctxfold.tools.decompress import decompress
@@ -29,7 +30,7 @@ def answer(
     dialect: Dialect[Any],
     budget: int | None = None,
 ) -> str:
-    offered = {name: tool for name, tool in TOOLS.items() if runtime.settings.remember or tool is not Remember}
+    offered = {name: tool for name, tool in TOOLS.items() if runtime.settings.remember or tool is not Revise}
     if name not in offered:
         return f"Error: there is no tool {name[:60]!r}. The context tools are {', '.join(offered)}."
     asked = parsed(offered[name], arguments)
@@ -55,10 +56,10 @@ def dialect_of(natives: Sequence[Any]) -> Dialect[Any]:
 
 
 def _run(runtime: Runtime, asked: Arguments, natives: Sequence[Any], dialect: Dialect[Any], budget: int) -> str:
-    if isinstance(asked, Remember):
-        return remember(runtime.memory, asked.text)
     session = runtime.session(natives, dialect)
     transcript = session.transcript
+    if isinstance(asked, Revise):
+        return remember(runtime.memory, asked.text, asked.replaces, transcript)
     page = min(budget // 6, _LARGEST_PAGE)
     if isinstance(asked, Decompress):
         return decompress(asked, transcript, runtime.originals.get, page)
@@ -68,5 +69,7 @@ def _run(runtime: Runtime, asked: Arguments, natives: Sequence[Any], dialect: Di
     if isinstance(asked, Compress):
         return steps.compress(asked, transcript, state.layout)
     if isinstance(asked, Search):
-        return tokens.head(search(asked.query, transcript, state.layout), page)
+        earlier = look_back(runtime.memory, asked.query, transcript, page // 2)
+        here = tokens.head(search(asked.query, transcript, state.layout), page - tokens.count(earlier))
+        return f"{here}\n{earlier}" if earlier else here
     return steps.status(transcript, state.layout, budget)

@@ -14,6 +14,7 @@ from ctxfold.dialects.base import Native
 from ctxfold.engine.budget import budget_for, model_of
 from ctxfold.engine.faults import Faults
 from ctxfold.engine.figures import report_of
+from ctxfold.engine.learning import Learning
 from ctxfold.engine.receipt import Prepared
 from ctxfold.engine.render import rendered
 from ctxfold.engine.runtime import Runtime
@@ -109,12 +110,13 @@ class ModelCall(Generic[Native]):
         messages = rendered(state.layout, transcript, self._handed_over or self.natives, self.dialect, host)
         view = View(messages, report, memory=state.layout.preamble, tools=toolset.offered)
         bind = None if transcript.steps else partial(self._bind, state, can_fetch)
-        return Prepared(view, trace, bind, budget.target)
+        learning = Learning(runtime, transcript, self.dialect, host.system, self.loop) if settings.learn else None
+        return Prepared(view, trace, bind, budget.target, learning)
 
     def toolset(self) -> Toolset:
         wire = self.dialect if isinstance(self.dialect, WireDialect) else named("chat")
-        remember = self.runtime.settings.remember
-        return Toolset.of(self.host.tools, wire, model_of(self.host), with_ours=self.with_tools, remember=remember)
+        settings = self.runtime.settings
+        return Toolset.of(self.host.tools, wire, model_of(self.host), with_ours=self.with_tools, settings=settings)
 
     def _choose_route(self, transcript: Transcript) -> None:
         settings, allowed = self.runtime.settings, self.runtime.allowed

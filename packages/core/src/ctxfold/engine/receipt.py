@@ -7,6 +7,7 @@ from typing import Any, Generic, Self
 
 from ctxfold.dialects.base import Dialect, Json, Native
 from ctxfold.dialects.usage import usage_of
+from ctxfold.engine.learning import Learning
 from ctxfold.engine.runtime import Runtime
 from ctxfold.ledger import tasks
 from ctxfold.ledger.account import Account
@@ -27,6 +28,7 @@ class Prepared(Generic[Native]):
     """For a conversation's opening: ties what was decided to the reply, which tells it from others like it."""
     budget: int | None = None
     """What the view was held to."""
+    learning: Learning | None = None
 
     @classmethod
     def nothing(cls, failed: str | None = None, request: Json | None = None) -> Self:
@@ -42,6 +44,7 @@ class Receipt:
     report: Report
     account: Account | None
     bind: Callable[[Sequence[Any]], None] | None
+    learning: Learning | None = None
 
     def __deepcopy__(self, memo: object) -> Self:
         return self  # hosts copy the request state in which an adapter keeps its view
@@ -55,6 +58,8 @@ class Receipt:
                 self.runtime.calibrate(self.report.model, self.report.tokens_after, usage.input)
             if reply.messages and self.bind:
                 self.bind(reply.messages)
+            if reply.messages and self.learning:
+                self.learning.take(self.report.conversation_id, reply.messages)
         except Exception:
             _log.warning("ctxfold could not record a call's usage", exc_info=True)
 
@@ -77,4 +82,6 @@ def issued(
             settings.on_report(report)
     except Exception:
         _log.warning("ctxfold's on_report callback failed", exc_info=True)
-    return replace(view, report=report, _receipt=Receipt(runtime, report, account, prepared.bind))
+    if prepared.learning:
+        prepared.learning.take(conversation_id)
+    return replace(view, report=report, _receipt=Receipt(runtime, report, account, prepared.bind, prepared.learning))

@@ -10,6 +10,7 @@ from ctxfold import tokens
 from ctxfold.dialects import Json, WireDialect, blocks
 from ctxfold.dialects.tools import name_of
 from ctxfold.models import Model
+from ctxfold.settings import Settings
 from ctxfold.tools.schemas import schemas
 
 
@@ -23,10 +24,10 @@ class Toolset:
 
     @classmethod
     def of(
-        cls, given: Sequence[Mapping[str, Any]], wire: WireDialect, model: Model, *, with_ours: bool, remember: bool
+        cls, given: Sequence[Mapping[str, Any]], wire: WireDialect, model: Model, *, with_ours: bool, settings: Settings
     ) -> Self:
         listed = [tool if isinstance(tool, dict) else dict(tool) for tool in given]
-        ours = {name_of(tool): tool for tool in schemas(wire, remember)} if with_ours else {}
+        ours = {name_of(tool): tool for tool in schemas(wire, settings)} if with_ours else {}
         names = [name_of(tool) for tool in listed]
         own = [tool for tool, name in zip(listed, names, strict=True) if name not in ours]
         if model.max_tools and len(own) + len(ours) > model.max_tools:

@@ -1,5 +1,6 @@
-"""What a new conversation already knows: project files and saved notes. See docs/memory.md."""
+"""What a new conversation already knows: project files, saved notes and what was learnt. See docs/memory.md."""
 
+from ctxfold.memory.learning.archive import Archive, Learnt
 from ctxfold.memory.note import NoteError, id_of, new_note
 from ctxfold.memory.notebook import Notebook, distinct
 from ctxfold.memory.retrieval import find
@@ -7,7 +8,7 @@ from ctxfold.settings import Settings
 from ctxfold.store import Database, Scope
 from ctxfold.store.notes import Note
 
-__all__ = ["Memory", "Note", "NoteError"]
+__all__ = ["Learnt", "Memory", "Note", "NoteError"]
 
 MOST_RESULTS = 1_000
 
@@ -42,5 +43,14 @@ class Memory:
         """A pinned note opens every conversation, relevant or not."""
         self._notebook.pin(id_of(note), pinned)
 
-    def forget(self, *notes: Note | str) -> None:
-        self._notebook.forget([id_of(note) for note in notes])
+    def learnt(self) -> list[Learnt]:
+        """What `learn=True` has kept for this user, oldest first: in this project or, with none set, in any."""
+        return Archive.of(self._notebook).listed()
+
+    def forget(self, *notes: Note | Learnt | str) -> None:
+        """All of them or, if one is unknown, none. What was learnt is not learnt again."""
+        ids = [id_of(note.id if isinstance(note, Learnt) else note) for note in notes]
+        archive = Archive.of(self._notebook)
+        learnt = archive.with_ids(ids)
+        self._notebook.forget(ids, optional={row.id for row in learnt})
+        archive.forget(learnt)

@@ -6,11 +6,15 @@ import re
 from dataclasses import replace
 from typing import NamedTuple
 
+from ctxfold import tokens
 from ctxfold.errors import StoreError
 from ctxfold.memory import Memory
-from ctxfold.memory.block import without_injected
+from ctxfold.memory.block import render, size, without_injected
 from ctxfold.memory.files import File, Project
-from ctxfold.memory.selection import Choice, Selection, note_key, offers, select
+from ctxfold.memory.learning.archive import Archive
+from ctxfold.memory.learning.briefing import Briefing, briefing_for
+from ctxfold.memory.learning.record import folder_of
+from ctxfold.memory.selection import Choice, Offer, note_key, offers, select
 from ctxfold.transcript.exchange import Exchange
 from ctxfold.transcript.transcript import Transcript
 
@@ -56,11 +60,20 @@ def recall(memory: Memory, transcript: Transcript, start: int, system: str, give
                 raise
             _log.warning("ctxfold injected no notes. %s", error)
     notes = [offer for offer in notes if note_key(offer.note) not in given]
-    if not (notes or files):
+    is_briefed = settings.learn and start == 0
+    if not (notes or files or is_briefed):
         return Recall(keys=read)
     said = [message.text for index, message in enumerate(transcript.messages) if _is_prompt(transcript, index)]
     query = "\n".join(requests) or _request(said[-1] if said else "")
-    return _recalled(select(notes, files, query, "\n".join([system, *said]), settings.memory_budget), read)
+    prompt, briefing = "\n".join([system, *said]), Briefing()
+    if is_briefed:
+        try:
+            briefing = briefing_for(Archive.of(memory._notebook, folder_of(transcript, system)), query, prompt)
+        except StoreError as error:
+            if not files:
+                raise
+            _log.warning("ctxfold gave no briefing. %s", error)
+    return _recalled(notes, files, briefing, query, prompt, settings.memory_budget, read)
 
 
 def opening(memory: Memory, prompt: str) -> Recall:
@@ -69,12 +82,28 @@ def opening(memory: Memory, prompt: str) -> Recall:
     files = _files(Project(settings.project), [], frozenset(), opening=True) if settings.project else {}
     request = _request(prompt)
     notes = offers(memory._notebook, [request], opening=True)
-    return _recalled(select(notes, files, request, prompt, settings.memory_budget), frozenset())
+    briefing = briefing_for(Archive.of(memory._notebook), request, prompt) if settings.learn else Briefing()
+    return _recalled(notes, files, briefing, request, prompt, settings.memory_budget, frozenset())
 
 
-def _recalled(selection: Selection, read: frozenset[str]) -> Recall:
+def _recalled(
+    notes: list[Offer],
+    files: dict[str, File],
+    briefing: Briefing,
+    query: str,
+    prompt: str,
+    budget: int,
+    read: frozenset[str],
+) -> Recall:
+    """The user's facts come first. Records are sure of a quarter of the budget, and may use what the rest leave."""
+    frame = tokens.count(render(" "))
+    facts = briefing.fact_lines((budget - frame) // (2 if notes or files else 1))
+    taken = size([*facts, *briefing.record_lines(budget // 4)])
+    selection = select(notes, files, query, "\n".join([prompt, *facts]), budget - taken)
+    parts = [*selection.parts, *facts]
+    records = briefing.record_lines(budget - tokens.count(render(*parts, " ")))
     keys = read.union(choice.key for choice in selection.choices if choice.included)
-    return Recall(selection.text, keys, tuple(selection.choices))
+    return Recall(render(*parts, *records), keys, tuple(selection.choices))
 
 
 def _is_prompt(transcript: Transcript, index: int) -> bool:

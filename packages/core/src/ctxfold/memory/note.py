@@ -35,8 +35,12 @@ def new_note(text: str, date: datetime.date, source: str, pinned: bool = False, 
     source = " ".join(_clean(source).split())
     if not 0 < len(source) <= LONGEST_SOURCE:
         raise NoteError(f"A note's source needs 1 to {LONGEST_SOURCE} characters.")
-    id = hashlib.sha256(wording(own).encode()).hexdigest()[:12]
+    id = id_for(own)
     return Note(id, own, date, source, pinned, tuple(sorted(set(replaces) - {id})))
+
+
+def id_for(text: str) -> str:
+    return hashlib.sha256(wording(text).encode(errors="replace")).hexdigest()[:12]
 
 
 def id_of(note: Note | str) -> str:

@@ -2,7 +2,7 @@
 
 import datetime
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from typing import Literal
@@ -73,10 +73,16 @@ class Notebook:
             for entry in self._changeable(store, id):
                 store.amend(entry, replace(entry.note, pinned=pinned))
 
-    def forget(self, ids: Sequence[str]) -> None:
-        """All of them or, if one is unknown, none."""
+    def forget(self, ids: Sequence[str], optional: Collection[str] = ()) -> None:
+        """All of them or, if one is unknown and not `optional`, none."""
         with self.opened() as store:
-            store.delete([entry for id in ids for entry in self._changeable(store, id)])
+            rows = [row for id in ids if id not in optional for row in self._changeable(store, id)]
+            store.delete([*rows, *self._own(store, store.with_ids(optional))])
+
+    def is_private(self, id: str) -> bool:
+        with self.opened() as store:
+            private = {shelf.number for shelf in store.shelves if shelf.private}
+            return all(row.shelf in private for row in store.with_ids([id]))
 
     def _changeable(self, store: Notes, id: str) -> list[NoteRow]:
         if not (own := self._own(store, _existing(store, id))):

@@ -1,46 +1,110 @@
-"""The model's `ctx_remember`: a private note, unless it only repeats what memory told the model."""
+"""The model's `ctx_remember`: saving, replacing and forgetting a note that is private to its user."""
 
 import re
 from dataclasses import replace
 
+from ctxfold.actions.context_tools import Remember
 from ctxfold.errors import StoreError
 from ctxfold.memory import Memory
+from ctxfold.memory.block import quoted, without_injected
 from ctxfold.memory.files import Project
+from ctxfold.memory.learning.archive import Archive
+from ctxfold.memory.learning.credentials import holds_credential
+from ctxfold.memory.learning.record import folder_of
 from ctxfold.memory.note import NoteError, new_note, wording
-from ctxfold.memory.notebook import Notebook
 from ctxfold.memory.retrieval import find
+from ctxfold.search import terms_of
+from ctxfold.store.learnt import LearntRow
+from ctxfold.store.notes import Note
+from ctxfold.transcript.transcript import Transcript
 
 LONGEST_TEXT = 1_000
 MOST_NOTES = 2_000
 
 _SENTENCE_BREAK = re.compile(r"\n|(?<=[.!?])\s+|(?<=。)")
+_SHORTEST_NAME = 4
+_SAVED = "Saved for this user's later conversations."
 _KNOWN = "Already in memory; nothing was saved."
 
 
-def remember(memory: Memory, text: str) -> str:
-    """The tool's answer, whether or not the note was saved."""
+def remember(memory: Memory, text: str, replaces: str, transcript: Transcript) -> str:
+    """The tool's answer, whatever was or was not changed."""
     notebook = replace(memory._notebook, urgent=True)
+    archive = Archive.of(notebook, folder_of(transcript))
     try:
-        note = new_note(text, notebook.today(), "model")
-        if len(note.text) > LONGEST_TEXT:
-            return f"Not saved: state one decision, convention or fact in at most {LONGEST_TEXT:,} characters."
-        if _sentences(note.text) <= _known_sentences(notebook, note.text):
-            return _KNOWN
-        with notebook.opened() as store:
-            if sum(shelf.size for shelf in store.shelves if shelf.private) >= MOST_NOTES:
-                return f"Not saved: this user has {MOST_NOTES:,} notes, which is the limit. Do not retry."
-        outcome = notebook.merge([note], private=True)
+        if not (text.strip() or replaces.strip()):
+            return f"Error: text is missing. Call {Remember.name} like this: {Remember.example}"
+        old = _named(archive, replaces) if replaces.strip() else None
+        if old and not text.strip():
+            _drop(archive, old, with_records=True)
+            return "Forgotten."
+        return _save(archive, new_note(text, notebook.today(), "model"), old)
     except NoteError as error:
         return f"Not saved. {error}"
     except StoreError:
         return "Not saved: memory is unavailable. Do not retry."
+
+
+def _save(archive: Archive, note: Note, old: Note | LearntRow | None) -> str:
+    notebook = archive.notebook
+    if len(note.text) > LONGEST_TEXT:
+        return f"Not saved: state one decision, convention or fact in at most {LONGEST_TEXT:,} characters."
+    if notebook.settings.learn and holds_credential(note.text):
+        return "Not saved: it may hold a credential, and those are never kept."
+    if old is None and _sentences(note.text) <= _known_sentences(archive, note.text):
+        return _KNOWN
+    with notebook.opened() as store:
+        if old is None and sum(shelf.size for shelf in store.shelves if shelf.private) >= MOST_NOTES:
+            return f"Not saved: this user has {MOST_NOTES:,} notes, which is the limit. Do not retry."
+    similar = [match.note for match in find(notebook, note.text, 1) if match.relevant and match.note.source == "model"]
+    outcome = notebook.merge([note], private=True)
     if outcome["replaced"]:
         return "Not saved: a newer note has replaced this one."
-    return "Saved for this user's later conversations." if outcome["added"] else _KNOWN
+    if old:
+        if isinstance(old, LearntRow) or old.id != note.id:
+            _drop(archive, old, with_records=False)
+        return "Saved, in place of the old one."
+    if not outcome["added"]:
+        return _KNOWN
+    if not similar:
+        return _SAVED
+    arguments = f'{{"text": (the same), "replaces": {quoted(similar[0].text[:200])}}}'
+    return f"{_SAVED} If that makes an older note wrong, call again with {arguments}"
 
 
-def _known_sentences(notebook: Notebook, text: str) -> set[str]:
+def _named(archive: Archive, words: str) -> Note | LearntRow:
+    """The one note or fact that holds the words. The model may change only what is private to its user."""
+    notebook, wanted = archive.notebook, wording(without_injected(words).strip(" \"'“”"))
+    notes = [match.note for match in find(notebook, wanted, 30)]
+    facts = archive.facts() if notebook.settings.learn else []
+    texts: list[tuple[str, Note | LearntRow]] = [(wording(note.text), note) for note in notes]
+    texts += [(wording(row.body), row) for row in facts]
+    terms = set(terms_of(wanted))
+    found = (
+        [one for one in texts if one[0] == wanted]
+        or [one for one in texts if len(wanted) >= _SHORTEST_NAME and wanted in one[0]]
+        or [one for one in texts if len(terms) > 1 and terms <= set(terms_of(one[0]))]
+    )
+    if len(found) != 1:
+        near = "; ".join(quoted(text[:200]) for text, _ in (found or texts[: len(notes)])[:3])
+        raise NoteError(f"replaces must quote one note, and {len(found)} hold those words. {near}".strip())
+    if isinstance(old := found[0][1], Note) and (old.pinned or not notebook.is_private(old.id)):
+        raise NoteError("That note is pinned or shared with others, so only a person can change it.")
+    return old
+
+
+def _drop(archive: Archive, old: Note | LearntRow, *, with_records: bool) -> None:
+    if isinstance(old, Note):
+        archive.notebook.forget([old.id])
+    else:
+        archive.forget([old], "replaced", with_records=with_records)
+
+
+def _known_sentences(archive: Archive, text: str) -> set[str]:
+    notebook = archive.notebook
     texts = [match.note.text for match in find(notebook, text, 30)]
+    if notebook.settings.learn:
+        texts += [row.body for row in archive.facts()]
     if notebook.settings.project:
         project = Project(notebook.settings.project)
         texts += [file.text for folder in project.own_folders() for file in project.files_in(folder).values()]
@@ -49,4 +113,4 @@ def _known_sentences(notebook: Notebook, text: str) -> set[str]:
 
 
 def _sentences(text: str) -> set[str]:
-    return {plain for sentence in _SENTENCE_BREAK.split(text) if (plain := wording(sentence.lstrip("-*+ \t")))}
+    return {plain for sentence in _SENTENCE_BREAK.split(text) if (plain := wording(sentence.strip('-*+ \t"')))}

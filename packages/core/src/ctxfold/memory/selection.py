@@ -38,8 +38,8 @@ class Selection:
     choices: list[Choice] = field(default_factory=list)
 
     @property
-    def text(self) -> str:
-        return block.render(self.files, self.notes)
+    def parts(self) -> list[str]:
+        return [*self.files, *block.NOTES.around(self.notes)]
 
 
 def note_key(note: Note) -> str:
@@ -65,7 +65,7 @@ def select(notes: Sequence[Offer], files: dict[str, File], query: str, prompt: s
     """Files leave the notes up to half of the budget, and each side can use what the other does not need."""
     selection = Selection()
     prompt = squeezed(prompt)
-    room = budget - tokens.count(block.render([], [" "]))
+    room = budget - tokens.count(block.render(*block.NOTES.around([" "])))
     alone = {key: _size(file, excerpt(file.text, query, prompt, room).text) for key, file in files.items()}
     known = "\n".join([prompt, *(file.text for key, file in files.items() if alone[key] <= room // 2 // len(files))])
     room -= _add_notes(selection, notes, known, max(room - sum(alone.values()), room // 2))

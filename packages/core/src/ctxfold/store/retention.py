@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from sqlalchemy import Column, ColumnElement, Double, MetaData, Table, Text, select, tuple_
 
-from ctxfold.store import ledger, rounds
+from ctxfold.store import learnt, ledger, rounds
 from ctxfold.store.database import Database
 from ctxfold.store.decisions import OPENING, decisions
 from ctxfold.store.originals import originals
@@ -41,6 +41,7 @@ def _expiry(database: Database, days: float, now: float) -> Steps:
     with database.transaction() as connection:
         expired = rounds.expire(connection, before)
     yield Counter({"hidden rounds": expired})
+    yield from (Counter(learnt=count) for count in learnt.expiry(database, before))
     # A conversation renews its originals once a day, so they can be that much older than it is.
     yield from _old_rows(database, "originals", originals, originals.c.used_at < before - _DAY)
     yield from _old_rows(database, "ledger rows", ledger.calls, ledger.calls.c.at < before)

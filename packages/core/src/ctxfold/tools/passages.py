@@ -3,7 +3,6 @@
 import math
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from os.path import commonprefix
 from typing import NamedTuple
 
 from ctxfold.search.terms import HINT, terms_of, unaccented
@@ -73,8 +72,8 @@ def _roots(query: str) -> dict[str, str]:
         if len(terms) > 1:
             roots[plain] = plain
         for term in terms:
-            root = max((commonprefix([term, plain[at:]]) for at in range(min(len(plain), 64))), key=len)
-            if len(root) >= min(3, len(term)) and len(root) >= len(term) - 1:
+            root = term[:-1] if len(term) > 3 and (term not in plain or term[-1] in "ie") else term  # polici: policy
+            if root in plain:
                 roots.setdefault(root, term)
             elif len(terms) == 1:  # an irregular form
                 roots |= {plain: term, term: term}

@@ -1,12 +1,13 @@
 """The tools as a provider sees them. They are sent on every call, so every token counts."""
 
-from ctxfold.actions.context_tools import TOOLS, Arguments, Remember
+from ctxfold.actions.context_tools import Arguments, offered
 from ctxfold.dialects import Json, WireDialect
+from ctxfold.settings import Settings
 
 
-def schemas(dialect: WireDialect, remember: bool) -> list[Json]:
-    offered = [tool for tool in TOOLS.values() if remember or tool is not Remember]
-    return [dialect.tool(tool.name, tool.purpose, _parameters(tool)) for tool in offered]
+def schemas(dialect: WireDialect, settings: Settings) -> list[Json]:
+    tools = offered(remember=settings.remember, learn=settings.learn)
+    return [dialect.tool(tool.name, tool.purpose, _parameters(tool)) for tool in tools]
 
 
 def _parameters(tool: type[Arguments]) -> Json:

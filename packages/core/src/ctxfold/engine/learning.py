@@ -1,0 +1,45 @@
+"""Hands a call's history, and later its reply, to the learner."""
+
+import asyncio
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from ctxfold.dialects import Dialect
+from ctxfold.engine.runtime import Runtime
+from ctxfold.folding.summarizer import _answer as answer_of
+from ctxfold.memory.learning.learner import Lesson, learner
+from ctxfold.transcript.transcript import Transcript
+
+_log = logging.getLogger("ctxfold")
+
+
+@dataclass(frozen=True)
+class Learning:
+    runtime: Runtime
+    transcript: Transcript
+    dialect: Dialect[Any]
+    system: str
+    loop: asyncio.AbstractEventLoop | None
+
+    def take(self, conversation_id: str | None, reply: Sequence[Any] = ()) -> None:
+        """Never raises, and never waits."""
+        settings, transcript = self.runtime.settings, self.transcript
+        try:
+            if reply:
+                known = len(transcript.messages)
+                transcript = transcript.continued([*[None] * known, *reply], self.dialect, known, {})
+                if not transcript.steps or transcript.steps[-1].unanswered:  # the next call brings its results too
+                    return
+            source = f"conversation {conversation_id or ''}".strip()
+            ask = self._ask if settings.summarizer else None
+            notebook = self.runtime.memory._notebook
+            learner.submit(Lesson(notebook, transcript, settings.clock(), source, self.system, ask=ask))
+        except Exception:
+            _log.warning("ctxfold could not learn from a call", exc_info=True)
+
+    def _ask(self, prompt: str) -> str:
+        settings = self.runtime.settings
+        loop = self.loop if self.loop and self.loop.is_running() else None
+        return answer_of(settings.summarizer, prompt, settings.summarizer_timeout, loop) if settings.summarizer else ""
