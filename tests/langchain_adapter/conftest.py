@@ -1,8 +1,7 @@
 import pytest
 
 from ctxfold import Compressor
-from ctxfold_langchain import _warnings
-from ctxfold_langchain._recent import Recent
+from ctxfold_langchain._warnings import warn_once
 from support.provider import FakeProvider
 
 
@@ -35,9 +34,9 @@ def recorded(monkeypatch):
 
 
 @pytest.fixture(autouse=True)
-def no_faults(caplog, monkeypatch):
+def no_faults(caplog):
     """ctxfold fails open and LangChain only logs a callback's errors, so either would pass unseen."""
-    monkeypatch.setattr(_warnings, "_WARNED", Recent(10))
+    warn_once.cache_clear()
     yield
     logged = [record.getMessage() for record in caplog.get_records("call")]
     assert not [text for text in logged if text.startswith(("Error in", "ctxfold c"))]

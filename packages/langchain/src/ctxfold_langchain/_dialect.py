@@ -7,9 +7,7 @@ from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage, ToolMessage
 
-from ctxfold.dialects import Call, Dialect, Edit, Json, Message, blocks
-from ctxfold.dialects.model import Role
-from ctxfold.models import Model
+from ctxfold.adapter import Call, Dialect, Edit, Json, Message, Model, Role, blocks
 
 # Blocks that repeat what `tool_calls` and `invalid_tool_calls` hold.
 _CALLS = ("tool_use", "tool_call", "tool_call_chunk", "invalid_tool_call", "function_call", "custom_tool_call")

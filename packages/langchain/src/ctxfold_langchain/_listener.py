@@ -1,8 +1,4 @@
-"""Hears the reply to a transformer's view.
-
-In `prompt | transformer | model` the transformer never meets the model, and cannot reach that step's callbacks. So
-the view carries its receipt, and one handler, which LangChain adds to every run, looks for it in each model call.
-"""
+"""Hears the reply to a view, for the entry points that never meet the model."""
 
 from contextvars import ContextVar
 from functools import cache
@@ -11,36 +7,27 @@ from uuid import UUID
 
 from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.messages import BaseMessage
-from langchain_core.outputs import LLMResult
+from langchain_core.outputs import ChatGeneration, LLMResult
 from langchain_core.tracers.context import register_configure_hook
 
-from ctxfold_langchain._call import Outgoing, Receipt, reply_in
-from ctxfold_langchain._recent import Recent
+from ctxfold_langchain._call import OpenCall, call_behind
 
 
-class _Marked(dict[str, Any]):
-    """A message's `additional_kwargs`. The receipt is no item of it, so no provider, trace or checkpoint gets it."""
-
-    receipt: Receipt
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return dict, (dict(self),)
-
-
-def listened_for(view: Outgoing) -> Outgoing:
-    _listen()
-    if view:
-        marked = _Marked(view[-1].additional_kwargs)
-        marked.receipt = view.receipt
-        view[-1] = view[-1].model_copy(update={"additional_kwargs": marked})
-    return view
-
-
-class _Listener(BaseCallbackHandler):
-    ignore_chain = ignore_agent = ignore_retriever = ignore_retry = ignore_custom_event = True
-
+class ReplyListener(BaseCallbackHandler):
     def __init__(self) -> None:
-        self._awaited: Recent[Receipt] = Recent(5_000)
+        self._awaited: dict[UUID, OpenCall] = {}
+
+    def on_llm_end(self, response: LLMResult, *, run_id: UUID, **kwargs: Any) -> None:
+        first = next((generation for choices in response.generations for generation in choices), None)
+        if (call := self._awaited.pop(run_id, None)) and isinstance(first, ChatGeneration):
+            call.record(first.message)
+
+    def on_llm_error(self, error: BaseException, *, run_id: UUID, **kwargs: Any) -> None:
+        self._awaited.pop(run_id, None)
+
+
+class _EveryRun(ReplyListener):
+    ignore_chain = ignore_agent = ignore_retriever = ignore_retry = ignore_custom_event = True
 
     @property
     def ignore_llm(self) -> bool:
@@ -50,20 +37,12 @@ class _Listener(BaseCallbackHandler):
     def on_chat_model_start(
         self, serialized: Any, messages: list[list[BaseMessage]], *, run_id: UUID, **kwargs: Any
     ) -> None:
-        extras = (message.additional_kwargs for message in reversed(messages[0]))
-        marked = next((one for one in extras if isinstance(one, _Marked)), None)
-        if marked is not None and marked.receipt.is_open:
-            self._awaited.put(run_id, marked.receipt)
-
-    def on_llm_end(self, response: LLMResult, *, run_id: UUID, **kwargs: Any) -> None:
-        if receipt := self._awaited.pop(run_id):
-            receipt.record(reply_in(response))
-
-    def on_llm_error(self, error: BaseException, *, run_id: UUID, **kwargs: Any) -> None:
-        self._awaited.pop(run_id)
+        if call := next(filter(None, (call_behind([message]) for message in reversed(messages[0]))), None):
+            self._awaited[run_id] = call
 
 
 @cache
-def _listen() -> None:
-    listener = _Listener()
-    register_configure_hook(ContextVar("ctxfold_listener", default=listener), False, _Listener)
+def listen_to_every_run() -> None:
+    """In `prompt | transformer | model` the transformer cannot reach the model's callbacks in any other way."""
+    listener = _EveryRun()
+    register_configure_hook(ContextVar("ctxfold_listener", default=listener), False, _EveryRun)

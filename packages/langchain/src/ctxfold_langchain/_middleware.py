@@ -1,6 +1,7 @@
 """The entry point for `create_agent`."""
 
 import asyncio
+import json
 from collections.abc import Awaitable, Callable, Mapping
 from typing import Annotated, Any, NotRequired
 
@@ -12,9 +13,9 @@ from langchain_core.runnables import ensure_config
 from langgraph.managed.base import ManagedValue
 
 from ctxfold import Compressor
-from ctxfold.dialects import Json
-from ctxfold_langchain._call import Call, Outgoing, as_view
-from ctxfold_langchain._compressors import Caller, compressor_from
+from ctxfold_langchain._call import OpenCall, call_behind, prepared
+from ctxfold_langchain._caller import Caller, Identity
+from ctxfold_langchain._options import compressor_from
 from ctxfold_langchain._routing import Choices, checked
 from ctxfold_langchain._target import Target
 from ctxfold_langchain._tools import context_tools
@@ -35,7 +36,7 @@ class CtxfoldMiddleware(AgentMiddleware[Any, Any, Any]):
     """Sends the model a smaller view of the agent's messages, and gives it the context tools.
 
     `models` gives chat models for the names in the `routing` setting; by default the agent's own takes those names.
-    Other keyword arguments are settings. `summarizer` may be a chat model.
+    `identity` names a run's tenant and user. Other keyword arguments are settings. `summarizer` may be a chat model.
     """
 
     state_schema = _State
@@ -45,57 +46,67 @@ class CtxfoldMiddleware(AgentMiddleware[Any, Any, Any]):
         compressor: Compressor | None = None,
         *,
         models: Mapping[str, BaseChatModel] | None = None,
+        identity: Identity | None = None,
         **settings: Any,
     ) -> None:
         self.compressor = compressor_from(compressor, settings)
-        self.tools = context_tools(self.compressor)
+        self.tools = context_tools(self.compressor, identity=identity)
+        self._identity = identity
         self._models = checked(models or {}, self.compressor.settings.routing)
 
     def wrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]
     ) -> ModelResponse[Any]:
-        if as_view(request.messages):
-            return handler(request)
-        call, choices = self._call(request)
-        view = call.view()
-        response = handler(_with_view(request, view, choices))
-        view.receipt.record(_reply(response))
-        return response
+        request, call = self._prepared(request, None)
+        return _recorded(call, handler(request))
 
     async def awrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]]
     ) -> ModelResponse[Any]:
-        if as_view(request.messages):
-            return await handler(request)
-        call, choices = self._call(request)
-        view = await call.aview()
-        response = await handler(_with_view(request, view, choices))
-        await asyncio.to_thread(view.receipt.record, _reply(response))
-        return response
+        request, call = await asyncio.to_thread(self._prepared, request, asyncio.get_running_loop())
+        return await asyncio.to_thread(_recorded, call, await handler(request))
 
-    def _call(self, request: ModelRequest[Any]) -> tuple[Call, Choices]:
-        compressor = self.compressor
-        choices = Choices.of(request.model, self._models, compressor.settings.routing)
-        if compressor.settings.routing:
-            compressor = compressor.routed(lambda name: name in choices.others)
-        tools = [*request.tools, *_output_schemas(request.response_format)]
-        target = Target.of(request.model, tools, request.model_settings).within(choices.others.values())
+    def _prepared(
+        self, request: ModelRequest[Any], loop: asyncio.AbstractEventLoop | None
+    ) -> tuple[ModelRequest[Any], OpenCall | None]:
+        if call_behind(request.messages):
+            return request, None
+        caller = Caller.of(self.compressor, ensure_config(), self._identity)
+        if not caller.enabled:
+            return request.override(tools=[tool for tool in request.tools if not self._is_ours(tool)]), None
+        routing = caller.compressor.settings.routing
+        choices = Choices.of(request.model, self._models, routing)
+        if routing:
+            caller = caller._replace(compressor=caller.compressor.routed(choices.others.__contains__))
+        target = Target.of(request.model, request.tools, request.model_settings, choices.others.values())
+        # Other middleware may have picked tools by relevance, and left ours out. If it left none, it means none.
+        has_tools = bool(request.tools) or caller.compressor.settings.observe
+        target = target._replace(system=_output_schemas(request.response_format), adds_context_tools=has_tools)
         system = [request.system_message] if request.system_message else []
-        return Call(compressor, Caller.of(ensure_config()), target, [*system, *request.messages]), choices
+        sent, call = prepared(caller, target, [*system, *request.messages], loop)
+        messages: list[Any] = sent
+        prompt = messages.pop(0) if messages and isinstance(messages[0], SystemMessage) else None
+        request = request.override(system_message=prompt, messages=messages, tools=self._offered(request, call))
+        route = call.view.report.route
+        return choices.redirected(request, route) if route else request, call
+
+    def _offered(self, request: ModelRequest[Any], call: OpenCall) -> list[Any]:
+        """Ours go as schemas, which middleware that picks tools passes on untouched."""
+        given = zip(call.turn.host.tools, request.tools, strict=True)
+        theirs = {id(schema): tool for schema, tool in given if not self._is_ours(tool)}
+        return [theirs.get(id(schema), schema) for schema in call.view.tools]
+
+    def _is_ours(self, tool: object) -> bool:
+        return any(tool is ours for ours in self.tools)
 
 
-def _with_view(request: ModelRequest[Any], view: Outgoing, choices: Choices) -> ModelRequest[Any]:
-    system = view[0] if view and isinstance(view[0], SystemMessage) else None
-    messages: Any = Outgoing(view[1:], view.receipt) if system else view
-    request = request.override(system_message=system, messages=messages)
-    return choices.redirected(request, view.receipt.route) if view.receipt.route else request
+def _recorded(call: OpenCall | None, response: ModelResponse[Any]) -> ModelResponse[Any]:
+    if call:
+        call.record(next((message for message in response.result if isinstance(message, AIMessage)), None))
+    return response
 
 
-def _reply(response: ModelResponse[Any]) -> AIMessage | None:
-    return next((message for message in response.result if isinstance(message, AIMessage)), None)
-
-
-def _output_schemas(strategy: object) -> list[Json]:
+def _output_schemas(strategy: object) -> list[SystemMessage]:
     """Structured output is sent as a tool or a schema, and takes its share of the budget."""
     specs = getattr(strategy, "schema_specs", None) or filter(None, [getattr(strategy, "schema_spec", None)])
-    return [{"name": spec.name, "parameters": spec.json_schema} for spec in specs]
+    return [SystemMessage(json.dumps({"name": spec.name, "parameters": spec.json_schema})) for spec in specs]

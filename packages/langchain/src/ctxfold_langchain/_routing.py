@@ -9,9 +9,7 @@ from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import SystemMessage
 
 from ctxfold import SettingsError
-from ctxfold.dialects import blocks
-from ctxfold.report import Route
-from ctxfold.settings import Routing
+from ctxfold.adapter import Route, Routing, blocks
 from ctxfold_langchain._target import NAME_FIELDS, name_of_model
 from ctxfold_langchain._warnings import warn_once
 

@@ -3,35 +3,41 @@
 from collections.abc import Mapping
 from typing import Annotated, Any
 
-from langchain_core.messages import convert_to_messages
+from langchain_core.messages import AIMessage, convert_to_messages
 from langchain_core.tools import BaseTool, InjectedToolArg, StructuredTool
 
 from ctxfold import Compressor, CtxfoldError
-from ctxfold.dialects import Json
-from ctxfold_langchain._call import call_answered_by, last_reply, split_system
-from ctxfold_langchain._compressors import Caller, compressor_from
+from ctxfold.adapter import Json, Turn
+from ctxfold_langchain._call import split_system
+from ctxfold_langchain._caller import Caller, Identity
 from ctxfold_langchain._dialect import DIALECT
+from ctxfold_langchain._options import compressor_from
 
 
-def context_tools(compressor: Compressor | None = None) -> list[BaseTool]:
-    """`ctx_search`, `ctx_decompress` and the rest. They read the history from the graph's `messages`."""
+def context_tools(compressor: Compressor | None = None, *, identity: Identity | None = None) -> list[BaseTool]:
+    """`ctx_search`, `ctx_decompress` and the rest, or none if the compressor only observes.
+
+    They read the history from the graph's `messages`.
+    """
     chosen = compressor_from(compressor, {})
-    return [_tool(chosen, schema["function"]) for schema in chosen.tool_schemas()]
+    schemas = [] if chosen.settings.observe else chosen.tool_schemas()
+    return [_tool(chosen, identity, schema["function"]) for schema in schemas]
 
 
-def _tool(compressor: Compressor, schema: Json) -> BaseTool:
+def _tool(compressor: Compressor, identity: Identity | None, schema: Json) -> BaseTool:
     name = schema["name"]
 
     # A ToolNode fills in a parameter named `runtime`. The core checks the rest, and tells the model what to mend.
     def run(runtime: Annotated[Any, InjectedToolArg] = None, **arguments: Any) -> str:
         if not hasattr(runtime, "state"):
             raise CtxfoldError(f"{name} reads the graph's messages, so it must run in create_agent or a ToolNode")
-        caller, scoped = Caller.of(runtime.config), compressor
+        caller = Caller.of(compressor, runtime.config, identity)
         _, history = split_system(convert_to_messages(_messages_in(runtime.state, name)))
         # References count the steps that the model was sent, which a prompt or a middleware may have added to.
-        if (last := last_reply(history)) and (call := call_answered_by(caller, last[1])):
-            scoped, history = call.target.fitted(scoped), [*call.history, *history[last[0] :]]
-        return caller.scoped(scoped).call_tool(name, arguments, history, dialect=DIALECT)
+        at = max((at for at, message in enumerate(history) if isinstance(message, AIMessage)), default=0)
+        if history and (turn := Turn.that_asked(caller.compressor, caller.conversation, history[at].id or "")):
+            return turn.answer(name, arguments, history[at:])
+        return caller.compressor.call_tool(name, arguments, history, dialect=DIALECT)
 
     return StructuredTool(name=name, description=schema["description"], args_schema=schema["parameters"], func=run)
 

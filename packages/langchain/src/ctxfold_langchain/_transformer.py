@@ -1,5 +1,6 @@
 """The entry point for chains and hand-built graphs."""
 
+import asyncio
 import copy
 from collections.abc import Mapping, Sequence
 from functools import partial
@@ -11,9 +12,10 @@ from langchain_core.prompt_values import PromptValue
 from langchain_core.runnables import Runnable, RunnableConfig, RunnableSequence, ensure_config
 
 from ctxfold import Compressor
-from ctxfold_langchain._call import Call, as_view
-from ctxfold_langchain._compressors import Caller, compressor_from
-from ctxfold_langchain._listener import listened_for
+from ctxfold_langchain._call import call_behind, prepared
+from ctxfold_langchain._caller import Caller, Identity
+from ctxfold_langchain._listener import listen_to_every_run
+from ctxfold_langchain._options import compressor_from
 from ctxfold_langchain._target import Target
 
 
@@ -21,24 +23,36 @@ class CtxfoldTransformer(Runnable[LanguageModelInput, list[BaseMessage]]):
     """Turns a prompt into a smaller list of messages: `prompt | CtxfoldTransformer() | model`.
 
     `tools` are those bound to the model, which `transformer | model` finds for itself.
-    Other keyword arguments are settings. `summarizer` may be a chat model.
+    `identity` names a run's tenant and user. Other keyword arguments are settings. `summarizer` may be a chat model.
     """
 
-    def __init__(self, compressor: Compressor | None = None, *, tools: Sequence[Any] = (), **settings: Any) -> None:
+    def __init__(
+        self,
+        compressor: Compressor | None = None,
+        *,
+        tools: Sequence[Any] = (),
+        identity: Identity | None = None,
+        **settings: Any,
+    ) -> None:
         self.compressor = compressor_from(compressor, settings)
+        self._identity = identity
         self._target = Target(tools=tuple(tools))
 
     def invoke(
         self, input: LanguageModelInput, config: RunnableConfig | None = None, **kwargs: Any
     ) -> list[BaseMessage]:
         config = ensure_config(config)
-        return self._call_with_config(partial(self._compress, Caller.of(config)), input, config)
+        return self._call_with_config(partial(self._compress, config, None), input, config)
 
     async def ainvoke(
         self, input: LanguageModelInput, config: RunnableConfig | None = None, **kwargs: Any
     ) -> list[BaseMessage]:
         config = ensure_config(config)
-        return await self._acall_with_config(partial(self._acompress, Caller.of(config)), input, config)
+
+        async def compress(input: LanguageModelInput) -> list[BaseMessage]:
+            return await asyncio.to_thread(self._compress, config, asyncio.get_running_loop(), input)
+
+        return await self._acall_with_config(compress, input, config)
 
     def __or__(self, other: Any) -> Any:
         target = Target.behind(other, {})
@@ -46,16 +60,31 @@ class CtxfoldTransformer(Runnable[LanguageModelInput, list[BaseMessage]]):
             return super().__or__(other)
         informed = copy.copy(self)
         informed._target = target
-        return RunnableSequence(informed, other)
+        return _CompressedModel(first=informed, last=other)
 
-    def _compress(self, caller: Caller, input: LanguageModelInput) -> list[BaseMessage]:
-        return as_view(input) or listened_for(self._call(caller, input).view())
+    def _compress(
+        self, run: RunnableConfig, loop: asyncio.AbstractEventLoop | None, input: LanguageModelInput
+    ) -> list[BaseMessage]:
+        caller, messages = Caller.of(self.compressor, run, self._identity), _messages(input)
+        if not caller.enabled or call_behind(messages):
+            return messages
+        listen_to_every_run()
+        return prepared(caller, self._target, messages, loop)[0]
 
-    async def _acompress(self, caller: Caller, input: LanguageModelInput) -> list[BaseMessage]:
-        return as_view(input) or listened_for(await self._call(caller, input).aview())
 
-    def _call(self, caller: Caller, input: LanguageModelInput) -> Call:
-        return Call(self.compressor, caller, self._target, _messages(input))
+class _CompressedModel(RunnableSequence[LanguageModelInput, Any]):
+    """`transformer | model`, which can stand wherever a graph builder expects a chat model."""
+
+    def bind_tools(self, *arguments: Any, **options: Any) -> Any:
+        return self._changed("bind_tools", arguments, options)
+
+    def with_structured_output(self, *arguments: Any, **options: Any) -> Any:
+        return self._changed("with_structured_output", arguments, options)
+
+    def _changed(self, method: str, arguments: Sequence[Any], options: Mapping[str, Any]) -> Any:
+        transformer, model, *rest = self.steps
+        chain = transformer | getattr(model, method)(*arguments, **options)
+        return chain.pipe(*rest) if rest else chain
 
 
 def _messages(input: LanguageModelInput) -> list[BaseMessage]:

@@ -1,12 +1,9 @@
 """Warnings about how ctxfold is wired in, which would otherwise come with every call."""
 
 import logging
-
-from ctxfold_langchain._recent import Recent
-
-_WARNED: Recent[bool] = Recent(100)
+from functools import lru_cache
 
 
+@lru_cache(maxsize=100)
 def warn_once(text: str) -> None:
-    if _WARNED.claim(text, True):
-        logging.getLogger("ctxfold").warning(text)
+    logging.getLogger("ctxfold").warning(text)

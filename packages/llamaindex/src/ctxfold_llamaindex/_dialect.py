@@ -16,7 +16,7 @@ from llama_index.core.base.llms.types import (
     ToolCallBlock,
 )
 
-from ctxfold.dialects import Call, Dialect, Edit, Message, Result, blocks, named
+from ctxfold.adapter import Call, Dialect, Edit, Message, Result, blocks, dialect_named
 from ctxfold_llamaindex import _react
 
 _SYSTEM_ROLES = (MessageRole.SYSTEM, MessageRole.DEVELOPER)
@@ -117,7 +117,7 @@ def _calls(native: ChatMessage) -> tuple[Call, ...]:
     )
     if calls or not (older := native.additional_kwargs.get("tool_calls")):
         return calls
-    return named("chat").read({"role": "assistant", "tool_calls": older}).calls
+    return dialect_named("chat").read({"role": "assistant", "tool_calls": older}).calls
 
 
 def _arguments(arguments: dict[str, Any] | str) -> str:

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from llama_index.core.agent.react.output_parser import ReActOutputParser
 from llama_index.core.llms import ChatMessage, MessageRole, TextBlock
 
-from ctxfold.dialects import Call
+from ctxfold.adapter import Call
 
 LABEL = "Observation: "
 

@@ -11,7 +11,7 @@ from llama_index.core.tools import BaseTool
 
 from ctxfold import Compressor, View
 from ctxfold.adapter import Host, Reply, Turn, usage_of
-from ctxfold_llamaindex import _core, _handover, _react
+from ctxfold_llamaindex import _core, _flattened, _handover, _react
 from ctxfold_llamaindex._dialect import DIALECT, appended, breakpoints_of, is_system
 from ctxfold_llamaindex._history import History
 
@@ -22,6 +22,7 @@ Response = TypeVar("Response", ChatResponse, CompletionResponse)
 HEAD = ChatMessage(role=MessageRole.SYSTEM)
 
 _RECOVERY_TOOL = "ctx_decompress"
+_TAG_TOKENS = 500
 
 
 @dataclass
@@ -56,8 +57,13 @@ class Request:
         steps = _react.unpacked(history.messages)
         session_id = ticket.conversation.session_id if ticket else None
         turn = Turn(_core.labelled(compressor), [HEAD, *steps], DIALECT, can_recover, 0, session_id, loop, host)
+        parts = _flattened.unflattened(steps[0]) if len(steps) == 1 else None
+        if parts and turn.preview().report.over_budget:
+            # The tags around each message take room too.
+            turn = replace(turn, request=parts, host=replace(host, system=host.system + " x" * _TAG_TOKENS))
         view = turn.prepare()
-        shown = history.messages if view.report.observed else view.messages[1:]
+        shown = [_flattened.flattened(view.messages)] if turn.request is parts else view.messages[1:]
+        shown = history.messages if view.report.observed else shown
         if ticket:
             ticket.conversation.note_sent(ticket, steps, view.messages[1:])
             shown = history.with_aside(shown, ticket.history.messages)

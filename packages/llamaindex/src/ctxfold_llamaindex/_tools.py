@@ -27,7 +27,8 @@ class _Metadata(ToolMetadata):
 
 
 def context_tools(compressor: Compressor) -> list[BaseTool]:
-    return [_tool(compressor, schema["function"]) for schema in compressor.tool_schemas()]
+    schemas = [] if compressor.settings.observe else compressor.tool_schemas()
+    return [_tool(compressor, schema["function"]) for schema in schemas]
 
 
 def _tool(compressor: Compressor, schema: dict[str, Any]) -> FunctionTool:

@@ -1,6 +1,7 @@
 """All that a host needs to put ctxfold in front of its model calls. docs/adapters.md builds one with it."""
 
 from ctxfold.actions.context_tools import TOOLS as _TOOLS
+from ctxfold.adapter import handoff
 from ctxfold.adapter.deployments import common_model
 from ctxfold.adapter.offer import reason_against_tools
 from ctxfold.adapter.owners import record_owner
@@ -16,7 +17,7 @@ from ctxfold.engine.budget import SMALLEST as SMALLEST_BUDGET
 from ctxfold.models import Model
 from ctxfold.models import named as model_named
 from ctxfold.report import Route
-from ctxfold.settings import Settings
+from ctxfold.settings import Routing, Settings
 from ctxfold.store.chats import Batch, ChatLog
 from ctxfold.view import Host, Reply
 
@@ -41,6 +42,7 @@ __all__ = [
     "Result",
     "Role",
     "Route",
+    "Routing",
     "Settings",
     "Turn",
     "WireDialect",
@@ -50,6 +52,7 @@ __all__ = [
     "common_model",
     "described",
     "dialect_named",
+    "handoff",
     "model_named",
     "reason_against_tools",
     "rebuilt",

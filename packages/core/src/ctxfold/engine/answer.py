@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import lru_cache
 from typing import Any
 
 from ctxfold import tokens
@@ -55,7 +56,18 @@ def dialect_of(natives: Sequence[Any]) -> Dialect[Any]:
     return named("chat")
 
 
+@lru_cache(maxsize=100)
+def _warn_of_shared_notes(tenant: str) -> None:
+    _log.warning(
+        "ctx_remember saved a note under no user, so everyone in the tenant %r will be shown it. "
+        "If several people use this agent, tell ctxfold who each one is.",
+        tenant,
+    )
+
+
 def _run(runtime: Runtime, asked: Arguments, natives: Sequence[Any], dialect: Dialect[Any], budget: int) -> str:
+        if not runtime.scope.user:
+            _warn_of_shared_notes(runtime.scope.tenant)
     session = runtime.session(natives, dialect)
     transcript = session.transcript
     if isinstance(asked, Revise):

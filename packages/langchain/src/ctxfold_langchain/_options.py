@@ -1,17 +1,15 @@
-"""The compressor of an entry point, and its scope for one request."""
+"""The compressor that an entry point's arguments ask for."""
 
 from collections.abc import Callable, Mapping
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any
 
 from langchain_core.language_models import LanguageModelInput
 from langchain_core.messages import BaseMessage
 from langchain_core.runnables import Runnable
 
 from ctxfold import Compressor
-from ctxfold.settings import Settings
-
-_TASK, _OUTCOME = "ctxfold_task", "ctxfold_outcome"
+from ctxfold.adapter import Settings
 
 
 def as_summarizer(model: Runnable[LanguageModelInput, Any]) -> Callable[[str], str]:
@@ -39,31 +37,3 @@ def compressor_from(compressor: Compressor | None, settings: Mapping[str, Any]) 
 def _default(settings: str) -> Compressor:
     """Shared while the settings stay the same, so that a new `CtxfoldCallback()` for each run finds warm caches."""
     return Compressor()
-
-
-class Caller(NamedTuple):
-    """Whose request it is, as its config says."""
-
-    tenant: str | None
-    user: str | None
-    conversation: str | None
-    task: str | None
-    outcome: str | None
-
-    @classmethod
-    def of(cls, config: Mapping[str, Any]) -> "Caller":
-        sources = (config.get("metadata") or {}, config.get("configurable") or {})
-
-        def first(*keys: str) -> str | None:
-            return next((str(found[key]) for key in keys for found in sources if found.get(key) is not None), None)
-
-        conversation = first("thread_id", "session_id")
-        return cls(first("ctxfold_tenant"), first("ctxfold_user"), conversation, first(_TASK), first(_OUTCOME))
-
-    def scoped(self, compressor: Compressor) -> Compressor:
-        if self.task or self.outcome:
-            compressor = compressor.with_metadata({_TASK: self.task, _OUTCOME: self.outcome})
-        if self.tenant is None and self.user is None:
-            return compressor
-        tenant = compressor._runtime.scope.tenant if self.tenant is None else self.tenant
-        return compressor.for_tenant(tenant, self.user)

@@ -1,0 +1,58 @@
+"""Whose run it is and what it asks of ctxfold, as its config and its context say."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+from ctxfold import Compressor
+
+Identity = Callable[[Mapping[str, Any], Any], tuple[object, object]]
+"""From a run's config and LangGraph context to its tenant and user. None leaves either to the default."""
+
+_RUNTIME = "__pregel_runtime"
+
+
+class Caller(NamedTuple):
+    compressor: Compressor
+    """Scoped, labelled and set up for this run."""
+    conversation: str | None
+    enabled: bool
+    asks: tuple[object, ...]
+    """All that was read but the conversation, for comparing two readings of one run."""
+
+    @classmethod
+    def of(cls, compressor: Compressor, config: Mapping[str, Any], identity: Identity | None) -> "Caller":
+        metadata, configurable = config.get("metadata") or {}, config.get("configurable") or {}
+        context = getattr(configurable.get(_RUNTIME), "context", None)
+
+        def first(*keys: str) -> Any:
+            found = (_field(source, key) for key in keys for source in (metadata, configurable, context))
+            return next((value for value in found if value is not None), None)
+
+        tenant, user = identity(config, context) if identity else (None, None)
+        tenant = first("ctxfold_tenant") if tenant is None else tenant
+        user = first("ctxfold_user") if user is None else user
+        if user is None and (tenant is not None or not compressor.user):
+            user = first("langgraph_auth_user_id", "user_id")
+        if tenant is not None or user is not None:
+            compressor = compressor.for_tenant(
+                compressor.tenant if tenant is None else str(tenant), None if user is None else str(user)
+            )
+        if labels := {key: value for key in ("ctxfold_task", "ctxfold_outcome") if (value := first(key)) is not None}:
+            compressor = compressor.with_metadata(labels)
+        if (budget := first("ctxfold_budget")) is not None:
+            compressor = compressor.with_settings(budget=budget)
+        if compressor.settings.learn and _is_subagent(metadata):  # its prompt is a model's words, not the user's
+            compressor = compressor.with_settings(learn=False)
+        conversation = first("thread_id", "session_id")
+        enabled = str(first("ctxfold_enabled")).lower() not in ("false", "0", "no", "off")
+        asks = compressor.tenant, compressor.user, labels, budget, enabled
+        return cls(compressor, None if conversation is None else str(conversation), enabled, asks)
+
+
+def _field(source: object, key: str) -> Any:
+    return source.get(key) if isinstance(source, Mapping) else getattr(source, key, None)
+
+
+def _is_subagent(metadata: Mapping[str, Any]) -> bool:
+    *outer, _ = str(metadata.get("langgraph_checkpoint_ns")).split("|")
+    return any(node.startswith("tools:") for node in outer)

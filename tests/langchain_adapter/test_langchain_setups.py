@@ -1,0 +1,148 @@
+"""The set-ups that people run around a plain agent: deep agents, supervisors, several users, other middleware."""
+
+from dataclasses import dataclass
+
+import pytest
+from deepagents import create_deep_agent
+from langchain.agents import create_agent
+from langchain.agents.middleware import LLMToolSelectorMiddleware
+from langchain_adapter.rig import ENTRIES, TASK, Reviewer, build, client, read_file, sizes, source
+from langchain_core.messages import ToolMessage
+from langgraph_supervisor import create_supervisor
+
+from ctxfold import Compressor
+from ctxfold_langchain import CtxfoldDeepAgentMiddleware, CtxfoldMiddleware, CtxfoldTransformer
+from support.provider import Call
+
+ALLERGY = "The user has a severe peanut allergy."
+
+
+def page(path: str) -> str:
+    """Fetch a page."""
+    return source(path)
+
+
+def delegating(subagent, pages):
+    task = Call("task", {"description": "Read the pages.", "subagent_type": subagent})
+    return [task, *(Call("page", {"path": f"p{n}"}) for n in range(pages)), "Read.", "Done."]
+
+
+@pytest.mark.parametrize("run", ["invoke", "ainvoke"])
+async def test_a_deep_agents_subagent_is_compressed_and_nothing_is_summarised(provider, run, caplog):
+    provider.reset(delegating("general-purpose", 24))
+    reports = []
+    model = client(provider, profile={"max_input_tokens": 14_000})  # the built-in summariser would start at 85%
+    agent = create_deep_agent(model, [page], middleware=[CtxfoldDeepAgentMiddleware(on_report=reports.append)])
+
+    result = await agent.ainvoke(TASK) if run == "ainvoke" else agent.invoke(TASK)
+
+    assert result["messages"][-1].text == "Done." and not result.get("files")
+    assert len(reports) == len(provider.exchanges) == 27 and any(report.fold for report in reports)
+    assert max(sizes(provider)) < 14_000
+    assert all("ctx_decompress" in exchange.prompt.tools for exchange in provider.exchanges)
+    assert "subagent" not in caplog.text
+
+
+@pytest.mark.parametrize("given", [True, False])
+def test_a_declared_subagent_is_compressed_or_the_user_is_told(provider, given, caplog):
+    provider.reset(delegating("reader", 1))
+    middleware = [CtxfoldDeepAgentMiddleware()]
+    reader = {"name": "reader", "description": "Reads.", "system_prompt": "Read.", "middleware": middleware * given}
+
+    create_deep_agent(client(provider), [page], middleware=middleware, subagents=[reader]).invoke(TASK)
+
+    assert ("ctx_search" in provider.exchanges[1].prompt.tools) == given
+    assert ("no model call of the subagent 'reader'" in caplog.text) != given
+
+
+@dataclass
+class Customer:
+    user_id: str = ""
+    email: str = ""
+
+
+WAYS_TO_NAME_A_USER = {
+    "context": (None, lambda name: {"context": Customer(user_id=name)}),
+    "context as a dict": (None, lambda name: {"context": {"user_id": name}}),
+    "configurable": (None, lambda name: {"config": {"configurable": {"user_id": name}}}),
+    "server auth": (None, lambda name: {"config": {"configurable": {"langgraph_auth_user_id": name}}}),
+    "function": (lambda config, context: ("shop", context.email), lambda name: {"context": Customer(email=name)}),
+}
+
+
+@pytest.mark.parametrize("way", WAYS_TO_NAME_A_USER)
+def test_what_one_user_had_remembered_reaches_no_other(provider, way, caplog):
+    identity, as_user = WAYS_TO_NAME_A_USER[way]
+    provider.reset([Call("ctx_remember", {"text": ALLERGY}), "Noted.", "Yes.", "No."])
+    agent = create_agent(client(provider), middleware=[CtxfoldMiddleware(remember=True, identity=identity)])
+
+    agent.invoke({"messages": "I have a peanut allergy."}, **as_user("ana"))
+    for name in ("ben", "ana"):
+        agent.invoke({"messages": "Is peanut sauce fine with my allergy?"}, **as_user(name))
+
+    assert [ALLERGY in exchange.prompt.system for exchange in provider.exchanges[2:]] == [False, True]
+    assert "under no user" not in caplog.text
+
+
+def test_a_note_saved_under_no_user_is_warned_of(provider, caplog):
+    provider.reset([Call("ctx_remember", {"text": ALLERGY}), "Noted."])
+    agent = create_agent(client(provider), middleware=[CtxfoldMiddleware(remember=True)])
+    agent.invoke({"messages": "I have a peanut allergy."}, {"metadata": {"ctxfold_tenant": "nameless"}})
+    assert "everyone in the tenant 'nameless'" in caplog.text
+
+
+def bodies_of(provider, agent, config=None):
+    provider.reset([*(Call("read_file", {"path": f"m{n}.py"}, id=f"call_{n}") for n in range(8)), "Done."])
+    agent.invoke(TASK, config)
+    return provider.bodies
+
+
+@pytest.mark.parametrize("entry", ENTRIES)
+def test_observing_changes_no_request(provider, entry):
+    reports = []
+    observed = build(entry, client(provider), Compressor(budget=3_000, observe=True, on_report=reports.append))
+    plain = create_agent(client(provider), [read_file], system_prompt="You review Python code.")
+    assert bodies_of(provider, observed) == bodies_of(provider, plain)
+    assert reports[-1].observed and reports[-1].tokens_after < reports[-1].tokens_before
+
+
+@pytest.mark.parametrize("entry", ENTRIES)
+def test_a_run_can_switch_ctxfold_off_or_change_its_budget(provider, entry):
+    agent = build(entry, client(provider), Compressor(budget=3_000), ours=False)
+    plain = create_agent(client(provider), [read_file], system_prompt="You review Python code.")
+
+    assert bodies_of(provider, agent, {"metadata": {"ctxfold_enabled": False}}) == bodies_of(provider, plain)
+    whole = max(sizes(provider))
+    bodies_of(provider, agent, {"metadata": {"ctxfold_budget": 4_500}})
+    assert 3_000 < max(sizes(provider)) <= 4_500 < whole
+
+
+def test_a_supervisor_takes_a_compressed_model(provider):
+    reviewer = Reviewer(8)
+    provider.reset(lambda prompt: reviewer(prompt) if "transfer_to_writer" in prompt.tools else "Written.")
+    writer = create_agent(client(provider), name="writer")
+    model = CtxfoldTransformer(budget=3_000) | client(provider)
+
+    result = create_supervisor([writer], model=model, tools=[read_file]).compile().invoke(TASK)
+
+    assert len(provider.exchanges) == 9 and max(sizes(provider)) <= 3_000
+    assert [one.text for one in result["messages"] if isinstance(one, ToolMessage)][0] == source("m1.py")
+
+
+@pytest.mark.parametrize("selector_first", [True, False])
+def test_a_tool_selector_leaves_the_context_tools(provider, selector_first):
+    reviewer = Reviewer(8, recover=True)
+    provider.reset(lambda prompt: reviewer(prompt) if prompt.tools else '{"tools": ["read_file"]}')
+    middleware = [LLMToolSelectorMiddleware(), CtxfoldMiddleware(budget=3_000)]
+    agent = create_agent(client(provider), [read_file, page], middleware=middleware[:: 1 if selector_first else -1])
+
+    assert "unlock_phrase" in agent.invoke(TASK)["messages"][-1].text
+    offered = {frozenset(exchange.prompt.tools) for exchange in provider.exchanges} - {frozenset()}
+    assert offered == {frozenset({"read_file", "ctx_compress", "ctx_decompress", "ctx_search", "ctx_status"})}
+
+
+def test_the_reply_is_left_room_in_the_window(provider):
+    provider.reset(Reviewer(24))
+    model = client(provider, profile={"max_input_tokens": 32_000}, max_tokens=20_000)
+    build("middleware", model, Compressor()).invoke(TASK)
+    assert 9_000 < max(sizes(provider)) <= 12_000

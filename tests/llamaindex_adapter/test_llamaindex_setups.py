@@ -1,0 +1,43 @@
+"""Typed output, observing, and small windows."""
+
+from llama_index.core.agent.workflow import FunctionAgent
+from llama_index.llms.openai import OpenAI
+from pydantic import BaseModel
+
+from ctxfold import Compressor
+from ctxfold_llamaindex import CtxfoldLLM
+from support.provider import Call
+
+from .scenario import RULE, long_chat, playing, read_file, reads
+
+
+class Verdict(BaseModel):
+    text: str
+
+
+async def test_the_call_for_typed_output_keeps_to_the_budget(provider, openai):
+    provider.reset(playing([*reads(20), "All twenty parts are sound.", Call("Verdict", {"text": "sound"})]))
+    llm = CtxfoldLLM(openai, Compressor(budget=6_000))
+
+    answer = await FunctionAgent(llm=llm, tools=[read_file, *llm.tools()], output_cls=Verdict).run(RULE, max_iterations=30)
+
+    assert answer.structured_response == {"text": "sound"}
+    assert max(exchange.tokens for exchange in provider.exchanges) <= 6_000
+    last = provider.exchanges[-1].prompt.user
+    assert last.startswith("<current_conversation>") and RULE in last and "All twenty parts are sound." in last
+
+
+async def test_observing_changes_no_request(provider, openai):
+    llm, sent = CtxfoldLLM(openai, Compressor(budget=2_000, observe=True)), []
+    for agent in (FunctionAgent(llm=llm, tools=[read_file, *llm.tools()]), FunctionAgent(llm=openai, tools=[read_file])):
+        provider.reset([*(Call(call.name, call.arguments, f"call_{n}") for n, call in enumerate(reads(5))), "Done."])
+        await agent.run(RULE)
+        sent.append(provider.bodies)
+    assert sent[0] == sent[1]
+
+
+def test_a_reply_limit_as_large_as_the_window_means_no_limit(provider):
+    provider.reset(["Fine."])
+    model = OpenAI("gpt-4", max_tokens=8_192, api_base=provider.openai_url, api_key="test")
+    CtxfoldLLM(model).chat(long_chat(40)[:-1])
+    assert provider.exchanges[0].tokens <= 6_144
