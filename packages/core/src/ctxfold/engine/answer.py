@@ -66,11 +66,11 @@ def _warn_of_shared_notes(tenant: str) -> None:
 
 
 def _run(runtime: Runtime, asked: Arguments, natives: Sequence[Any], dialect: Dialect[Any], budget: int) -> str:
-        if not runtime.scope.user:
-            _warn_of_shared_notes(runtime.scope.tenant)
     session = runtime.session(natives, dialect)
     transcript = session.transcript
     if isinstance(asked, Revise):
+        if not runtime.scope.user:
+            _warn_of_shared_notes(runtime.scope.tenant)
         return remember(runtime.memory, asked.text, asked.replaces, transcript)
     page = min(budget // 6, _LARGEST_PAGE)
     if isinstance(asked, Decompress):
