@@ -20,4 +20,5 @@ def private_store(tmp_path_factory, monkeypatch):
         monkeypatch.delenv(name)
     home = tmp_path_factory.mktemp("home")
     monkeypatch.setenv("XDG_CONFIG_HOME", str(home / "config"))
+    monkeypatch.setenv("TMPDIR", str(home))
     monkeypatch.setenv("CTXFOLD_STORE", f"sqlite:///{home}/store.db")

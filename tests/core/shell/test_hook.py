@@ -1,10 +1,11 @@
 import json
+import os
 import re
 import subprocess
 
 import pytest
 
-from ctxfold.shell.hook import respond
+from ctxfold.shell.clients import claude_code
 from ctxfold.shell.originals import original
 from support.cli import invoke
 
@@ -16,8 +17,14 @@ THEIRS = {
 }
 
 
+def respond(event):
+    answer = claude_code.respond(event)
+    return answer and {key: value for key, value in answer["hookSpecificOutput"].items() if key != "hookEventName"}
+
+
 @pytest.fixture
-def event(claude_settings, tmp_path):
+def event(claude_settings, tmp_path, monkeypatch):
+    monkeypatch.setenv("CLAUDE_PID", str(os.getpid()))
     invoke("hook", "install")
 
     def build(command, response=None, **tool_input):
@@ -74,17 +81,35 @@ def test_settings_that_make_no_sense_are_left_alone(claude_settings, content):
 
 @pytest.mark.parametrize(
     "command",
-    ["pytest -q tests/a.py::test_b", "CI=1 npm run test:unit", "uv run pytest -k 'a or b'", "go test ./...", "make"],
+    [
+        *(
+            "pytest -q tests/a.py::test_b",
+            "CI=1 npm run test:unit",
+            "uv run pytest -k 'a && b'",
+            "go test ./...",
+            "make",
+        ),
+        *("cd api && pytest", "cd ~/api&&source .venv/bin/activate && pytest 2>&1", "ruff check . 2>&1 && mypy"),
+    ],
 )
-def test_a_lone_check_reports_its_exit_code_and_gets_no_permission_decision(event, command):
+def test_a_check_reports_its_exit_code_and_gets_no_permission_decision(event, command):
     assert respond(event(command, timeout=5)) == {"updatedInput": {"command": command + SUFFIX, "timeout": 5}}
 
 
 @pytest.mark.parametrize(
     "command",
     [
-        *("pytest > log", "pytest 2>&1", "pytest < in", "pytest | tail", "pytest &", "pytest # note", "pytest \\"),
-        *("cd a && pytest", "pytest; ls", "pytest\nls", "pytest $(cat x)", 'pytest "`cat x`"', "pytest 'open"),
+        *("pytest > log", "pytest 2> log", "pytest < in", "pytest | tail", "pytest &", "pytest # note", "pytest \\"),
+        *(
+            "cd a || pytest",
+            "pytest && ",
+            "cd a && && pytest",
+            "pytest; ls",
+            "pytest\nls",
+            "pytest $(cat x)",
+            'pytest "`cat x`"',
+            "pytest 'open",
+        ),
         *("pytest --pdb", "jest --watchAll", "npm run dev", "rm -r pytest", "makeup", "ctxfold run --raw -- pytest"),
         *("pytest" + SUFFIX, ""),
     ],
@@ -103,6 +128,20 @@ def test_nothing_is_appended_that_a_rule_would_hold_up(event, tmp_path, rules):
     (tmp_path / ".claude").mkdir()
     (tmp_path / ".claude" / "settings.json").write_text(json.dumps({"permissions": rules}))
     assert respond(event("pytest")) is None
+
+
+@pytest.mark.parametrize("kind", ["allow", "ask", "deny"])
+@pytest.mark.parametrize("rule", ["cd api && pytest -q 2>&1", "cd api && pytest:*", "cd * pytest *", "* 2>&1"])
+def test_a_line_that_a_rule_names_as_a_whole_runs_as_typed(event, tmp_path, kind, rule):
+    (tmp_path / ".claude").mkdir()
+    (tmp_path / ".claude" / "settings.json").write_text(json.dumps({"permissions": {kind: [f"Bash({rule})"]}}))
+    assert respond(event("cd api && pytest -q 2>&1")) is None
+    assert respond(event("cd web && make"))
+
+
+def test_a_chain_runs_as_typed_if_the_sessions_own_rules_are_unknown(event, monkeypatch):
+    monkeypatch.delenv("CLAUDE_PID")
+    assert respond(event("cd api && pytest")) is None and respond(event("pytest"))
 
 
 def test_nothing_is_appended_once_the_user_removes_our_rule(event, claude_settings):

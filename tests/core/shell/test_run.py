@@ -5,11 +5,13 @@ import select
 import signal
 import subprocess
 import sys
+from pathlib import Path
 from subprocess import PIPE, STDOUT
 
 import pytest
 
-from support.cli import CTXFOLD, ctxfold
+from ctxfold.shell.output import shorten
+from support.cli import CTXFOLD, ctxfold, invoke
 
 PYTEST = (sys.executable, "-m", "pytest", "-v")
 
@@ -58,9 +60,24 @@ def test_raw_bypasses(suite_output):
 def test_nothing_is_cut_unless_it_is_stored(suite_output, tmp_path, monkeypatch, store):
     (file := tmp_path / "file").touch()
     monkeypatch.setenv("CTXFOLD_STORE", store.format(file=file))
+    monkeypatch.setenv("TMPDIR", str(file))
     result = ctxfold("filter", "--command", "pytest -v", stdin=suite_output.encode())
     assert (result.returncode, result.stdout.decode()) == (0, suite_output)
     assert re.fullmatch(rb"ctxfold: output left unfiltered: .*store.*\n", result.stderr)
+
+
+def test_a_private_folder_stands_in_for_a_store_that_cannot_be_written(suite_output, tmp_path, monkeypatch):
+    (tmp_path / "file").touch()
+    with monkeypatch.context() as sandbox:
+        sandbox.setenv("CTXFOLD_STORE", f"sqlite:///{tmp_path}/file/store.db")
+        ref = re.search(r"ctxfold show (\w+)", shorten(suite_output, "pytest -v"))[1]
+        assert invoke("show", ref).stdout == suite_output
+        (folder,) = Path(os.environ["TMPDIR"]).glob("ctxfold-*")
+        folder.chmod(0o755)
+        assert shorten(suite_output, "pytest -v") == suite_output and invoke("show", ref).exit_code == 1
+        folder.chmod(0o700)
+    invoke("memory", "add", "A note makes the store.")
+    assert "originals 1" in invoke("forget", "--tenant", "default").stdout and not list(folder.iterdir())
 
 
 def test_exit_code_stdin_and_both_streams():

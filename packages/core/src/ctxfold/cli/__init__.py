@@ -12,10 +12,10 @@ def main() -> None:
             from ctxfold.shell.process import run
 
             sys.exit(run(command))
-        case ["hook", "handle"]:
-            from ctxfold.shell.hook import handle
+        case ["hook", "handle", *client]:
+            from ctxfold.shell.clients import handle
 
-            handle()
+            handle(*client[:1])
         case _:
             from ctxfold.cli.app import app
 

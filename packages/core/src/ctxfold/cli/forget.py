@@ -24,6 +24,8 @@ def forget(
     config: options.Config = None,
 ) -> None:
     """Erase everything stored for a person, a tenant, a team or a key. It cannot be undone."""
+    from ctxfold.shell import spare
+    from ctxfold.store import Scope
     from ctxfold.store.erasure import TEAM, Target, erase
 
     names = {"--user": user, "--tenant": tenant, "--team": team, "--key": key}
@@ -36,6 +38,9 @@ def forget(
         raise typer.BadParameter("a team is a tenant, so give only one of the two", param_hint="--team")
     database = options.opened(store, config, required=True)[1]
     erased = erase(database, Target(f"{TEAM}{team}" if team else tenant, user, key), dry_run=dry_run)
+    if names == dict.fromkeys(names) | {"--tenant": Scope().tenant} and not dry_run and (spared := spare.expire(0)):
+        erased.users[Scope().tenant] = None
+        erased.counts["originals"] += spared
     if erased.users:
         typer.echo(f"{'Would erase' if dry_run else 'Erased'}: {options.listed(erased.counts)}.")
         _name_matches(erased)

@@ -13,9 +13,11 @@ def prune(
     config: options.Config = None,
 ) -> None:
     """Expire idle conversations now. Notes, chat histories and the ledger's totals stay."""
+    from ctxfold.shell import spare
     from ctxfold.store import retention
 
     settings, database = options.opened(store, config)
     settings = settings if days is None else settings.replace(retention_days=days)
     removed = retention.prune(database, settings.retention_days, settings.clock())
+    removed["originals"] += spare.expire(settings.retention_days)
     typer.echo(f"Idle for {settings.retention_days:g} days, and removed: {options.listed(removed)}.")

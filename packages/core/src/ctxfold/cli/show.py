@@ -21,8 +21,6 @@ def show(
     from ctxfold.shell.originals import original
 
     text = original(ref.strip(" ].").lower())  # often copied with the end of its line
-    if text is None:
-        raise CtxfoldError(f"{ref} is not in the store. Do not retry: run the command with `ctxfold run --raw --`.")
     numbered = list(enumerate(re.findall(r"[^\n]*\n|[^\n]+", text), 1))
     if lines is not None:
         numbered = numbered[_line_range(lines, len(numbered))]

@@ -1,15 +1,18 @@
 """Hold a command's output back, then print it filtered, with a reference to the original."""
 
 import os
+import re
 import select
 import sys
 from contextlib import suppress
+from pathlib import Path
 
 import ctxfold
 
 MAX_HELD = 64 * 2**20
 _CHUNK = 2**16
 _FOOTER = "[Filtered by ctxfold. All {lines} lines: ctxfold show {ref}]\n"
+_UNFILTERED = "ctxfold: output left unfiltered: "
 _FOOTER_ROOM = len(_FOOTER) + 20
 
 
@@ -21,18 +24,45 @@ def encode(text: str) -> bytes:
     return text.encode(errors="surrogateescape")
 
 
-def shorten(text: str, command: str | None) -> str:
-    """The filtered text, or on any failure the text itself: output is never cut unless it is stored."""
+def shorten(text: str, command: str | None, *, room: int = MAX_HELD) -> str:
+    """The filtered text, or the text itself on any failure or if more than `room` bytes would be left.
+
+    Output is never cut unless it is stored.
+    """
     try:
         from ctxfold.ledger import runs  # a command with no output should not pay for loading it
 
         filtered = ctxfold.filter_output(text, command)
-        shown = _with_reference(filtered.text, text) if filtered.lossy else filtered.text
+        if len(filtered.text.encode(errors="replace")) + _FOOTER_ROOM > room:
+            shown = text
+        else:
+            shown = _with_reference(filtered.text, text) if filtered.lossy else filtered.text
     except Exception as error:
-        print(f"ctxfold: output left unfiltered: {error}".splitlines()[0], file=sys.stderr)
+        print(f"{_UNFILTERED}{error}".splitlines()[0], file=sys.stderr)
         return text
     runs.record(command, filtered.filter, text, shown)
     return shown
+
+
+def shorter(text: str | None, command: str, room: int) -> str | None:
+    """For a hook: what to show in place of a command's output, or None to leave it."""
+    if text is None or is_ours(command, text):
+        return None
+    shown = shorten(text, command, room=room)
+    return None if shown == text else shown
+
+
+def is_ours(command: str, output: str = "") -> bool:
+    """Output that is filtered already, or that was asked for whole. A sandbox can keep `run` from filtering."""
+    return bool(re.search(r"\bctxfold\s+(?:run|show|filter)\b", command)) and (
+        _UNFILTERED not in output or bool(re.search(r"\bctxfold\s+(?:show|\w+\s+--raw)\b", command))
+    )
+
+
+def saved_output(path: str) -> str | None:
+    """Output that a client has moved to a file."""
+    file = Path(path)
+    return file.read_text(encoding="utf-8", errors="replace") if file.stat().st_size <= MAX_HELD else None
 
 
 def _with_reference(shortened: str, text: str) -> str:

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from functools import lru_cache
+from pathlib import Path
 from typing import Any, NamedTuple, cast
 
 from sqlalchemy import (
@@ -122,6 +123,15 @@ class Database:
                 self._paused_until = time.monotonic() + PAUSE_SECONDS
             # A logged traceback would show the driver's own words, and with them parts of the URL.
             raise StoreError(self._failure) from (error if self.is_sqlite else None)
+
+    def peek(self, statement: ClauseElement) -> Sequence[Any]:
+        """Read a SQLite file that may not be written, as in a sandbox. Nothing is migrated."""
+        assert self.path
+        # Without a log there is no writer, and SQLite could not make the files by which readers meet one.
+        mode = "mode=ro" if Path(f"{self.path}-wal").exists() else "immutable=1"
+        uri = f"{self.path.as_uri()}?{mode}"
+        with self._failing_as_store_error(), closing(sqlite3.connect(uri, uri=True)) as connection:
+            return connection.execute(*_for_sqlite(statement)).fetchall()
 
     def insert_new(self, table: Table) -> Insert:
         """An insert that leaves an existing row as it is: the first writer wins."""

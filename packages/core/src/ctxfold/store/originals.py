@@ -3,9 +3,12 @@
 import hashlib
 import json
 import re
+from collections.abc import Sequence
+from typing import Any
 
 from sqlalchemy import Column, ColumnElement, Double, MetaData, Table, Text, select
 
+from ctxfold.errors import StoreError
 from ctxfold.store.database import Database, Scope
 
 originals = Table(
@@ -42,9 +45,17 @@ class Originals:
     def get(self, ref: str) -> str | None:
         if not REF.fullmatch(ref):
             return None
-        with self._database.transaction() as connection:
-            body = connection.scalar(select(originals.c.body).where(self._is(ref)))
-        return None if body is None else str(json.loads(body))
+        c = originals.c
+        body = select(c.body).where(c.tenant == self._scope.tenant, c.user_id == self._scope.user, c.ref == ref)
+        rows: Sequence[Any]
+        try:
+            with self._database.transaction() as connection:
+                rows = connection.execute(body).all()
+        except StoreError:
+            if not (self._database.path and self._database.path.exists()):
+                raise
+            rows = self._database.peek(body)
+        return str(json.loads(rows[0][0])) if rows else None
 
     def touch(self, refs: set[str], now: float) -> None:
         """Keep alive the originals that a conversation in use still mentions.
