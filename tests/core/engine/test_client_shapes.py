@@ -39,10 +39,10 @@ def test_text_in_other_blocks_is_found_and_restored():
         "title": "Refunds",
         "content": [{"type": "text", "text": "ZB7"}],
     }
-    talk = started("anthropic").call("kb", {"query": "refunds"}, [passage, IMAGE]).explore(12)
+    talk = started("anthropic").call("kb", {"query": "refunds"}, [passage]).explore(12)
     assert talk.folds and "kb/1" not in all_text([m for m in talk.send().messages if isinstance(m["content"], list)])
     assert "r1, result" in bare(talk.ask("ctx_search", {"query": "ZB7"}))
-    assert talk.ask("ctx_decompress", {"ref": "r1"}) == "[search_result]\nkb/1\nRefunds\nZB7\n[image, not text]"
+    assert talk.ask("ctx_decompress", {"ref": "r1"}) == "[search_result]\nkb/1\nRefunds\nZB7"
 
 
 def test_the_users_image_beside_a_result_outlives_it():

@@ -22,6 +22,10 @@ out, is raised when the `with` block ends. To share one server between tests, ca
 Usage comes from a prefix cache per model, which `provider.expire_cache()` empties. Prefixes under `min_cached`
 tokens (1,024) go uncached, and Anthropic caches only at `cache_control` breakpoints.
 
+Some rules go by the model's name: Claude 4 and DeepSeek do not bind thinking to the prefix, Mistral and Gemma insist
+on alternating roles, and Gemini 3 on thought signatures. Claude is also served on Bedrock's and Vertex's paths, without
+streaming.
+
 Without a server:
 
     check("anthropic", body, window=20_000)      # raises Rejected, an AssertionError; also "chat" and "responses"

@@ -1,6 +1,7 @@
 """Reading an Anthropic Messages request."""
 
 import json
+from dataclasses import replace
 
 from .content import content_blocks, part_block, parts, result_block, tool_blocks
 from .model import Block
@@ -12,11 +13,16 @@ def opening(body):
 
 def located(body):
     """Each block of the messages, after the path by which an error names it."""
-    return [
-        (f"messages.{number}.content.{position}", _block(message["role"], part))
-        for number, message in enumerate(body["messages"])
-        for position, part in enumerate(parts(message["content"]))
-    ]
+    found, of_programs = [], set()
+    for number, message in enumerate(body["messages"]):
+        for position, part in enumerate(parts(message["content"])):
+            block = _block(message["role"], part)
+            if (part.get("caller") or {}).get("tool_id"):
+                of_programs.add(block.id)
+            elif block.kind == "result" and block.id in of_programs:  # the model never reads it
+                block = replace(block, text="", opaque=block.text)
+            found.append((f"messages.{number}.content.{position}", block))
+    return found
 
 
 def blocks(body):

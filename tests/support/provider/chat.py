@@ -1,11 +1,13 @@
 """OpenAI Chat Completions."""
 
+import re
 import time
 
 from .content import content_blocks, deltas, result_block, sse, tool_blocks
 from .model import Block, Rejected
 
 ROLES = ("system", "developer", "user", "assistant", "tool")
+MOST_TOOLS = 128
 
 
 def blocks(body):
@@ -29,6 +31,11 @@ def validate(body, rules):
         raise _empty_array("messages")
     if body.get("tool_choice") and not body.get("tools"):
         raise Rejected("Invalid value for 'tool_choice': 'tool_choice' is only allowed when 'tools' are specified.")
+    check_tool_count(body)
+    if re.search("mistral|gemma", body.get("model", "")):
+        _check_alternation(body["messages"])
+    if "gemini-3" in body.get("model", ""):
+        _check_signatures(body["messages"])
     waiting = []
     for number, message in enumerate(body["messages"]):
         _check_message(f"messages[{number}]", message, rules)
@@ -44,6 +51,36 @@ def validate(body, rules):
                 param=f"messages.[{number}].role",
             )
     _require_answered(waiting)
+
+
+def check_tool_count(body):
+    if len(body.get("tools") or []) > MOST_TOOLS:
+        message = f"Invalid 'tools': array too long. Expected an array with maximum length {MOST_TOOLS}."
+        raise Rejected(message, code="array_above_max_length", param="tools")
+
+
+def _check_alternation(messages):
+    """As the chat templates of Mistral's and Gemma's models do, which leave calls and results out of the count."""
+    turns = messages[1:] if messages[0]["role"] == "system" else messages
+    for before, message in zip([{}, *turns], turns, strict=False):
+        if (before.get("role"), message["role"]) == ("tool", "user"):
+            raise Rejected("Unexpected role 'user' after role 'tool'")
+    spoken = [message["role"] for message in turns if message["role"] != "tool" and not message.get("tool_calls")]
+    if turns[0]["role"] != "user" or spoken != [("user", "assistant")[at % 2] for at in range(len(spoken))]:
+        raise Rejected("After the optional system message, conversation roles must alternate user/assistant/...")
+
+
+def _check_signatures(messages):
+    """Gemini 3 wants one on the first call of each step since the user last spoke."""
+    turns = [message for message in messages if message["role"] != "system"]
+    spoke = max((at for at, message in enumerate(turns) if message["role"] == "user"), default=0)
+    for at, message in enumerate(turns):
+        if not (calls := message.get("tool_calls")):
+            continue
+        if at == 0 or turns[at - 1]["role"] == "assistant":
+            raise Rejected("A function call turn must come immediately after a user turn or a function response turn.")
+        if at > spoke and not calls[0].get("extra_content", {}).get("google", {}).get("thought_signature"):
+            raise Rejected("Function call is missing a thought_signature in functionCall parts.")
 
 
 def _check_message(path, message, rules):

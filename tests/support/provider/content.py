@@ -1,11 +1,14 @@
 """Reading and writing the content shapes that the three protocols share."""
 
 import json
+import re
 
 from .model import Block
 
 TEXT_TYPES = {"text", "input_text", "output_text"}
-MEDIA_TYPES = {"image", "image_url", "input_image", "document", "file", "input_file"}
+MEDIA_TYPES = {"image", "image_url", "input_image", "document", "file", "input_file", "video_url", "document_url"}
+MEDIA_TYPES |= {"input_audio", "image_generation_call"}
+ENCRYPTED = re.compile(r'"encrypted_\w+": "[^"]*"')
 DELTA_CHARS = 7
 MAX_DELTAS = 12
 
@@ -28,7 +31,7 @@ def part_block(role, part):
         return Block(role, "text", part["text"], breakpoint=marked)
     if part["type"] in MEDIA_TYPES:
         return Block(role, "image", opaque=canonical(part), images=1, breakpoint=marked)
-    return Block(role, "other", canonical(part), breakpoint=marked)
+    return Block(role, "other", ENCRYPTED.sub("", canonical(part)), opaque=canonical(part), breakpoint=marked)
 
 
 def content_blocks(role, content):
@@ -53,8 +56,20 @@ def tool_blocks(body):
     for tool in body.get("tools") or []:
         spec = tool.get("function", tool)
         name = spec.get("name") or tool["type"]
-        blocks.append(Block("tools", "tool", canonical(spec), name, breakpoint=bool(tool.get("cache_control"))))
+        text = "" if tool.get("defer_loading") else canonical(spec)
+        blocks.append(Block("tools", "tool", text, name, breakpoint=bool(tool.get("cache_control"))))
     return blocks
+
+
+def loaded_tools(value):
+    """The names in all `tool_reference` blocks."""
+    if isinstance(value, list):
+        return set().union(*map(loaded_tools, value))
+    if not isinstance(value, dict):
+        return set()
+    if value.get("type") == "tool_reference":
+        return {value.get("tool_name") or value["name"]}
+    return loaded_tools([value.get(key) for key in ("content", "tool_references") if key in value])
 
 
 def deltas(text):

@@ -64,6 +64,8 @@ class Block:
 
     @property
     def tokens(self):
+        if self.kind == "tool" and not self.text:  # deferred
+            return 0
         name = count_text(self.name) if self.kind == "call" else 0
         return BLOCK_OVERHEAD + name + count_text(self.text) + IMAGE_TOKENS * self.images
 

@@ -2,8 +2,8 @@
 
 import time
 
-from .chat import error_body
-from .content import canonical, content_blocks, deltas, result_block, sse, tool_blocks
+from .chat import check_tool_count, error_body
+from .content import content_blocks, deltas, part_block, result_block, sse, tool_blocks
 from .model import Block, Rejected
 
 __all__ = ["blocks", "error_body", "events", "items", "respond", "stream_error", "too_long", "validate"]
@@ -28,12 +28,13 @@ def blocks(body):
             arguments = item["arguments" if kind == "function_call" else "input"]
             found.append(Block("assistant", "call", arguments, item["name"], item["call_id"]))
         elif kind in OUTPUTS:
-            found.append(result_block(item["call_id"], item["output"]))
+            is_read = not (item.get("caller") or {}).get("caller_id")  # else it goes to the model's program
+            found.append(result_block(item["call_id"], item["output"] if is_read else ""))
         elif kind == "reasoning":
             summary = "\n".join(part["text"] for part in item["summary"])
             found.append(Block("assistant", "thinking", summary, opaque=item.get("encrypted_content") or ""))
         else:
-            found.append(Block("tool" if kind.endswith("_output") else "assistant", "other", canonical(item)))
+            found.append(part_block("tool" if kind.endswith("_output") else "assistant", item))
     return found
 
 
@@ -41,6 +42,8 @@ def validate(body, rules):
     given = items(body)
     if not given:
         raise Rejected('One of "input" or "previous_response_id" must be provided.', code="missing_required_parameter")
+    check_tool_count(body)
+    _check_references(given)
     waiting, seen = [], set()
     for before, item, after in zip([{}, *given], given, [*given[1:], {}], strict=False):
         kind = item.get("type", "message")
@@ -61,11 +64,22 @@ def validate(body, rules):
         raise Rejected(f"No tool output found for function call {waiting[0]}.", param="input")
 
 
+def _check_references(given):
+    known = set()
+    for item in given:
+        kind = item.get("type", "message")
+        named = [(item.get("caller") or {}).get("caller_id"), item.get("approval_request_id")]
+        named += [item.get("call_id")] if kind.endswith("_output") and kind not in OUTPUTS else []
+        if missing := [name for name in named if name and name not in known]:
+            raise Rejected(f"Item of type '{kind}' refers to '{missing[0]}', which is not in the input.", param="input")
+        known |= {item.get("id"), item.get("call_id")}
+
+
 def _check_reasoning(before, item, after):
     kind, name = item.get("type", "message"), item.get("id") or ""
     follower = after.get("type", "")
     if kind == "reasoning" and not (
-        after.get("role") == "assistant" or follower == "reasoning" or follower.endswith("_call")
+        after.get("role") == "assistant" or follower in ("reasoning", "program", "mcp_approval_request") or follower.endswith("_call")
     ):
         message = f"Item '{name}' of type 'reasoning' was provided without its required following item."
         raise Rejected(message, param="input")

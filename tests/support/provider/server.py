@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from itertools import count
 from urllib.parse import urlsplit
 
-from . import responses
+from . import platforms, responses
 from .cache import PrefixCache
 from .model import Call, Prompt, Rejected, Reply, Rules, Usage
 from .protocols import PROTOCOLS, accept
@@ -30,6 +30,7 @@ class Exchange:
     tokens: int = 0  # all input tokens, cached or not
     cached_tokens: int = 0
     written_tokens: int = 0
+    platform: str | None = None  # the path, on Bedrock or Vertex; `body` is then in Anthropic's own form
     client_left: bool = False  # the client hung up before the reply was complete
 
 
@@ -88,9 +89,11 @@ class FakeProvider:
     def _serve(self, connection, data):
         path = urlsplit(connection.path).path
         protocol = next((name for route, name in ROUTES.items() if path.endswith(route)), None)
-        if protocol is None:
+        platform = path if platforms.PATH.search(path) else None
+        if not (protocol := "anthropic" if platform else protocol):
             return connection.do_GET()
         exchange = Exchange(protocol, {}, {name.lower(): value for name, value in connection.headers.items()})
+        exchange.platform = platform
         try:
             self._admit(exchange, data)
             self._answer(connection, exchange)
@@ -103,6 +106,8 @@ class FakeProvider:
     def _admit(self, exchange, data):
         try:
             body = exchange.body = json.loads(data)
+            if exchange.platform:
+                body = exchange.body = platforms.as_messages_request(exchange.platform, body)
             for required in ("model", "max_tokens") if exchange.protocol == "anthropic" else ("model",):
                 if required not in body:
                     raise Rejected(f"{required}: Field required", param=required)
@@ -133,7 +138,7 @@ class FakeProvider:
                 return
         self._complete(exchange, reply)
         if not exchange.body.get("stream"):
-            connection.send_json(200, exchange.response)
+            connection.send_json(200, platforms.as_platform_reply(exchange.platform or "", exchange.response))
             return
         events = list(wire.events(exchange.body, exchange.response))[: reply.fail_after]
         if reply.fail_after is not None and not reply.disconnect:

@@ -39,7 +39,7 @@ class Model:
     """The same, for a request that asks for the longer life and pays `long_cache_write`."""
     min_cached: int | None = None
     """A shorter prefix is not cached."""
-    takes_cache_key: bool = False
+    takes_cache_key: bool | None = None
 
     binds_thinking: bool | None = None
     """Whether signed thinking is refused once anything before it has changed."""
@@ -117,6 +117,8 @@ def _rules(own: str, route: str, listed: Model) -> dict[str, Any]:
     """What no price table says. It goes by family, so a model newer than the table is still treated rightly."""
     found = _VERSION.search(own)
     version = (int(found[1]), int(found[2] or 0)) if found else None
+    if not (version or listed.input_price) and re.match("claude|gpt", own):
+        return {}  # a gateway's alias, which could stand for anything
     if "claude" in own:
         return _claude(own, version, listed)
     rules: dict[str, Any] = {}
@@ -146,7 +148,7 @@ def _rules(own: str, route: str, listed: Model) -> dict[str, Any]:
 
 
 def _claude(own: str, version: tuple[int, int] | None, listed: Model) -> dict[str, Any]:
-    number = version or (4, 0)  # an alias is taken to do only what every current model does
+    number = version or (4, 0)  # one without a number is taken to do only what every current model does
     is_large = "fable" in own or "mythos" in own
     if number >= (5, 5) or is_large or ("opus" in own and number >= (5, 0)):
         minimum = 512
@@ -186,5 +188,5 @@ def _openai(own: str, version: tuple[int, int], route: str, listed: Model) -> di
         "cache": "automatic",
         "lifetime": lifetime,
         "min_cached": 1_024,
-        "takes_cache_key": route in ("", "openai"),
+        "takes_cache_key": route in ("", "openai") and listed.input_price is not None,
     }

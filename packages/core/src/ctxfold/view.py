@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Generic, Literal, NamedTuple, Protocol
 
+from ctxfold.caching.breakpoints import Marker
 from ctxfold.dialects.base import Json, Native
 from ctxfold.models import Model
 from ctxfold.report import Report
@@ -28,6 +29,12 @@ class Host:
     """The longest reply that the request asks for."""
     window_caps_budget: bool = False
     """Whether the window also overrules a budget that the user set. A table can be out of date, so usually not."""
+    mark: Marker | None = None
+    """How to end a framework's message in a cache breakpoint. Without it, only a provider's own format gets any."""
+    takes_cache_control: bool = False
+    """Whether the request as a whole can have the last breakpoint, in `View.options`, if the last message cannot."""
+    forces_tool: bool = False
+    """Whether the reply must call one named tool, as in an extraction. Such a request is seldom continued."""
 
 
 class Reply(NamedTuple):
@@ -65,4 +72,8 @@ class View(Generic[Native]):
     """What belongs at the end of the system prompt, for a host that places it itself."""
     tools: Sequence[Json] = ()
     """The schemas to offer, for a host that gave its own in `Host.tools`."""
+    options: Json = field(default_factory=dict)
+    """Parameters that switch the provider's cache on, for a host that passes them itself."""
+    system_breakpoint: Mapping[str, Any] | None = None
+    """The `cache_control` for the end of `Host.system`."""
     _receipt: Settling | None = field(default=None, repr=False, compare=False)

@@ -7,7 +7,7 @@ from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage, ToolMessage
 
-from ctxfold.adapter import Call, Dialect, Edit, Json, Message, Model, Role, blocks
+from ctxfold.adapter import Call, Dialect, Edit, Json, Message, Model, Result, Role, blocks
 
 # Blocks that repeat what `tool_calls` and `invalid_tool_calls` hold.
 _CALLS = ("tool_use", "tool_call", "tool_call_chunk", "invalid_tool_call", "function_call", "custom_tool_call")
@@ -28,14 +28,18 @@ _ROLES: dict[str, Role] = {
 class LangChain(Dialect[BaseMessage]):
     def read(self, native: BaseMessage) -> Message:
         role, content = role_of(native), blocks.listed(native.content)
-        text, breakpoints = blocks.text_of(content), blocks.breakpoints_of(*content)
+        text, breakpoints = blocks.text_of(content), breakpoints_in(content)
+        content = [block for block in content if "cachePoint" not in block]
         if role == "assistant":
             return _reply(native, content, text, breakpoints)
         if role == "tool":
             failed = isinstance(native, ToolMessage) and native.status == "error"
             result = blocks.result_of(getattr(native, "tool_call_id", ""), content, failed)
             return Message(role, results=(result,), breakpoints=breakpoints)
-        return Message(role, text, opaque=blocks.opaque_of(content), breakpoints=breakpoints)
+        opaque = blocks.opaque_of(content)
+        if any(block.kind == "mcp_approval_response" for block in opaque):  # valid only beside its request
+            return Message("tool", results=(Result("", text, attached=opaque, exact=True),), breakpoints=breakpoints)
+        return Message(role, text, opaque=opaque, breakpoints=breakpoints)
 
     def edit(self, native: BaseMessage, edit: Edit) -> BaseMessage | None:
         content = blocks.edited(native.content, edit)
@@ -70,6 +74,17 @@ class LangChain(Dialect[BaseMessage]):
 
 
 DIALECT = LangChain()
+
+
+def breakpoints_in(content: list[Json]) -> tuple[Mapping[str, Any], ...]:
+    """Claude's own, and those of Bedrock's Converse API, which are blocks."""
+    return (*blocks.breakpoints_of(*content), *(block["cachePoint"] for block in content if "cachePoint" in block))
+
+
+def with_cache_control(message: BaseMessage, cache_control: Mapping[str, Any]) -> list[BaseMessage] | None:
+    """For the integrations that speak Claude's own format."""
+    is_fit = role_of(message) != "assistant" and blocks.takes_breakpoint(message.content)
+    return [DIALECT.with_breakpoint(message, cache_control)] if is_fit else None
 
 
 def role_of(message: BaseMessage) -> Role:

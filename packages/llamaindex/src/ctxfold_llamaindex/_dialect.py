@@ -51,7 +51,8 @@ class _LlamaIndex(Dialect[ChatMessage]):
             if not isinstance(block, _READ_BLOCKS)
         )
         if native.role in _RESULT_ROLES:
-            result = Result(native.additional_kwargs.get("tool_call_id") or "", text, attached=opaque)
+            exact = any(block.kind == "citable" for block in opaque)  # Claude takes no text beside search results
+            result = Result(native.additional_kwargs.get("tool_call_id") or "", text, attached=opaque, exact=exact)
             return Message("tool", results=(result,), breakpoints=breakpoints)
         if not is_reply(native):
             return Message("system" if is_system(native) else "user", text, opaque=opaque, breakpoints=breakpoints)
@@ -93,6 +94,15 @@ class _LlamaIndex(Dialect[ChatMessage]):
 
 
 DIALECT = _LlamaIndex()
+
+
+def with_cache_point(message: ChatMessage, cache_control: Mapping[str, Any]) -> list[ChatMessage] | None:
+    """For Anthropic's integration, which would put a result's inside it, where Claude refuses it, and drops the
+    system prompt's."""
+    is_fit = message.role not in (*_RESULT_ROLES, *_SYSTEM_ROLES) and isinstance(
+        message.blocks[-1], TextBlock | ToolCallBlock
+    )
+    return [DIALECT.with_breakpoint(message, cache_control)] if is_fit else None
 
 
 def appended(content: list[ContentBlock], text: str) -> list[ContentBlock]:

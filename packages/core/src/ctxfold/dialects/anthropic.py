@@ -51,6 +51,15 @@ class Anthropic(WireDialect):
     def with_breakpoint(self, native: Any, cache_control: Mapping[str, Any]) -> Json:
         return {**native, "content": blocks.with_breakpoint(native["content"], cache_control)}
 
+    def marked(self, native: Any, cache_control: Mapping[str, Any]) -> list[Any] | None:
+        message = as_json(native)
+        # A system message among the others may be hidden later, which changes the prefix up to it.
+        is_fit = message["role"] != "system" and blocks.takes_breakpoint(message["content"])
+        return [self.with_breakpoint(message, cache_control)] if is_fit else None
+
+    def marked_system(self, system: Any, cache_control: Mapping[str, Any]) -> Any:
+        return blocks.with_breakpoint(system, cache_control) if blocks.takes_breakpoint(system) else system
+
     def tool(self, name: str, description: str, parameters: Json) -> Json:
         return {"name": name, "description": description, "input_schema": parameters}
 

@@ -13,6 +13,8 @@ from ctxfold.models import Model
 Json = dict[str, Any]
 Native = TypeVar("Native", default=Any)
 
+_LIFETIMES = {"in_memory": 600.0, "30m": 1_800.0, "12h": 43_200.0, "24h": 86_400.0}
+
 
 class Dialect(ABC, Generic[Native]):
     """One kind of native message. No method changes its argument."""
@@ -37,7 +39,7 @@ class Dialect(ABC, Generic[Native]):
         return native if self.read(native).thinking is None else self.edit(native, Edit(drop_thinking=True))
 
     def with_breakpoint(self, native: Native, cache_control: Mapping[str, Any]) -> Native:
-        """A copy of one of our own text messages that ends in a cache breakpoint."""
+        """A copy that ends in a cache breakpoint, for one of the client's own whose message was folded."""
         return native
 
     def snapshot(self, native: Native) -> object:
@@ -61,6 +63,14 @@ class WireDialect(Dialect[Any]):
     @abstractmethod
     def tool(self, name: str, description: str, parameters: Json) -> Json: ...
 
+    def marked(self, native: Any, cache_control: Mapping[str, Any]) -> list[Any] | None:
+        """A message of the view with a breakpoint at its end, or None if it cannot have one."""
+        return None
+
+    def marked_system(self, system: Any, cache_control: Mapping[str, Any]) -> Any:
+        """The same for the value of `system_key`, which stays as it is if it cannot have one."""
+        return system
+
     # Reading and changing a body
 
     def history(self, body: Json) -> list[Any]:
@@ -75,6 +85,11 @@ class WireDialect(Dialect[Any]):
     def forbidding_calls(self, body: Json) -> Json:
         """Removing the tools instead would void the cache and signed thinking."""
         return {**body, "tool_choice": "none"}
+
+    def cache_lifetime(self, body: Json) -> float | None:
+        """In seconds, where the body asks OpenAI for one. Claude's is asked for on each breakpoint."""
+        asked = (body.get("prompt_cache_options") or {}).get("ttl") or body.get("prompt_cache_retention")
+        return _LIFETIMES.get(str(asked))
 
     def asks_for_structure(self, body: Json) -> bool:
         # Gateways take each API's spelling on the others too.

@@ -42,8 +42,8 @@ def opaque_of(content: Any, known: Collection[str] = ()) -> tuple[Opaque, ...]:
 
 def result_of(call_id: str, content: Any, failed: bool = False, *, interim: bool = False) -> Result:
     attached = opaque_of(content)
-    # Claude refuses a result that has anything beside its tool references.
-    exact = any(block.nature == "needed" for block in attached)
+    # Claude refuses a result that has anything beside its tool references, or beside its search results.
+    exact = any(block.nature == "needed" or block.kind == "search_result" for block in attached)
     return Result(call_id, text_of(content), failed, attached, exact=exact, interim=interim)
 
 
@@ -105,6 +105,14 @@ def without_thinking(content: Any) -> Any:
     if not isinstance(content, list):
         return content
     return [block for block in listed(content) if block.get("type") not in THINKING]
+
+
+def takes_breakpoint(content: Any) -> bool:
+    """Whether the last block is of a kind on which every route to Claude accepts one."""
+    last = next(reversed(listed(content)), {})
+    if last.get("type") in TEXT:
+        return bool(last.get("text", "").strip())
+    return last.get("type") in ("tool_use", "tool_result", "image", "image_url", "document", "search_result")
 
 
 def with_breakpoint(content: Any, cache_control: Mapping[str, Any]) -> list[Json]:

@@ -65,7 +65,15 @@ class Chat(WireDialect):
         return without(as_json(kept), *_REASONING, *plain)
 
     def with_breakpoint(self, native: Any, cache_control: Mapping[str, Any]) -> Json:
-        return {**native, "content": blocks.with_breakpoint(native["content"], cache_control)}
+        message = as_json(native)
+        if message["role"] == "tool":  # Claude wants it on the result, not inside it
+            return {**message, "cache_control": dict(cache_control)}
+        return {**message, "content": blocks.with_breakpoint(message["content"], cache_control)}
+
+    def marked(self, native: Any, cache_control: Mapping[str, Any]) -> list[Any] | None:
+        message = as_json(native)
+        is_fit = message["role"] == "tool" or (blocks.takes_breakpoint(message.get("content")) and not message.get("tool_calls"))
+        return [self.with_breakpoint(message, cache_control)] if is_fit else None
 
     def tool(self, name: str, description: str, parameters: Json) -> Json:
         return {"type": "function", "function": {"name": name, "description": description, "parameters": parameters}}

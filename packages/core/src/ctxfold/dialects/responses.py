@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from ctxfold.dialects import blocks
@@ -20,6 +21,13 @@ class Responses(WireDialect):
 
     def read(self, native: Any) -> Message:
         item = as_json(native)
+        message = self._read(item)
+        parts = item.get("content") if message.role != "tool" else None
+        # A gateway that serves Claude on this API takes its breakpoints on an item or on a part.
+        marks = blocks.breakpoints_of(*blocks.listed(parts), item)
+        return replace(message, breakpoints=marks) if marks else message
+
+    def _read(self, item: Json) -> Message:
         kind = item.get("type") or ("message" if "role" in item else "item_reference")
         if kind == "message":
             role: Any = "system" if item["role"] == "developer" else item["role"]
@@ -61,6 +69,13 @@ class Responses(WireDialect):
             return None
         is_whole = item.get("type", "message") in ("message", "function_call", "custom_tool_call")
         return without(item, "id") if is_whole else item
+
+    def with_breakpoint(self, native: Any, cache_control: Mapping[str, Any]) -> Json:
+        return {**as_json(native), "cache_control": dict(cache_control)}
+
+    def marked(self, native: Any, cache_control: Mapping[str, Any]) -> list[Any] | None:
+        is_fit = as_json(native).get("type", "message") in ("message", "function_call_output")
+        return [self.with_breakpoint(native, cache_control)] if is_fit else None
 
     def history(self, body: Json) -> list[Any]:
         items = body.get("input") or ()

@@ -13,26 +13,33 @@ class Usage(NamedTuple):
     output: int = 0
 
 
-_INPUT = ("prompt_tokens", "input_tokens", "promptTokenCount", "prompt_token_count")
-_OUTPUT = ("completion_tokens", "output_tokens", "candidatesTokenCount", "candidates_token_count")
+_INPUT = ("prompt_tokens", "input_tokens", "promptTokenCount", "prompt_token_count", "inputTokens")
+_OUTPUT = ("completion_tokens", "output_tokens", "candidatesTokenCount", "candidates_token_count", "outputTokens")
 _DETAILS = ("prompt_tokens_details", "input_tokens_details", "input_token_details")
 _READ = (
     *("cache_read_input_tokens", "cached_tokens", "cache_read", "prompt_cache_hit_tokens"),
-    *("cachedContentTokenCount", "cached_content_token_count"),
+    *("cachedContentTokenCount", "cached_content_token_count", "cacheReadInputTokens"),
 )
-_WRITE = ("cache_creation_input_tokens", "cache_write_tokens", "cache_creation_tokens", "cache_creation")
+_WRITE = (
+    *("cache_creation_input_tokens", "cache_write_tokens", "cache_creation_tokens", "cache_creation"),
+    "cacheWriteInputTokens",
+)
+_BESIDE_INPUT = ("cache_read_input_tokens", "cache_creation_input_tokens", "cacheReadInputTokens", "cacheWriteInputTokens")
 
 
 def usage_of(reported: Any) -> Usage:
-    """From a mapping or an SDK's object, of Anthropic, OpenAI, Gemini, DeepSeek, LiteLLM or LangChain."""
+    """From a mapping or an SDK's object, of Anthropic, Bedrock, OpenAI, Gemini, DeepSeek, LiteLLM or LangChain."""
     if isinstance(reported, Usage):
         return reported
     holders = [reported, *(_field(reported, name) for name in _DETAILS)]
     total, read, write = _first([reported], _INPUT), _first(holders, _READ), _first(holders, _WRITE)
     write = write or sum(_first(holders, (f"ephemeral_{life}_input_tokens",)) for life in ("5m", "1h"))
-    # Only Anthropic's own format leaves the cached tokens out of the input count.
-    if _field(reported, "prompt_tokens") is None and _first([reported], (_READ[0], _WRITE[0])):
-        total += read + write
+    # Anthropic and Bedrock leave the cached tokens out of the input count. Under OpenAI's name for that count,
+    # LiteLLM has added them and LlamaIndex has not, which the total shows.
+    if _first([reported], _BESIDE_INPUT):
+        with_cached = total + read + write + _first([reported], _OUTPUT)
+        if _field(reported, "prompt_tokens") is None or _field(reported, "total_tokens") == with_cached:
+            total += read + write
     thoughts = _first([reported], ("thoughtsTokenCount", "thoughts_token_count"))
     return Usage(total, read, write, _first([reported], _OUTPUT) + thoughts)
 

@@ -43,6 +43,8 @@ def _host_of(body: Json, wire: WireDialect, known: Host) -> Host:
         tools=own_tools,
         model=str(body.get("model") or ""),
         breakpoints=blocks.breakpoints_of(*own_tools, *blocks.listed(system), body),
+        forces_tool=wire.tool_choice(body) == "named",
+        facts=known.facts.overridden(lifetime=wire.cache_lifetime(body)),
         memory_in="caller" if wire.system_key else "system",
         reply_tokens=next((body[key] for key in _REPLY_LIMITS if isinstance(body.get(key), int)), None),
     )
@@ -56,6 +58,9 @@ def _body_of(view: View, body: Json, wire: WireDialect) -> Json:
         request[wire.history_key] = view.messages
     if view.memory and wire.system_key:
         request[wire.system_key] = blocks.appended(body.get(wire.system_key), view.memory)
+    if view.system_breakpoint and wire.system_key:
+        request[wire.system_key] = wire.marked_system(request[wire.system_key], view.system_breakpoint)
+    request = view.options | request
     if view.tools:
         request["tools"] = list(view.tools)
     return request
