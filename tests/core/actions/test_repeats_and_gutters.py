@@ -133,3 +133,21 @@ def test_an_agent_that_has_edited_by_number_keeps_every_number(name, arguments):
 def test_numbers_that_a_command_asked_for_stay():
     talk = started().call("bash", {"command": "cat -n cart.py"}, numbered(CART))
     assert talk.send().messages[-1]["content"] == numbered(CART)
+
+
+@pytest.mark.parametrize(
+    ("tool", "thinned"),
+    [
+        ({"name": "edit", "input_schema": {"properties": {"path": {}, "old": {}, "new": {}}}}, True),
+        ({"name": "read", "input_schema": {"properties": {"path": {}, "start_line": {}}}}, True),
+        (
+            {"name": "edit", "input_schema": {"properties": {"edits": {"items": {"properties": {"endLine": {}}}}}}},
+            False,
+        ),
+        ({"name": "str_replace_based_edit_tool", "type": "text_editor_20250728"}, False),
+    ],
+)
+def test_an_offered_tool_that_edits_by_number_keeps_every_number(tool, thinned):
+    talk = Conversation(Compressor(store="memory"), "anthropic").user("Look.").read("cart.py", numbered(CART))
+    view = talk.compressor.compress_request({**talk.body(), "tools": [tool]}, "anthropic")
+    assert view.messages[-1]["content"][0]["content"] == (sparse(CART) if thinned else numbered(CART))

@@ -95,6 +95,7 @@ def offered(*, remember: bool, learn: bool) -> list[type[Arguments]]:
     saving = [Revise if learn else Remember] if remember else []
     return [Compress, Decompress, SearchFurther if learn else Search, Status, *saving]
 
+
 _Tool = TypeVar("_Tool", bound=Arguments)
 
 

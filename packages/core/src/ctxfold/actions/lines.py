@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Container
+from functools import lru_cache
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -11,6 +12,7 @@ _GUTTERS = (
     re.compile(r" *(\d{1,7})[:|-]"),
 )
 _STARTS_WITH_NUMBER = re.compile(r"^ *\d{1,7}[→\t:|-]", re.M)
+_LARGEST_TO_REMEMBER = 200_000  # characters
 _UNMISTAKABLE = re.compile(r"^(?: *\d{1,7}→|(?= [ \d]{5}\t) +\d+\t)", re.M)
 
 
@@ -27,6 +29,10 @@ def unnumbered(text: str) -> Lines:
 
 def split(text: str) -> Lines:
     """For text that may have a gutter. A leading number is part of one only where a neighbour continues the count."""
+    return _remembered_split(text) if len(text) < _LARGEST_TO_REMEMBER else _split(text)
+
+
+def _split(text: str) -> Lines:
     best = raw, plain, _ = unnumbered(text)
     if not _STARTS_WITH_NUMBER.search(text):
         return best
@@ -44,6 +50,9 @@ def split(text: str) -> Lines:
         if most > 0.8 * len(raw):
             break
     return best
+
+
+_remembered_split = lru_cache(maxsize=32)(_split)  # each step of a result's arrival asks again
 
 
 def has_unmistakable_gutter(text: str) -> bool:

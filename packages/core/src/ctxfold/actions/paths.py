@@ -13,6 +13,10 @@ def same_file(one: str, other: str) -> bool:
     return one.endswith(other) or other.endswith(one)
 
 
+def file_name(path: str) -> str:
+    return path.rpartition("/")[2].rpartition("\\")[2]
+
+
 def ends_like(path: str, pattern: str) -> bool:
     return fnmatchcase(_rooted(path), "*" + _rooted(pattern))
 

@@ -17,13 +17,17 @@ _MARKER = re.compile(
 _HINTS = ("ctxfold", "ctx_", "folded", "same as in", "the original", "10th line", "brought back")
 
 
+def imitates(text: str) -> bool:
+    lowered = text.lower()
+    return any(hint in lowered for hint in _HINTS) and _MARKER.search(text) is not None
+
+
 def disowned(exchange: Exchange) -> str | None:
     """The result under a notice, or None if it imitates nothing. Text that may be a file's stays exact."""
     text = exchange.result.text
     if exchange.kind == "context" and exchange.call.name != "ctx_decompress":
         return None  # ctxfold wrote it
-    lowered = text.lower()
-    if not any(hint in lowered for hint in _HINTS) or not _MARKER.search(text):
+    if not imitates(text):
         return None
     of_files = exchange.command is not None or exchange.may_be_file_text or "pattern" in exchange.values
     exact = of_files or exchange.kind == "context"

@@ -13,7 +13,7 @@ from ctxfold.transcript.exchange import Exchange
 from ctxfold.transcript.transcript import Transcript
 
 LARGEST_TO_COMPARE = 1_000_000  # characters
-_DISTINCTIVE = 12  # characters that a line needs to start a match
+DISTINCTIVE = 12  # characters that a line needs to start a match
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +33,7 @@ class Source:
     def places(self) -> dict[str, list[int]]:
         places: dict[str, list[int]] = {}
         for place, line in enumerate(self.compared):
-            if len(line) >= _DISTINCTIVE:
+            if len(line) >= DISTINCTIVE:
                 places.setdefault(line, []).append(place)
         return places
 

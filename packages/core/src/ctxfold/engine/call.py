@@ -26,6 +26,7 @@ from ctxfold.layout.journal import Journal, State
 from ctxfold.ledger.entry import Trace
 from ctxfold.memory.injection import Recall, recall
 from ctxfold.report import Report, Route
+from ctxfold.restoring.tail import with_missed_text
 from ctxfold.routing.handover import without_foreign_reasoning
 from ctxfold.routing.rules import choose
 from ctxfold.store.originals import REF
@@ -84,7 +85,7 @@ class ModelCall(Generic[Native]):
 
         # Decide how the new messages are shown, and fold if that is due.
         update = LayoutUpdate(
-            Admission(transcript, settings.model_copy(update={"budget": budget.target}), can_fetch),
+            Admission(transcript, settings.model_copy(update={"budget": budget.target}), can_fetch, toolset.own),
             limit=limit,
             ceiling=ceiling,
             model=model,
@@ -94,6 +95,8 @@ class ModelCall(Generic[Native]):
             loop=self.loop,
         )
         layout = self._updated(update, before.layout, transcript)
+        with self._faults.survived():
+            layout = with_missed_text(update.admission, layout, update.start, limit)
 
         # Store the decisions. If another writer was first, its decisions stand.
         state = session.states[can_fetch] = self._recorded(journal, before, layout, now)

@@ -1,0 +1,122 @@
+"""Adds missed text to the newest result, where it costs no cache. It is stored with that result, like any edit."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from itertools import chain, islice
+
+from ctxfold import tokens
+from ctxfold.actions.envelope import unwrap
+from ctxfold.actions.lines import one_line
+from ctxfold.arrival.admission import Admission
+from ctxfold.arrival.imitation import imitates
+from ctxfold.arrival.markers import pointer
+from ctxfold.layout.entries import Entry, Layout, Shown
+from ctxfold.layout.tally import tally
+from ctxfold.restoring import cues
+from ctxfold.restoring.sight import Passage, Sight
+from ctxfold.transcript.exchange import Exchange
+from ctxfold.transcript.transcript import Transcript
+
+FOR_AN_EDIT = 2_000  # tokens
+FOR_A_NAME = 800
+_MOST_POINTERS = 4
+_END = "[Brought back: end]"
+
+
+def with_missed_text(admission: Admission, layout: Layout, start: int, limit: int) -> Layout:
+    """`start` is where the messages begin that have not been sent yet. The view stays within `limit` tokens."""
+    transcript = admission.transcript
+    if start >= len(transcript.messages) or not transcript.steps:
+        return layout
+    step = transcript.steps[-1]
+    room = limit - tally(transcript, layout.entries).size - tokens.count_remembered(layout.preamble)
+    for exchange in step.exchanges:
+        if exchange.index >= start and _takes_text(exchange, admission):
+            layout, used = _added_to(exchange, admission, layout, room)
+            room -= used
+    spoken = _speech(transcript, max(step.end, start), len(transcript.messages))
+    return _pointed_out(spoken[-1], admission, layout, room) if spoken and layout.folded_at else layout
+
+
+def _takes_text(exchange: Exchange, admission: Admission) -> bool:
+    if exchange.kind in ("context", "skill") or exchange.result.exact or exchange.is_users_answer:
+        return False
+    return admission.transcript.takes_text(exchange.index) and not admission.is_protected(exchange)
+
+
+def _added_to(exchange: Exchange, admission: Admission, layout: Layout, room: int) -> tuple[Layout, int]:
+    is_failed_edit = exchange.kind == "edit" and exchange.failed
+    entry = _entry_at(layout, exchange.index) if layout.folded_at or is_failed_edit else None
+    if entry is None:
+        return layout, 0
+    transcript, sight = admission.transcript, Sight(admission.transcript, layout)
+    shown = dict(entry.results).get(exchange.slot, exchange.result.text)
+    envelope = unwrap(shown)
+    if is_failed_edit:
+        passages, allowance = cues.for_failed_edit(exchange, sight), FOR_AN_EDIT
+    elif (body := shown.strip())[:1] + body[-1:] in ("{}", "[]"):
+        return layout, 0  # JSON stays parseable
+    else:
+        asked = (cues.for_speech(transcript.messages[at].text, sight) for at in _speech_before(exchange, transcript))
+        passages, allowance = chain(*asked, cues.for_result(exchange, envelope.body, sight)), FOR_A_NAME
+    texts = [text for _, text in _missed(passages, sight, min(allowance, room // 2), admission.tools)]
+    if not texts:
+        return layout, 0
+    addition = "\n".join(["\n", *texts, _END])
+    text = shown + addition if envelope.escaped else envelope.wrap(envelope.body + addition)
+    used = tokens.count(text) - tokens.count(shown)
+    results = tuple({**dict(entry.results), exchange.slot: text}.items())
+    return _with(layout, entry, replace(entry, results=results, added=entry.added + used)), used
+
+
+def _pointed_out(index: int, admission: Admission, layout: Layout, room: int) -> Layout:
+    """A tool's text must not speak as the user, so their message only says where it is. The next result has it."""
+    transcript, entry = admission.transcript, _entry_at(layout, index)
+    if entry is None or not (admission.tools and transcript.takes_text(index)):
+        return layout
+    sight = Sight(transcript, layout)
+    missed = _missed(cues.for_speech(transcript.messages[index].text, sight), sight, FOR_A_NAME, tools=True)
+    refs = dict.fromkeys(passage.piece.ref for passage, _ in islice(missed, _MOST_POINTERS))
+    note = f"[ctxfold: text that this message names is folded. See {pointer(' or '.join(refs), tools=True)}]"
+    if not refs or tokens.count(note) >= room:
+        return layout
+    return _with(layout, entry, replace(entry, reminder="\n".join(filter(None, [entry.reminder, note]))))
+
+
+def _missed(passages: Iterable[Passage], sight: Sight, allowance: int, tools: bool) -> Iterator[tuple[Passage, str]]:
+    """Those that are out of view, each under its label, for as long as they fit."""
+    brought: set[str] = set()
+    for passage in passages:
+        unseen = set(sight.unseen(passage.lines)) - brought
+        if sum(map(len, unseen)) <= sum(map(len, passage.lines)) / 4 or imitates("\n".join(passage.lines)):
+            continue
+        state = ", may have changed since" if passage.doubtful else ", with your edits" * bool(passage.piece.edited)
+        label = f"{one_line(passage.place, 240)} as you last saw it{state}"
+        text = "\n".join([f"[Brought back: {label}; {pointer(passage.piece.ref, tools)}]", *passage.lines]).rstrip("\n")
+        if (size := tokens.count(text)) <= allowance:
+            allowance -= size
+            brought |= unseen
+            yield passage, text
+
+
+def _speech_before(exchange: Exchange, transcript: Transcript) -> list[int]:
+    """What the user said just before a step. Its last result answers for that, since the others may hold the text."""
+    step = transcript.steps[exchange.step - 1]
+    if step.number == 1 or exchange is not step.exchanges[-1]:
+        return []
+    return _speech(transcript, transcript.steps[step.number - 2].end, step.start)[-1:]
+
+
+def _speech(transcript: Transcript, start: int, end: int) -> list[int]:
+    return [index for index in range(start, end) if transcript.is_speech(index)]
+
+
+def _entry_at(layout: Layout, index: int) -> Shown | None:
+    for entry in reversed(layout.entries):
+        if isinstance(entry, Shown) and entry.index <= index:
+            return entry if entry.index == index and not entry.words_only else None
+    return None
+
+
+def _with(layout: Layout, old: Entry, new: Entry) -> Layout:
+    return replace(layout, entries=tuple(new if entry is old else entry for entry in layout.entries))
