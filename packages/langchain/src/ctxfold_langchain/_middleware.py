@@ -3,12 +3,13 @@
 import asyncio
 import json
 from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import replace
 from typing import Annotated, Any, NotRequired
 
 from langchain.agents.middleware import AgentMiddleware, AgentState, ModelRequest, ModelResponse
 from langchain.agents.middleware.types import PrivateStateAttr
 from langchain_core.language_models import BaseChatModel
-from langchain_core.messages import AIMessage, SystemMessage
+from langchain_core.messages import AIMessage, SystemMessage, ToolMessage
 from langchain_core.runnables import ensure_config
 from langgraph.managed.base import ManagedValue
 
@@ -57,14 +58,24 @@ class CtxfoldMiddleware(AgentMiddleware[Any, Any, Any]):
     def wrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]
     ) -> ModelResponse[Any]:
-        request, call = self._prepared(request, None)
-        return _recorded(call, handler(request))
+        sent, call = self._prepared(request, None)
+        response = _recorded(call, handler(sent))
+        if held := _held(call, response):
+            sent, call = self._prepared(request.override(messages=[*request.messages, *held]), None)
+            response = _recorded(call, handler(sent))
+        return replace(response, result=[*held, *response.result])
 
     async def awrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]]
     ) -> ModelResponse[Any]:
-        request, call = await asyncio.to_thread(self._prepared, request, asyncio.get_running_loop())
-        return await asyncio.to_thread(_recorded, call, await handler(request))
+        async def ask(request: ModelRequest[Any]) -> tuple[OpenCall | None, ModelResponse[Any]]:
+            sent, call = await asyncio.to_thread(self._prepared, request, asyncio.get_running_loop())
+            return call, await asyncio.to_thread(_recorded, call, await handler(sent))
+
+        call, response = await ask(request)
+        if held := await asyncio.to_thread(_held, call, response):
+            _, response = await ask(request.override(messages=[*request.messages, *held]))
+        return replace(response, result=[*held, *response.result])
 
     def _prepared(
         self, request: ModelRequest[Any], loop: asyncio.AbstractEventLoop | None
@@ -104,6 +115,13 @@ def _recorded(call: OpenCall | None, response: ModelResponse[Any]) -> ModelRespo
     if call:
         call.record(next((message for message in response.result if isinstance(message, AIMessage)), None))
     return response
+
+
+def _held(call: OpenCall | None, response: ModelResponse[Any]) -> list[Any]:
+    """A reply that must not run, then the results that say why. They stay in the agent's messages."""
+    answers = call.turn.objections(response.result) if call and len(response.result) == 1 else {}
+    results = [ToolMessage(text, tool_call_id=call_id, status="error") for call_id, text in answers.items()]
+    return [*response.result, *results] if results else []
 
 
 def _output_schemas(strategy: object) -> list[SystemMessage]:

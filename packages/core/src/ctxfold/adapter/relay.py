@@ -58,6 +58,8 @@ class Relay(ABC):
         while True:
             step = await self._take(_guarded(self._splice.read, self.response))
             self._splice.settle({}, is_answer=step == "done")
+            if turn.has_objected:
+                self._splice.show_only_the_last_round()
             if step != "again" or not await self._ask_again():
                 return _guarded(self._splice.joined, "" if step == "done" else CLOSING) or self.response
 

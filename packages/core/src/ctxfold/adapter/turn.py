@@ -14,12 +14,15 @@ from ctxfold.adapter.hidden_rounds import HiddenRounds, ServerContinuation
 from ctxfold.adapter.offer import withdrawn
 from ctxfold.compressor import Compressor
 from ctxfold.dialects import Call, Dialect, Json, WireDialect
+from ctxfold.dialects.tools import names_in
 from ctxfold.engine.answer import answer
 from ctxfold.engine.budget import SMALLEST, budget_for, model_of
 from ctxfold.engine.call import ModelCall
 from ctxfold.engine.faults import Faults
+from ctxfold.engine.objections import objections_to
 from ctxfold.engine.receipt import Prepared, issued
 from ctxfold.engine.request import prepare_request
+from ctxfold.restoring.overwrites import writes_whole_files
 from ctxfold.view import Host, Reply, View
 
 Next = Literal["again", "done", "close"]
@@ -58,6 +61,8 @@ class Turn:
     """Hidden rounds so far."""
     restored: bool = field(default=False, init=False)
     """Whether the history has gained text from the store."""
+    has_objected: bool = field(default=False, init=False)
+    """Whether a hidden round was a reply that the client must not see any of."""
 
     def __post_init__(self) -> None:
         self._dialect = dialects.named(self.dialect) if isinstance(self.dialect, str) else self.dialect
@@ -126,6 +131,15 @@ class Turn:
         history = [*(self._history or ()), *self._hidden, *since]
         return answer(self.compressor._runtime, name, arguments, history, self._dialect, self._prepared.budget)
 
+    def objections(self, reply: Sequence[Any]) -> dict[str, str]:
+        """For a host that can hold a reply back: if it would overwrite a file that the model can no longer see,
+        a result for each of its calls, by id. The host adds those in place of running the calls, and asks again."""
+        budget, history = self._prepared.budget, [*(self._history or ()), *self._hidden]
+        with self._faults.survived():
+            if self.tools and budget and not self._prepared.view.report.observed:
+                return objections_to(self.compressor._runtime, self._calls(reply), history, self._dialect, budget)
+        return {}
+
     def awaits_us(self, reply: Sequence[Any]) -> bool:
         """Whether a reply calls the hidden tools and no others."""
         called = {call.name for call in self._calls(reply)}
@@ -134,6 +148,8 @@ class Turn:
     def is_routine(self, reply: Reply) -> bool:
         """Whether `receive` would only record the usage and say "done", so that nobody need wait for it."""
         if self._hidden or self._prepared.bind or (self._kept and self._kept.may_hold_an_attempt):
+            return False
+        if self._may_object(reply):
             return False
         return not any(call.name in self.hidden_tools for call in self._calls(reply.messages))
 
@@ -187,7 +203,19 @@ class Turn:
         self.restored = history is not own
         return history
 
+    def _may_object(self, reply: Reply) -> bool:
+        """Once, where nothing has reached the client, a round is left to write in, and results have the usual form."""
+        if self.has_objected or not self._kept or self.body.get("stream") or self.rounds + 1 >= self.max_rounds:
+            return False
+        calls = self._calls(reply.messages)
+        functions = names_in([tool for tool in self.body["tools"] if tool.get("type", "function") == "function"])
+        return writes_whole_files(calls) and {call.name for call in calls} <= {*functions, *self.hidden_tools}
+
     def _answered(self, reply: Reply) -> Next:
+        if self._may_object(reply) and (objections := self.objections(reply.messages)):
+            self._hidden += [*reply.messages, *self._wire.results(objections)]
+            self.rounds, self.has_objected = self.rounds + 1, True
+            return "again"
         calls = [call for call in self._calls(reply.messages) if call.name in self.hidden_tools]
         answers = {call.id: self.answer(call.name, call.arguments, reply.messages) for call in calls}
         if not self.awaits_us(reply.messages):
@@ -207,7 +235,8 @@ class Turn:
             if last.id and self._wire.is_stored(self.body) and (awaited or last.id != last.shown_id):
                 ServerContinuation(last.id, awaited).keep(self.compressor._runtime, last.shown_id)
             if self._kept and self.tools and (shown or last.usage):
-                self._kept.bind(self._hidden, shown, answers, typed=self._wire.asks_for_structure(self.body))
+                only_last = self.has_objected or self._wire.asks_for_structure(self.body)
+                self._kept.bind(self._hidden, shown, answers, typed=only_last)
 
 
 def budget_of(compressor: Compressor, host: Host) -> int:

@@ -70,6 +70,10 @@ class Splice(ABC):
         self._begin_round()
         return shown
 
+    def show_only_the_last_round(self) -> None:
+        """For a reply that is not streamed, once a round with the client's own calls has been held back."""
+        self._typed = self._is_spliced = True
+
     @abstractmethod
     def tail(self, closing: str) -> Iterator[Any]:
         """The chunks that end the client's stream."""
