@@ -36,14 +36,15 @@ def _langchain(protocol, model):
     from langchain_core.messages import convert_to_messages
     from langchain_openai import ChatOpenAI
 
-    from ctxfold_langchain._dialect import DIALECT, with_cache_control
+    from ctxfold_langchain._caching import marker_for
+    from ctxfold_langchain._dialect import DIALECT
 
     if protocol == "anthropic":
         client = ChatAnthropic(model=model, api_key="test")
     else:
         client = ChatOpenAI(model=model, api_key="test", use_responses_api=protocol == "responses")
     read = {"chat": convert_to_messages, "anthropic": _from_anthropic, "responses": _from_responses}[protocol]
-    return DIALECT, with_cache_control, read, client._get_request_payload
+    return DIALECT, marker_for(client._llm_type), read, client._get_request_payload
 
 
 def _from_anthropic(history):
@@ -92,7 +93,8 @@ def _from_responses(history):
 def _llamaindex(protocol, model):
     from llama_index.llms.openai.utils import from_openai_message_dicts, to_openai_message_dicts
 
-    from ctxfold_llamaindex._dialect import DIALECT, with_cache_point
+    from ctxfold_llamaindex._caching import for_anthropic
+    from ctxfold_llamaindex._dialect import DIALECT
     from support.llamaindex_claude import utils
 
     def to_anthropic(messages):
@@ -100,7 +102,7 @@ def _llamaindex(protocol, model):
         return {"system": system, "messages": json.loads(json.dumps(wire))}
 
     if protocol == "anthropic":
-        return DIALECT, with_cache_point, _as_chat_messages, to_anthropic
+        return DIALECT, for_anthropic, _as_chat_messages, to_anthropic
     return DIALECT, None, from_openai_message_dicts, lambda view: {"messages": to_openai_message_dicts(view)}
 
 

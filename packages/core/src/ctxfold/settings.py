@@ -88,6 +88,7 @@ class Settings(BaseModel):
     store: str = Field(default_factory=default_store, repr=False)  # it can hold a password
     preset: Annotated[Literal["balanced", "lean"], BeforeValidator(_lower)] = "balanced"
     prices: Prices = Prices()
+    cache: Annotated[Literal["auto", "off"], BeforeValidator(_lower)] = "auto"
     cache_ttl: float = Field(default=300, gt=0)
     protected_tools: Names = ()
     protected_paths: Names = ()

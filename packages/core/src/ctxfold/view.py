@@ -1,6 +1,6 @@
 """What goes into a call besides its messages, and what comes out."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Generic, Literal, NamedTuple, Protocol
 
@@ -31,8 +31,8 @@ class Host:
     """Whether the window also overrules a budget that the user set. A table can be out of date, so usually not."""
     mark: Marker | None = None
     """How to end a framework's message in a cache breakpoint. Without it, only a provider's own format gets any."""
-    takes_cache_control: bool = False
-    """Whether the request as a whole can have the last breakpoint, in `View.options`, if the last message cannot."""
+    takes_options: Collection[str] = ()
+    """Which of `cache_control` and `prompt_cache_key` it can send as parameters of the request."""
     forces_tool: bool = False
     """Whether the reply must call one named tool, as in an extraction. Such a request is seldom continued."""
 
@@ -73,7 +73,7 @@ class View(Generic[Native]):
     tools: Sequence[Json] = ()
     """The schemas to offer, for a host that gave its own in `Host.tools`."""
     options: Json = field(default_factory=dict)
-    """Parameters that switch the provider's cache on, for a host that passes them itself."""
+    """Parameters that switch the provider's cache on, of those in `Host.takes_options`."""
     system_breakpoint: Mapping[str, Any] | None = None
     """The `cache_control` for the end of `Host.system`."""
     _receipt: Settling | None = field(default=None, repr=False, compare=False)

@@ -43,6 +43,8 @@ def prepared(
     if call.view.memory and owns_system:
         last = DIALECT.edit(system[-1], Edit(append=call.view.memory)) if system else None
         system = [*system[:-1], last or SystemMessage(call.view.memory)]
+    if call.view.system_breakpoint and host.mark and system:
+        system[-1:] = host.mark(system[-1], call.view.system_breakpoint) or system[-1:]
     sent = [*system, *call.view.messages]
     if sent:
         # Tracing copies messages but not their `additional_kwargs`, so a dict of our own identifies the view.

@@ -100,7 +100,7 @@ class CtxfoldCallback(ReplyListener):
         if node := handoff.find(_Node, metadata.get(_NODE)):
             options = {"cache_control": parameters.get("cache_control")}
             seen = Target(metadata.get("ls_model_name") or "", parameters.get("tools") or (), options=options)
-            node.on_model_start(messages[0], run_id, seen)
+            node.on_model_start(messages[0], run_id, seen._replace(integration=parameters.get("_type") or ""))
         elif not call_behind(messages[0]):
             warn_once(_CANNOT_REWRITE)
 

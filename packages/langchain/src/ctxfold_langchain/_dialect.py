@@ -81,12 +81,6 @@ def breakpoints_in(content: list[Json]) -> tuple[Mapping[str, Any], ...]:
     return (*blocks.breakpoints_of(*content), *(block["cachePoint"] for block in content if "cachePoint" in block))
 
 
-def with_cache_control(message: BaseMessage, cache_control: Mapping[str, Any]) -> list[BaseMessage] | None:
-    """For the integrations that speak Claude's own format."""
-    is_fit = role_of(message) != "assistant" and blocks.takes_breakpoint(message.content)
-    return [DIALECT.with_breakpoint(message, cache_control)] if is_fit else None
-
-
 def role_of(message: BaseMessage) -> Role:
     return _ROLES.get(message.__dict__.get("role") or message.type, "user")
 

@@ -93,11 +93,15 @@ class CtxfoldMiddleware(AgentMiddleware[Any, Any, Any]):
         # Other middleware may have picked tools by relevance, and left ours out. If it left none, it means none.
         has_tools = bool(request.tools) or caller.compressor.settings.observe
         target = target._replace(system=_output_schemas(request.response_format), adds_context_tools=has_tools)
+        target = target._replace(takes_cache_key=target.integration == "openai-chat" and not routing)
         system = [request.system_message] if request.system_message else []
         sent, call = prepared(caller, target, [*system, *request.messages], loop)
         messages: list[Any] = sent
         prompt = messages.pop(0) if messages and isinstance(messages[0], SystemMessage) else None
         request = request.override(system_message=prompt, messages=messages, tools=self._offered(request, call))
+        if call.view.options:  # on the model, since middleware that falls back on another keeps the request's settings
+            options = call.view.options | getattr(request.model, "model_kwargs", {})
+            request = request.override(model=request.model.model_copy(update={"model_kwargs": options}))
         route = call.view.report.route
         return choices.redirected(request, route) if route else request, call
 

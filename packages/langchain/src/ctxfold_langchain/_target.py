@@ -11,6 +11,8 @@ from langchain_core.tools import BaseTool
 from langchain_core.utils.function_calling import convert_to_openai_tool
 
 from ctxfold.adapter import Host, Json, Model, blocks, tool_name
+from ctxfold_langchain._caching import BEDROCK_INVOKE, marker_for
+from ctxfold_langchain._dialect import breakpoints_in
 
 NAME_FIELDS = ("model_name", "model", "model_id")
 
@@ -24,6 +26,9 @@ class Target(NamedTuple):
     facts: Model = Model()
     reply_tokens: int | None = None
     adds_context_tools: bool = False
+    integration: str = ""
+    """The model's `_llm_type`."""
+    takes_cache_key: bool = False
 
     @classmethod
     def of(cls, model: Any, tools: Sequence[Any], options: Mapping[str, Any], others: Iterable[Any] = ()) -> "Target":
@@ -34,8 +39,9 @@ class Target(NamedTuple):
         known = [one for one in profiles if isinstance(one, Mapping) and one.get("max_input_tokens")]
         smallest = min(known, key=lambda profile: profile["max_input_tokens"], default={})
         facts = Model(window=smallest.get("max_input_tokens"), max_output=smallest.get("max_output_tokens"))
+        integration = getattr(model, "_llm_type", "")
         reply_tokens = options.get("max_tokens") or getattr(model, "max_tokens", None)
-        return cls(name_of_model(model), tools, (), options, facts, reply_tokens)
+        return cls(name_of_model(model), tools, (), options, facts, reply_tokens, integration=integration)
 
     @classmethod
     def behind(cls, runnable: object, options: Mapping[str, Any]) -> "Target | None":
@@ -51,8 +57,22 @@ class Target(NamedTuple):
     def host(self, system: Sequence[BaseMessage]) -> Host:
         content = [block for message in (*self.system, *system) for block in blocks.listed(message.content)]
         tools = [_schema(tool) for tool in self.tools]
-        breakpoints = blocks.breakpoints_of(*tools, *content, self.options)
-        return Host(blocks.text_of(content), tools, self.model, breakpoints, "caller", self.facts, self.reply_tokens)
+        breakpoints = (*blocks.breakpoints_of(*tools), *breakpoints_in(content), *blocks.breakpoints_of(self.options))
+        # This integration drops a breakpoint's lifetime.
+        facts = self.facts.overridden(long_lifetime=0) if self.integration == BEDROCK_INVOKE else self.facts
+        choice = self.options.get("tool_choice")
+        return Host(
+            blocks.text_of(content),
+            tools,
+            self.model,
+            breakpoints,
+            "caller",
+            facts,
+            self.reply_tokens,
+            mark=marker_for(self.integration),
+            takes_options=["prompt_cache_key"] if self.takes_cache_key else [],
+            forces_tool=len(tools) == 1 and choice not in (None, "auto", "none") and choice != {"type": "auto"},
+        )
 
     def has_context_tools(self, host: Host) -> bool:
         return self.adds_context_tools or any(tool_name(tool) == "ctx_decompress" for tool in host.tools)

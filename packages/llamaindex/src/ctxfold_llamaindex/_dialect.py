@@ -96,15 +96,6 @@ class _LlamaIndex(Dialect[ChatMessage]):
 DIALECT = _LlamaIndex()
 
 
-def with_cache_point(message: ChatMessage, cache_control: Mapping[str, Any]) -> list[ChatMessage] | None:
-    """For Anthropic's integration, which would put a result's inside it, where Claude refuses it, and drops the
-    system prompt's."""
-    is_fit = message.role not in (*_RESULT_ROLES, *_SYSTEM_ROLES) and isinstance(
-        message.blocks[-1], TextBlock | ToolCallBlock
-    )
-    return [DIALECT.with_breakpoint(message, cache_control)] if is_fit else None
-
-
 def appended(content: list[ContentBlock], text: str) -> list[ContentBlock]:
     if content and isinstance(last := content[-1], TextBlock):
         return [*content[:-1], TextBlock(text=f"{last.text}\n\n{text}")]

@@ -85,44 +85,48 @@ class CtxfoldLLM(FunctionCallingLLM):
         return context_tools(self.compressor)
 
     def chat(self, messages: Sequence[ChatMessage], **kwargs: Any) -> ChatResponse:
-        request = self._request(messages)
-        return request.answered(self.llm.chat(request.messages, **kwargs))
+        request = self._request(messages, (), kwargs)
+        return request.answered(self.llm.chat(request.messages, **request.options))
 
     async def achat(self, messages: Sequence[ChatMessage], **kwargs: Any) -> ChatResponse:
-        request = await self._arequest(messages)
-        return await request.aanswered(await self.llm.achat(request.messages, **kwargs))
+        request = await self._arequest(messages, (), kwargs)
+        return await request.aanswered(await self.llm.achat(request.messages, **request.options))
 
     def stream_chat(self, messages: Sequence[ChatMessage], **kwargs: Any) -> ChatResponseGen:
-        request = self._request(messages)
-        return request.streamed(self.llm.stream_chat(request.messages, **kwargs))
+        request = self._request(messages, (), kwargs)
+        return request.streamed(self.llm.stream_chat(request.messages, **request.options))
 
     async def astream_chat(self, messages: Sequence[ChatMessage], **kwargs: Any) -> ChatResponseAsyncGen:
-        request = await self._arequest(messages)
-        return request.astreamed(await self.llm.astream_chat(request.messages, **kwargs))
+        request = await self._arequest(messages, (), kwargs)
+        return request.astreamed(await self.llm.astream_chat(request.messages, **request.options))
 
     def chat_with_tools(
         self, tools: _Tools, user_msg: _Words = None, chat_history: _Messages = None, *args: Any, **kwargs: Any
     ) -> ChatResponse:
-        llm, request = self._tool_caller, self._request(_joined(chat_history, user_msg), tools)
-        return request.answered(llm.chat_with_tools(tools, None, request.messages, *args, **kwargs))
+        llm, request = self._tool_caller, self._request(_joined(chat_history, user_msg), tools, kwargs)
+        return request.answered(llm.chat_with_tools(tools, None, request.messages, *args, **request.options))
 
     async def achat_with_tools(
         self, tools: _Tools, user_msg: _Words = None, chat_history: _Messages = None, *args: Any, **kwargs: Any
     ) -> ChatResponse:
-        llm, request = self._tool_caller, await self._arequest(_joined(chat_history, user_msg), tools)
-        return await request.aanswered(await llm.achat_with_tools(tools, None, request.messages, *args, **kwargs))
+        llm, request = self._tool_caller, await self._arequest(_joined(chat_history, user_msg), tools, kwargs)
+        return await request.aanswered(
+            await llm.achat_with_tools(tools, None, request.messages, *args, **request.options)
+        )
 
     def stream_chat_with_tools(
         self, tools: _Tools, user_msg: _Words = None, chat_history: _Messages = None, *args: Any, **kwargs: Any
     ) -> ChatResponseGen:
-        llm, request = self._tool_caller, self._request(_joined(chat_history, user_msg), tools)
-        return request.streamed(llm.stream_chat_with_tools(tools, None, request.messages, *args, **kwargs))
+        llm, request = self._tool_caller, self._request(_joined(chat_history, user_msg), tools, kwargs)
+        return request.streamed(llm.stream_chat_with_tools(tools, None, request.messages, *args, **request.options))
 
     async def astream_chat_with_tools(
         self, tools: _Tools, user_msg: _Words = None, chat_history: _Messages = None, *args: Any, **kwargs: Any
     ) -> ChatResponseAsyncGen:
-        llm, request = self._tool_caller, await self._arequest(_joined(chat_history, user_msg), tools)
-        return request.astreamed(await llm.astream_chat_with_tools(tools, None, request.messages, *args, **kwargs))
+        llm, request = self._tool_caller, await self._arequest(_joined(chat_history, user_msg), tools, kwargs)
+        return request.astreamed(
+            await llm.astream_chat_with_tools(tools, None, request.messages, *args, **request.options)
+        )
 
     def get_tool_calls_from_response(
         self, response: ChatResponse, error_on_no_tool_call: bool = True, **kwargs: Any
@@ -152,12 +156,12 @@ class CtxfoldLLM(FunctionCallingLLM):
             raise SettingsError(f"llm: {type(self.llm).__name__} has no function calling; use it with ReActAgent")
         return self.llm
 
-    def _request(self, messages: Sequence[ChatMessage], tools: Sequence[BaseTool] = ()) -> Request:
-        return Request.for_chat(self.compressor, self.metadata, messages, tools, None)
+    def _request(self, messages: Sequence[ChatMessage], tools: _Tools, options: dict[str, Any]) -> Request:
+        return Request.for_chat(self.compressor, self.llm, messages, tools, options, None)
 
-    async def _arequest(self, messages: Sequence[ChatMessage], tools: Sequence[BaseTool] = ()) -> Request:
+    async def _arequest(self, messages: Sequence[ChatMessage], tools: _Tools, options: dict[str, Any]) -> Request:
         loop = asyncio.get_running_loop()
-        return await asyncio.to_thread(Request.for_chat, self.compressor, self.metadata, messages, tools, loop)
+        return await asyncio.to_thread(Request.for_chat, self.compressor, self.llm, messages, tools, options, loop)
 
     def _completion(self, prompt: str) -> Request:
         return Request.for_completion(self.compressor, self.metadata, prompt)

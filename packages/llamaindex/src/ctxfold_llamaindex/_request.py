@@ -3,15 +3,15 @@
 import asyncio
 from collections.abc import AsyncGenerator, Generator, Mapping, Sequence
 from contextlib import aclosing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
-from llama_index.core.llms import ChatMessage, ChatResponse, CompletionResponse, LLMMetadata, MessageRole
+from llama_index.core.llms import LLM, ChatMessage, ChatResponse, CompletionResponse, LLMMetadata, MessageRole
 from llama_index.core.tools import BaseTool
 
 from ctxfold import Compressor, View
 from ctxfold.adapter import Host, Reply, Turn, usage_of
-from ctxfold_llamaindex import _core, _flattened, _handover, _react
+from ctxfold_llamaindex import _caching, _core, _flattened, _handover, _react
 from ctxfold_llamaindex._dialect import DIALECT, appended, breakpoints_of, is_system
 from ctxfold_llamaindex._history import History
 
@@ -30,6 +30,8 @@ class Request:
     turn: Turn
     view: View
     messages: list[ChatMessage]
+    options: dict[str, Any] = field(default_factory=dict)
+    """The keyword arguments for the wrapped LLM."""
     is_react: bool = False
     _usage: Any = None
 
@@ -37,16 +39,18 @@ class Request:
     def for_chat(
         cls,
         compressor: Compressor,
-        model: LLMMetadata,
+        llm: LLM,
         messages: Sequence[ChatMessage],
         tools: Sequence[BaseTool],
+        options: dict[str, Any],
         loop: asyncio.AbstractEventLoop | None,
     ) -> "Request":
+        model = llm.metadata
         history, ticket = _handover.traced(messages)
         if ticket:
             compressor = ticket.conversation.claim(ticket, compressor)
         host = replace(
-            _core.host_for(model),
+            _caching.with_caching(_core.host_for(model), llm, options),
             system=history.fixed_text(),
             tools=[tool.metadata.to_openai_tool(skip_length_check=True) for tool in tools],
             breakpoints=[point for message in history.head for point in breakpoints_of(message)],
@@ -65,10 +69,13 @@ class Request:
         shown = [_flattened.flattened(view.messages)] if turn.request is parts else view.messages[1:]
         shown = history.messages if view.report.observed else shown
         if ticket:
-            ticket.conversation.note_sent(ticket, steps, view.messages[1:])
+            ticket.conversation.note_sent(ticket, steps, _caching.without_cache_points(view.messages[1:]))
             shown = history.with_aside(shown, ticket.history.messages)
         head = _with_memory(history, view.memory, model.system_role)
-        return cls(turn, view, [*head, *shown], is_react=_react.is_prompt(host.system))
+        if view.system_breakpoint and host.mark and head:
+            head = [*head[:-1], *(host.mark(head[-1], view.system_breakpoint) or head[-1:])]
+        options = _caching.with_options(llm, options, view.options)
+        return cls(turn, view, [*head, *shown], options, is_react=_react.is_prompt(host.system))
 
     @classmethod
     def for_completion(cls, compressor: Compressor, model: LLMMetadata, prompt: str) -> "Request":

@@ -8,6 +8,7 @@ from ctxfold.adapter.owners import record_owner
 from ctxfold.adapter.persistence import chat_log, described, rebuilt, store_identity
 from ctxfold.adapter.relay import Relay, run_blocking
 from ctxfold.adapter.turn import CLOSING, Next, Turn, budget_of
+from ctxfold.caching.breakpoints import Marker
 from ctxfold.dialects import Call, Dialect, Edit, Json, Message, Result, WireDialect, blocks
 from ctxfold.dialects import named as dialect_named
 from ctxfold.dialects.model import Role
@@ -34,6 +35,7 @@ __all__ = [
     "Edit",
     "Host",
     "Json",
+    "Marker",
     "Message",
     "Model",
     "Next",

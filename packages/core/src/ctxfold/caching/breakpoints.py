@@ -13,7 +13,6 @@ Marker = Callable[[Any, Control], Sequence[Any] | None]
 """A message that ends in a breakpoint, as one or more messages; or None if this one cannot."""
 
 _LOOK_BACK = 18  # blocks; from a breakpoint the provider searches 20 for the last request's end
-_REACH = 3  # messages before its place on which a breakpoint is still of use
 
 
 class Marked(NamedTuple):
@@ -35,8 +34,8 @@ class Placement:
     request_takes_one: bool = False
 
     def on(self, messages: list[Any], anchors: Sequence[int], system: bool) -> Marked:
-        """In order of worth: the end, where the last request ended, the `anchors`, and with `system` the prompt."""
-        free = MOST - len(self.theirs)
+        """In order of worth: the end, where the last request ended, the `anchors`, and the `system` prompt."""
+        free = MOST - len(self.theirs) - bool(self.transcript.marked)  # a fold may have taken a spare one
         marked: dict[int, Sequence[Any]] = {}
         on_request = False
         if free > 0 and not self._has_theirs_at_end():
@@ -46,14 +45,13 @@ class Placement:
         # Longer-lived breakpoints must come first, which among mixed ones is certain only at the end.
         if len({control.get("ttl") or "5m" for control in self.theirs}) > 1:
             anchors, system, free = (), False, 0
-        lead = self.transcript.prompt_end
-        for place in (*self._earlier_ends(len(messages)), *anchors, *([lead - 1] if system and lead else ())):
+        for place in (*self._earlier_ends(len(messages)), *anchors):
             if free > 0:
                 free -= self._place(messages, place, marked)
         result = list(messages)
         for place in sorted(marked, reverse=True):
             result[place : place + 1] = marked[place]
-        return Marked(result, system and not lead and free > 0, on_request)
+        return Marked(result, system and free > 0, on_request)
 
     def _has_theirs_at_end(self) -> bool:
         transcript = self.transcript
@@ -74,7 +72,7 @@ class Placement:
 
     def _place(self, messages: list[Any], place: int, marked: dict[int, Sequence[Any]]) -> bool:
         """Mark the message at a place, or the nearest before it that can be marked. True if that took a breakpoint."""
-        for at in range(min(place, len(messages) - 1), max(place - _REACH, -1), -1):
+        for at in range(min(place, len(messages) - 1), max(place - _LOOK_BACK, -1), -1):
             if at in marked or self.dialect.read(messages[at]).breakpoints:
                 return False
             if self._markable(messages[at]) and (written := self._mark(messages[at])):

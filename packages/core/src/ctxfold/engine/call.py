@@ -12,6 +12,7 @@ from ctxfold.arrival.admission import Admission
 from ctxfold.dialects import Dialect, WireDialect, named
 from ctxfold.dialects.base import Native
 from ctxfold.engine.budget import budget_for, model_of
+from ctxfold.engine.cache import CacheUse
 from ctxfold.engine.faults import Faults
 from ctxfold.engine.figures import report_of
 from ctxfold.engine.learning import Learning
@@ -34,7 +35,6 @@ from ctxfold.transcript.transcript import Transcript
 from ctxfold.view import Host, View
 
 _MARGIN = 0.95  # providers tokenise differently, and add some tokens of their own
-_LIFETIMES = {"5m": 300, "1h": 3_600}
 _DAY = 86_400
 
 
@@ -77,11 +77,12 @@ class ModelCall(Generic[Native]):
         before = self._resumed(journal, session.states.get(can_fetch, State()))
 
         # See what room there is for messages, and whether the provider still has the last request in its cache.
-        budget, ratio = budget_for(settings, host, model, can_fetch=can_fetch), runtime.ratio(host.model)
+        budget, ratio = budget_for(settings, host, model, can_fetch=can_fetch), runtime.route_record(host.model).ratio
         overhead = tokens.count_remembered(host.system) + toolset.own_tokens
         limit, ceiling = (int(size / ratio * _MARGIN) - overhead - toolset.added_tokens for size in budget)
-        system, lifetime = host.system + transcript.system_text(), self._cache_lifetime(transcript)
+        system = host.system + transcript.system_text()
         prefix = hashlib.sha256(f"{host.model}\n{toolset.own_text}\n{system}".encode(errors="replace")).hexdigest()[:16]
+        cache = CacheUse(runtime, transcript, self.dialect, host, model, before, prefix, now)
 
         # Decide how the new messages are shown, and fold if that is due.
         update = LayoutUpdate(
@@ -90,7 +91,7 @@ class ModelCall(Generic[Native]):
             ceiling=ceiling,
             model=model,
             prefix=prefix,
-            cold=prefix != before.layout.prefix or now - (before.used_at or 0) > lifetime,
+            cold=cache.cold,
             recall=partial(self._recall, transcript),
             loop=self.loop,
         )
@@ -107,14 +108,18 @@ class ModelCall(Generic[Native]):
         report = report_of(transcript, state.layout, update, overhead, toolset.added_tokens)
         is_over = report.tokens_after * ratio > budget.target
         report = replace(report, over_budget=is_over, failed=self._faults.first, model=host.model, route=self._route)
-        trace = Trace(transcript, f"{can_fetch}{toolset.own_text}", system, lifetime, state.layout.folds)
+        trace = Trace(transcript, f"{can_fetch}{toolset.own_text}", system, cache.terms.lifetime, state.layout.folds)
         if settings.observe:
             return Prepared(View(list(self.natives), replace(report, observed=True), tools=toolset.own), trace)
         messages = rendered(state.layout, transcript, self._handed_over or self.natives, self.dialect, host)
         view = View(messages, report, memory=state.layout.preamble, tools=toolset.offered)
+        with self._faults.survived():
+            view = cache.asking(view, state.layout, (), overhead + toolset.added_tokens)
         bind = None if transcript.steps else partial(self._bind, state, can_fetch)
         learning = Learning(runtime, transcript, self.dialect, host.system, self.loop) if settings.learn else None
-        return Prepared(view, trace, bind, budget.target, learning)
+        return Prepared(
+            view, trace, bind, budget.target, learning, cache.learner(state.layout, report.tokens_after, budget.target)
+        )
 
     def toolset(self) -> Toolset:
         wire = self.dialect if isinstance(self.dialect, WireDialect) else named("chat")
@@ -133,12 +138,6 @@ class ModelCall(Generic[Native]):
             if journal:
                 return journal.resume(known)
         return known
-
-    def _cache_lifetime(self, transcript: Transcript) -> float:
-        asked = [
-            value for message in transcript.messages[-8:] for value in message.breakpoints
-        ] or self.host.breakpoints
-        return max([self.runtime.settings.cache_ttl, *(_LIFETIMES.get(str(value.get("ttl")), 0) for value in asked)])
 
     def _recall(self, transcript: Transcript, start: int, given: frozenset[str]) -> Recall:
         with self._faults.survived():

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Generic, Self
 
 from ctxfold.dialects.base import Dialect, Json, Native
-from ctxfold.dialects.usage import usage_of
+from ctxfold.dialects.usage import Usage, usage_of
 from ctxfold.engine.learning import Learning
 from ctxfold.engine.runtime import Runtime
 from ctxfold.ledger import tasks
@@ -29,6 +29,8 @@ class Prepared(Generic[Native]):
     budget: int | None = None
     """What the view was held to."""
     learning: Learning | None = None
+    take_usage: Callable[[Usage], None] | None = None
+    """Learns from the usage how the route counts and caches tokens."""
 
     @classmethod
     def nothing(cls, failed: str | None = None, request: Json | None = None) -> Self:
@@ -45,6 +47,7 @@ class Receipt:
     account: Account | None
     bind: Callable[[Sequence[Any]], None] | None
     learning: Learning | None = None
+    take_usage: Callable[[Usage], None] | None = None
 
     def __deepcopy__(self, memo: object) -> Self:
         return self  # hosts copy the request state in which an adapter keeps its view
@@ -54,8 +57,8 @@ class Receipt:
             usage = usage_of(reply.usage)
             if self.account:
                 self.account.settle(usage, reply.messages, retrieval)
-            if not self.report.observed:
-                self.runtime.calibrate(self.report.model, self.report.tokens_after, usage.input)
+            if self.take_usage and not reply.cached:
+                self.take_usage(usage)
             if reply.messages and self.bind:
                 self.bind(reply.messages)
             if reply.messages and self.learning:
@@ -84,4 +87,8 @@ def issued(
         _log.warning("ctxfold's on_report callback failed", exc_info=True)
     if prepared.learning:
         prepared.learning.take(conversation_id)
-    return replace(view, report=report, _receipt=Receipt(runtime, report, account, prepared.bind, prepared.learning))
+    return replace(
+        view,
+        report=report,
+        _receipt=Receipt(runtime, report, account, prepared.bind, prepared.learning, prepared.take_usage),
+    )

@@ -8,6 +8,7 @@ from sqlalchemy import Column, ColumnElement, Double, MetaData, Table, Text, sel
 from ctxfold.store import learnt, ledger, rounds
 from ctxfold.store.database import Database
 from ctxfold.store.decisions import OPENING, decisions
+from ctxfold.store.experience import experience
 from ctxfold.store.originals import originals
 
 _DAY = 86_400
@@ -44,6 +45,7 @@ def _expiry(database: Database, days: float, now: float) -> Steps:
     yield from (Counter(learnt=count) for count in learnt.expiry(database, before))
     # A conversation renews its originals once a day, so they can be that much older than it is.
     yield from _old_rows(database, "originals", originals, originals.c.used_at < before - _DAY)
+    yield from _old_rows(database, "route records", experience, experience.c.used_at < before)
     yield from _old_rows(database, "ledger rows", ledger.calls, ledger.calls.c.at < before)
     with database.transaction() as connection:
         connection.execute(database.insert_new(chores), {"name": "expiry", "done_at": now})

@@ -1,0 +1,155 @@
+"""One call's dealings with the provider's prompt cache: its terms, the request's marks, and what usage teaches."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+from ctxfold.caching.breakpoints import Control, Marker, Placement
+from ctxfold.caching.experience import Life, Rhythm, RouteRecord
+from ctxfold.caching.terms import terms_for
+from ctxfold.dialects import Dialect, WireDialect
+from ctxfold.dialects.base import Native
+from ctxfold.dialects.usage import Usage
+from ctxfold.engine.runtime import Runtime
+from ctxfold.layout.entries import Layout
+from ctxfold.layout.journal import State
+from ctxfold.models import Model
+from ctxfold.store import Scope
+from ctxfold.transcript.transcript import Transcript
+from ctxfold.view import Host, View
+
+_UNDERCOUNT = 0.7  # Claude counts more tokens than we do, and a mark on too short a prefix costs nothing
+_TELLING = 4_096  # a shorter prefix may be under a provider's minimum, so a miss on it says nothing
+_WHOLE = 0.95  # providers cache in steps, so this share of a prefix is a full hit
+
+
+@dataclass
+class CacheUse:
+    runtime: Runtime
+    transcript: Transcript
+    dialect: Dialect[Any]
+    host: Host
+    model: Model
+    before: State
+    prefix: str
+    """A digest of what precedes the messages."""
+    now: float
+
+    def __post_init__(self) -> None:
+        settings, transcript = self.runtime.settings, self.transcript
+        in_messages = (control for index in transcript.marked for control in transcript.messages[index].breakpoints)
+        self._theirs = [*self.host.breakpoints, *in_messages]
+        self._pause = self.now - (self.before.used_at or 0) if self.prefix == self.before.layout.prefix else None
+        self._short = terms_for(settings, self.model)
+        self._long = terms_for(settings, self.model, long_lived=True) if self.model.long_lifetime else None
+        self._is_ours = settings.cache == "auto" and not settings.observe and self._may_continue()
+        self._life = self._chosen_life() if self._is_ours and self._marker() else None
+
+        asked = self._theirs[-1].get("ttl") if self._theirs else None
+        hit_rate = self.runtime.route_record(self.host.model).hit_rate
+        self.terms = terms_for(
+            settings, self.model, long_lived=asked == "1h" or self._life == "long", hit_rate=hit_rate
+        )
+        if self._life == "none":
+            self.terms = replace(self.terms, read=1.0, write=1.0)
+        self.cold = self._pause is None or self._pause > self.terms.lifetime
+
+    def asking(self, view: View[Native], layout: Layout, anchors: Sequence[int], overhead: int) -> View[Native]:
+        """The view with the breakpoints or the key that its provider needs.
+
+        `anchors` are the view's last messages before something that will be rewritten, and `overhead` is the size
+        of the system prompt and tools outside the messages.
+        """
+        transcript, least = self.transcript, (self.model.min_cached or 0) * _UNDERCOUNT
+        takes_key = self.model.takes_cache_key and "prompt_cache_key" in self.host.takes_options
+        if self._is_ours and takes_key and view.report.tokens_after >= least:
+            # One key for each conversation, since the provider spreads a busy key over several machines.
+            opening = transcript.hashes[min(transcript.prompt_end, len(transcript.hashes) - 1)]
+            return replace(view, options={"prompt_cache_key": f"ctxfold-{opening[:24]}"})
+        if not (self._life and (mark := self._marker())) or view.report.tokens_after < least:
+            return view
+        self._note_rhythm(layout, view.report.tokens_after)
+        if self._life == "none":
+            return view
+        prompt = overhead + sum(message.tokens for message in transcript.messages[: transcript.prompt_end])
+        system = prompt >= least and not self.host.breakpoints
+        if system and not self.host.system and transcript.prompt_end:
+            anchors = (*anchors, transcript.prompt_end - 1)
+        control = self._control()
+        placement = Placement(
+            transcript, self.dialect, mark, control, self._theirs, "cache_control" in self.host.takes_options
+        )
+        marked = placement.on(view.messages, anchors, system and bool(self.host.system))
+        return replace(
+            view,
+            messages=marked.messages,
+            system_breakpoint=control if marked.on_system else None,
+            options={"cache_control": dict(control)} if marked.on_request else {},
+        )
+
+    def learner(self, layout: Layout, size: int, budget: int) -> Callable[[Usage], None]:
+        """What takes the usage of a view of that size."""
+        is_telling = not self.cold and self._life != "none" and layout.folds == self.before.layout.folds
+        expected = self._reused(layout, size) if is_telling else 0
+        # In a small request, the provider's fixed overhead would pass for a ratio.
+        calibrates = size >= min(budget, self.runtime.settings.budget) / 5
+        return partial(_learn, self.runtime, self.host.model, size, expected, calibrates)
+
+    def _may_continue(self) -> bool:
+        """A request with tools starts or goes on with a loop. One without is a chat only once it has been continued:
+        earlier replies in it could be examples."""
+        has_loop = self.host.tools or any(step.exchanges for step in self.transcript.steps[-1:])
+        is_continued = bool(self.transcript.steps) and self.before.layout.position > 0
+        return is_continued or (bool(has_loop) and not self.host.forces_tool)
+
+    def _marker(self) -> Marker | None:
+        if self.model.cache != "breakpoints":
+            return None
+        return self.host.mark or (self.dialect.marked if isinstance(self.dialect, WireDialect) else None)
+
+    def _chosen_life(self) -> Life:
+        if self._theirs:
+            return "short"  # ours are copies of the caller's
+        runtime = self.runtime
+        rhythm = runtime.experience.of(Rhythm, runtime.database, runtime.scope, self.host.model)
+        life = rhythm.cheapest(self._short, self._long)
+        is_in_a_run = self.transcript.steps and self._pause is not None and self._pause <= self._short.lifetime
+        return "short" if life == "none" and is_in_a_run else life
+
+    def _control(self) -> Control:
+        if self._theirs:
+            ttl = min((control.get("ttl") or "5m" for control in self._theirs), key="1h".__eq__)
+        else:
+            ttl = "1h" if self._life == "long" else "5m"
+        return {"type": "ephemeral"} if ttl == "5m" else {"type": "ephemeral", "ttl": ttl}
+
+    def _reused(self, layout: Layout, size: int) -> int:
+        """How much of the view the last request held, if no fold came between."""
+        new = layout.entries[len(self.before.layout.entries) :]
+        return size - sum(entry.size(self.transcript) for entry in new)
+
+    def _note_rhythm(self, layout: Layout, size: int) -> None:
+        pause, is_folded = self._pause, layout.folds != self.before.layout.folds
+        if self._theirs or (self.transcript.steps and layout.position == self.before.layout.position):
+            return
+        short = long = 0
+        if pause is not None and self.transcript.steps:
+            if pause <= self._short.lifetime:
+                short = 0 if is_folded else self._reused(layout, size)
+            elif self._long and pause <= self._long.lifetime:
+                long = size if is_folded else self._reused(layout, size)
+        runtime = self.runtime
+        change = partial(Rhythm.after, fresh=size - short - long, within_short=short, within_long=long)
+        runtime.experience.revise(Rhythm, runtime.database, runtime.scope, self.host.model, change, self.now)
+
+
+def _learn(runtime: Runtime, model: str, size: int, expected: int, calibrates: bool, usage: Usage) -> None:
+    def change(record: RouteRecord) -> RouteRecord:
+        if expected >= _TELLING:
+            record = record.hit(min(usage.cache_read / usage.input * size / expected / _WHOLE, 1.0))
+        return record.counted(size, usage.input) if calibrates else record
+
+    if usage.input and size:
+        tenant = Scope(runtime.scope.tenant)
+        runtime.experience.revise(RouteRecord, runtime.database, tenant, model, change, runtime.settings.clock())

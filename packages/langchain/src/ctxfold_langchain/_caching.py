@@ -1,0 +1,93 @@
+"""Writes cache breakpoints as each integration with Claude wants them, and takes them back if they would do harm."""
+
+from collections.abc import Iterator, Mapping
+from contextvars import ContextVar
+from functools import cache, partial
+from typing import Any
+
+from langchain_core.callbacks import BaseCallbackHandler
+from langchain_core.messages import BaseMessage, ToolMessage
+from langchain_core.tracers.context import register_configure_hook
+
+from ctxfold.adapter import Json, Marker, blocks
+from ctxfold_langchain._dialect import role_of
+
+# By `_llm_type`.
+_ANTHROPIC = ("anthropic-chat", "anthropic-bedrock-chat", "anthropic-mantle-chat")
+_VERTEX = "anthropic-chat-vertexai"
+_CONVERSE = "amazon_bedrock_converse_chat"
+BEDROCK_INVOKE = "amazon_bedrock_chat"
+
+_MOST = 4
+
+
+class _Ours(dict[str, Any]):
+    """A breakpoint that knows the content that it is in, and what that was without it."""
+
+    integration: str
+    content: list[Any]
+    unmarked: list[Json]
+
+
+def marker_for(integration: str) -> Marker | None:
+    return partial(_marked, integration) if integration in (*_ANTHROPIC, _VERTEX, _CONVERSE, BEDROCK_INVOKE) else None
+
+
+def _marked(integration: str, message: BaseMessage, cache_control: Mapping[str, Any]) -> list[BaseMessage] | None:
+    content, ours = blocks.listed(message.content), _Ours(cache_control)
+    if role_of(message) == "assistant" or not blocks.takes_breakpoint(content):
+        return None
+    if integration == _CONVERSE:
+        ours["type"] = "default"
+        marked = [*content, {"cachePoint": ours}]
+    elif isinstance(message, ToolMessage) and integration not in _ANTHROPIC:
+        # These would leave a block's breakpoint inside the result, where Claude refuses it.
+        failed = {"is_error": True} if message.status == "error" and integration == _VERTEX else {}
+        result = {"type": "tool_result", "tool_use_id": message.tool_call_id, "content": message.content, **failed}
+        marked = [{**result, "cache_control": ours}]
+    else:
+        marked = [*content[:-1], {**content[-1], "cache_control": ours}]
+    ours.integration, ours.content, ours.unmarked = integration, marked, content
+    _guard_every_run()
+    return [message.model_copy(update={"content": marked})]
+
+
+class _Guard(BaseCallbackHandler):
+    """Middleware that runs after ours may add breakpoints of its own, or fall back on another provider. A callback
+    is the only place that sees the request as it is then."""
+
+    run_inline = True
+    ignore_llm = ignore_chain = ignore_agent = ignore_retriever = ignore_retry = ignore_custom_event = True
+
+    def on_chat_model_start(self, serialized: Any, messages: list[list[BaseMessage]], **kwargs: Any) -> None:
+        parameters = kwargs.get("invocation_params") or {}
+        held = list(_breakpoints_in(messages[0]))
+        ours = [(block, control) for block, control in held if isinstance(control, _Ours)]
+        if ours and (ours[0][1].integration != parameters.get("_type") or _are_refused(held, parameters)):
+            for block, control in ours:
+                block.pop("cache_control", None)  # the block may have been moved into another message
+                control.content[:] = control.unmarked
+
+
+@cache
+def _guard_every_run() -> None:
+    guard = _Guard()
+    register_configure_hook(ContextVar("ctxfold_breakpoints", default=guard), False, _Guard)
+
+
+def _breakpoints_in(messages: list[BaseMessage]) -> Iterator[tuple[Json, Mapping[str, Any]]]:
+    for message in messages:
+        for block in () if isinstance(message.content, str) else message.content:
+            if isinstance(block, dict) and (control := block.get("cache_control") or block.get("cachePoint")):
+                yield block, control
+
+
+def _are_refused(held: list[tuple[Json, Mapping[str, Any]]], parameters: Mapping[str, Any]) -> bool:
+    """There may be four, and the longer-lived must come first. The request's own falls on the last message's."""
+    tools = (tool for tool in parameters.get("tools") or () if isinstance(tool, Mapping))
+    last = blocks.breakpoints_of(parameters)
+    controls = [*blocks.breakpoints_of(*tools), *(control for _, control in held), *last]
+    is_long = [control.get("ttl") == "1h" for control in controls]
+    return (
+        len(controls) > _MOST or is_long != sorted(is_long, reverse=True) or bool(last and is_long[-1] != is_long[-2])
+    )

@@ -1,0 +1,106 @@
+"""`cache="auto"` in each adapter, by what Claude's cache made of the requests."""
+
+import json
+import warnings
+from itertools import pairwise
+
+import pytest
+
+from support import claude_agents
+from support.claude_agents import SYSTEM, TASK, langchain_model, read_file, script, shell
+from support.provider import FakeProvider
+
+CALLS = 5
+
+
+@pytest.fixture
+def provider():
+    warnings.filterwarnings("ignore", category=DeprecationWarning)
+    with FakeProvider(script(CALLS)) as provider:
+        yield provider
+        assert not [exchange.error for exchange in provider.rejected]
+
+
+def is_all_reread(exchanges):
+    pairs = pairwise(exchanges)
+    return len(exchanges) > 1 and all(later.cached_tokens == earlier.tokens for earlier, later in pairs)
+
+
+@pytest.mark.parametrize(
+    ("framework", "platform"),
+    [
+        ("langchain", "direct"),
+        ("llamaindex", "direct"),
+        ("litellm", "direct"),
+        *(
+            pytest.param(framework, platform, marks=pytest.mark.slow)
+            for framework in ("langchain", "llamaindex", "litellm")
+            for platform in ("converse", "invoke")
+            if (framework, platform) != ("llamaindex", "invoke")
+        ),
+    ],
+)
+def test_each_call_reads_all_of_the_last_from_the_cache(provider, framework, platform):
+    history = getattr(claude_agents, framework)(provider, "ctxfold", platform)
+    assert len(provider.exchanges) == CALLS and is_all_reread(provider.exchanges)
+    assert "cache_control" not in str(history) and "cachePoint" not in str(history)
+
+
+@pytest.mark.parametrize("ttl", ["5m", "1h"])
+def test_langchains_own_caching_after_ours_is_not_pushed_past_the_limits(provider, ttl):
+    from langchain_anthropic.middleware import AnthropicPromptCachingMiddleware
+
+    wide = script(13)
+    provider.reset([*script(3)[:-1], claude_agents.Reply(calls=[one.calls[0] for one in wide[:-1]]), *script(2)])
+    claude_agents.langchain(provider, "ctxfold", after=[AnthropicPromptCachingMiddleware(ttl=ttl)])
+    assert is_all_reread(provider.exchanges[:3])
+
+
+def test_a_fallback_on_another_provider_gets_no_breakpoints(provider):
+    from langchain_openai import ChatOpenAI
+
+    from ctxfold_langchain import CtxfoldTransformer
+
+    provider.reset([claude_agents.Reply(status=529), "Done."])
+    other = ChatOpenAI(model="gpt-4.1", base_url=provider.openai_url, api_key="test").bind_tools([shell])
+    model = langchain_model(provider).bind_tools([shell]).with_fallbacks([other])
+    (CtxfoldTransformer() | model).invoke([("system", SYSTEM), ("user", TASK)])
+    assert ["cache_control" in json.dumps(body) for body in provider.bodies] == [True, False]
+
+
+def test_the_langchain_callback_caches_once_it_has_seen_the_model(provider):
+    from langchain.agents import create_agent
+
+    from ctxfold_langchain import CtxfoldCallback
+
+    agent = create_agent(langchain_model(provider), [read_file, shell], system_prompt=SYSTEM)
+    agent.invoke({"messages": [("user", TASK)]}, {"callbacks": [CtxfoldCallback()]})
+    assert is_all_reread(provider.exchanges[1:])
+
+
+def test_a_llamaindex_llm_that_was_told_to_cache_is_left_to_it(provider):
+    from llama_index.core.llms import ChatMessage
+    from llama_index.core.tools import FunctionTool
+
+    from ctxfold_llamaindex import CtxfoldLLM
+    from support.llamaindex_claude import Anthropic
+
+    llm = Anthropic(model=claude_agents.MODEL, base_url=provider.url, api_key="test", cache_idx=0)
+    history = [ChatMessage(SYSTEM), ChatMessage("Yes?", role="assistant"), ChatMessage(TASK)]
+    CtxfoldLLM(llm).chat_with_tools([FunctionTool.from_defaults(shell)], chat_history=history)
+    assert json.dumps(provider.bodies).count("cache_control") == 1
+
+
+def test_openai_gets_one_key_for_each_conversation(provider):
+    from langchain.agents import create_agent
+    from langchain_openai import ChatOpenAI
+
+    from ctxfold_langchain import CtxfoldMiddleware
+
+    provider.reset([*script(2), *script(2)])
+    model = ChatOpenAI(model="gpt-5", base_url=provider.openai_url, api_key="test")
+    agent = create_agent(model, [read_file], system_prompt=SYSTEM, middleware=[CtxfoldMiddleware()])
+    for task in (TASK, "Another task."):
+        agent.invoke({"messages": [("user", task)]})
+    first, second, third, fourth = (body["prompt_cache_key"] for body in provider.bodies)
+    assert first == second != third == fourth
