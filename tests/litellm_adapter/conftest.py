@@ -40,17 +40,23 @@ def proxy(shared_provider, tmp_path_factory):
         model("cheap", "openai/gpt-4.1-mini"),
         model("haiku", "anthropic/claude-haiku-4-5"),
         model("guarded", "openai/gpt-4.1-nano", guardrails=["last"]),
+        model("narrow", "openai/narrow", info={"max_input_tokens": 8_000}),
         model("embed", "openai/text-embedding-3-small", mock_response=[0.5, 0.25]),
     ]
     config["router_settings"] = {"num_retries": 0, "disable_cooldowns": True, "fallbacks": [{"flaky": ["claude"]}]}
+    config["router_settings"]["context_window_fallbacks"] = [{"narrow": ["gpt"]}]
     config["general_settings"] = {"custom_auth": "plugins.authenticate"}
     mask = {"guardrail": "plugins.Mask", "mode": ["pre_call", "post_call"]}
     config["guardrails"] = [{"guardrail_name": "last", "litellm_params": mask}]
-    callbacks = ["plugins.mask_first", *config["litellm_settings"]["callbacks"], "plugins.spend_log"]
+    callbacks = ["plugins.mask_first", *config["litellm_settings"]["callbacks"], "plugins.spend_log", "prometheus"]
     config["litellm_settings"] |= {"callbacks": callbacks, "enable_post_custom_auth_checks": True}
+    config["litellm_settings"] |= {"cache": True, "cache_params": {"type": "local", "mode": "default_off"}}
+    config["litellm_settings"]["require_auth_for_metrics_endpoint"] = False
     settings = config["callback_settings"]["ctxfold"]
     settings["keys"]["hasty"] = {"timeout": 1}
     settings["teams"] |= {"notes": {"remember": True}, "exempt": {"enabled": False}}
+    settings["teams"]["audited"] = {"observe": True, "locked": ["observe"]}
+    settings["teams"]["bound"] = {"locked": "Enabled"}
     for name in ("cheap", "haiku", "guarded"):
         settings["teams"][f"to-{name}"] = {"routing": {"explore": {"model": name}, "build": {"tools": ["edit"]}}}
     with configured(folder, config) as proxy:

@@ -10,6 +10,8 @@ from litellm.integrations.custom_guardrail import CustomGuardrail
 from litellm.integrations.custom_logger import CustomLogger
 from litellm.proxy._types import UserAPIKeyAuth
 from litellm.proxy.proxy_server import proxy_logging_obj
+from litellm.proxy.spend_tracking.compression_savings import extract_compression_saved_tokens
+from litellm.proxy.spend_tracking.spend_tracking_utils import get_logging_payload
 
 from ctxfold.adapter import Turn
 
@@ -23,6 +25,10 @@ class SpendLog(CustomLogger):
     async def async_log_success_event(self, kwargs, response_obj, start_time, end_time):
         logged = kwargs["standard_logging_object"]
         row = {name: logged[name] for name in ("id", "prompt_tokens", "completion_tokens", "response_cost")}
+        # What the proxy would write to its database.
+        stored = json.loads(get_logging_payload(kwargs, response_obj, start_time, end_time)["metadata"])
+        row |= {name: stored[name] for name in ("spend_logs_metadata", "litellm_call_id")}
+        row["saved"] = extract_compression_saved_tokens(stored)
         with open("spend.jsonl", "a") as file:
             file.write(json.dumps({**row, "key": logged["metadata"]["user_api_key_alias"]}) + "\n")
 

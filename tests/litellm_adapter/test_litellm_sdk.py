@@ -3,13 +3,14 @@
 import copy
 import runpy
 import sys
+from importlib.metadata import version
 
 import pytest
-from litellm_adapter.agents import NOWHERE, Chat, new_key, source
+from litellm_adapter.agents import NOWHERE, READ, SEARCH, Chat, assert_each_extends_the_last, new_key, source
 from litellm_adapter.proxy_process import ROOT, deployment, guide_blocks
 
 import ctxfold_litellm
-from ctxfold import Compressor, SettingsError
+from ctxfold import Compressor, CtxfoldError, SettingsError
 from support.ledger import output_of, stats
 from support.provider import Reply
 
@@ -57,6 +58,62 @@ async def test_a_call_is_compressed_once_and_recorded(model, method, stream, lit
     compressor.flush()
     measured = stats()["total"]["measured"]
     assert (measured["calls"], measured["input"], measured["output"]) == (1, exchange.tokens, output_of(exchange))
+
+
+@pytest.mark.parametrize("stream", [False, True], ids=["whole", "streamed"])
+@pytest.mark.parametrize("method", ["completion", "acompletion"])
+@pytest.mark.parametrize("model", ["openai/gpt-4.1", "anthropic/claude-sonnet-4-5"])
+async def test_the_wrapper_answers_the_context_tools(model, method, stream, litellm, provider):
+    provider.reset([Reply("Looking.", [SEARCH], thinking="Search"), Reply("", [SEARCH, READ], thinking="So"), "Done."])
+    llm = ctxfold_litellm.wrap(litellm.Router([deployment("main", model, provider)]))
+    messages = history(source(0))
+
+    async def ask():
+        reply = getattr(llm, method)("main", messages, stream=stream, tools=Chat(NOWHERE).options["tools"])
+        reply = await reply if method == "acompletion" else reply
+        if stream:
+            chunks = [chunk async for chunk in reply] if method == "acompletion" else list(reply)
+            return litellm.stream_chunk_builder(chunks)
+        return reply
+
+    reply = await ask()
+    message = reply.choices[0].message
+    assert (message.content, [call.function.name for call in message.tool_calls]) == ("Looking.", ["read"])
+    assert "value_0_7 = compute(217)" in provider.exchanges[1].prompt.results[0]
+    if not stream:
+        assert reply.usage.prompt_tokens == sum(exchange.tokens for exchange in provider.exchanges)
+        assert reply._hidden_params["response_cost"] == pytest.approx(litellm.completion_cost(reply, model=model))
+
+    messages += [message, {"role": "tool", "tool_call_id": message.tool_calls[0].id, "content": "b = 2"}]
+    assert (await ask()).choices[0].message.content == "Done."
+    assert_each_extends_the_last(provider)
+
+
+@pytest.mark.parametrize("stream", [False, True], ids=["whole", "streamed"])
+def test_observing_or_no_tools_leave_the_request_as_it_was(stream, litellm, provider):
+    router = litellm.Router([deployment("main", "anthropic/claude-sonnet-4-5", provider)])
+    watching = ctxfold_litellm.wrap(router, Compressor(observe=True, budget=2_000))
+    call = {"stream": stream, "tools": Chat(NOWHERE).options["tools"]}
+    for llm in (router, watching, ctxfold_litellm.wrap(router, tools=False)):
+        list(llm.completion("main", history(*map(source, range(6))), **call))
+    assert provider.bodies[0] == provider.bodies[1]
+    assert provider.exchanges[2].prompt.tools == ["read"]
+
+
+def test_a_routers_context_window_fallback_gets_the_document_whole(litellm, provider):
+    too_long = Reply("This model's maximum context length is 8000 tokens.", status=400)
+    provider.reset([too_long, "Read."])
+    models = [deployment("small", "openai/small", provider, {"max_input_tokens": 8_000})]
+    models += [deployment("large", "openai/gpt-4.1", provider)]
+    router = litellm.Router(models, context_window_fallbacks=[{"small": ["large"]}], num_retries=0)
+    ctxfold_litellm.wrap(router).completion("small", history(source(0, 1_400)))
+    assert source(0, 1_400) in provider.exchanges[1].prompt.text
+
+
+def test_a_litellm_that_lacks_what_the_hook_needs_is_named_at_start_up(litellm, monkeypatch):
+    monkeypatch.setattr("litellm.proxy.utils.ProxyLogging.pre_call_hook", lambda self, data: data)
+    with pytest.raises(CtxfoldError, match=rf"LiteLLM {version('litellm')}, which lacks .*pre_call_hook.*tested with"):
+        runpy.run_module("ctxfold_litellm.proxy.internals")
 
 
 def test_a_routers_fallback_resends_the_view(litellm, provider, compressor, reports):
@@ -124,6 +181,7 @@ def test_the_example_needs_no_key(litellm, monkeypatch, capsys):
     [
         ({"budgit": 5_000}, "budgit: no such setting"),
         ({"max_rounds": 0}, "max_rounds"),
+        ({"teams": {"shop": {"locked": ["enabld"]}}}, r"locked: Input should be 'enabled'.*in teams.shop"),
         ({"models": ["gpt"]}, "models: needs names with values"),
         ({"teams": {"shop": {"project": "/no/such/folder"}}}, r"not a folder \(in teams.shop\)"),
         ({"keys": {"ann": {"store": "memory"}}}, "one store"),

@@ -58,6 +58,51 @@ def test_a_fallback_gets_the_folded_view_and_the_context_tools(connect, provider
     assert "value_0_7 = compute(217)" in provider.exchanges[-1].prompt.results[0]
 
 
+def test_a_document_that_is_too_long_reaches_the_context_window_fallback_whole(kind, provider, proxy):
+    too_long = Reply("This model's maximum context length is 8000 tokens.", status=400)
+    provider.reset(lambda prompt: too_long if prompt.model == "narrow" and prompt.tokens > 8_000 else "Read.")
+    document = source(0, 1_400)
+
+    assert kind(proxy.url, model="narrow", tools=()).say(document).text == "Read."
+
+    assert [exchange.prompt.model for exchange in provider.exchanges] == ["narrow", "gpt-4.1"]
+    assert document in provider.exchanges[-1].prompt.text and provider.exchanges[-1].tokens > 14_000
+
+
+def test_a_token_limit_judges_what_is_sent(connect, provider, proxy):
+    def send(**settings):
+        agent = connect(key=new_key(tpm_limit=9_000, metadata={"ctxfold": settings}), **limit)
+        agent.options["extra_body"] = {"guardrails": ["last"]}
+        for number in range(30):  # LiteLLM's estimate leaves out Anthropic's tool results
+            agent.history += [{"role": "user", "content": "Go on."}, {"role": "assistant", "content": source(number)}]
+        agent.say("Is it hunter2?")
+        return agent
+
+    limit = {"max_output_tokens" if connect.func is Responses else "max_tokens": 100}
+    agent = send(budget=5_000)
+    (exchange,) = provider.exchanges
+    assert exchange.tokens < 5_000 < 18_000 < int(agent.headers["x-ctxfold-tokens-before"])
+    assert exchange.prompt.user.startswith("Is it [MASKED]?")
+    assert [row["prompt_tokens"] for row in proxy.spend(agent.alias, 1)] == [exchange.tokens]
+
+    for settings in ({"budget": 100_000}, {"budget": 5_000, "observe": True}, {"enabled": False}):
+        with pytest.raises(API_ERRORS, match="Rate limit exceeded"):
+            send(**settings)
+    assert len(provider.exchanges) == 1
+
+
+def test_the_token_limit_runs_out_by_what_was_sent(provider, proxy):
+    agent = Chat(proxy.url, key=new_key(tpm_limit=12_000, metadata=SMALL), max_tokens=100)
+    agent.recall(map(source, range(30)))
+    with pytest.raises(API_ERRORS, match="Rate limit exceeded"):
+        for calls in range(1, 20):
+            provider.expire_cache()  # LiteLLM does not count cached tokens
+            agent.say("Go on")
+            proxy.spend(agent.alias, calls)
+    sent = [exchange.tokens for exchange in provider.exchanges]
+    assert 12_000 - 2 * max(sent) < sum(sent) < 12_000 + max(sent) / 2
+
+
 @pytest.mark.parametrize("kind", [Chat, Messages])
 def test_the_clients_breakpoints_keep_the_cache_after_a_fold(kind, provider, proxy):
     provider.reset(lambda prompt: READ)

@@ -3,11 +3,13 @@
 import json
 import uuid
 
+import httpx
 import pytest
 from litellm_adapter.agents import READ, SEARCH, Chat, Messages, new_key, source
+from prometheus_client.parser import text_string_to_metric_families
 
 from support.ledger import output_of
-from support.provider import Call, Reply
+from support.provider import Call, Reply, count_text
 
 EDIT = Call("edit", {"path": "b.py"})
 
@@ -99,3 +101,36 @@ def test_routing_leaves_a_model_whose_budget_is_spent(provider, proxy):
 def test_a_routed_models_own_guardrails_apply(kind, provider, proxy):
     kind(proxy.url, model="gpt", key=new_key(team_id="to-guarded")).say("Try hunter2")
     assert (provider.exchanges[0].prompt.model, provider.exchanges[0].prompt.user) == ("gpt-4.1-nano", "Try [MASKED]")
+
+
+def test_the_spend_log_ties_hidden_rounds_to_the_clients_call(connect, provider, proxy):
+    provider.reset([SEARCH, "Found."])
+    agent = connect(key=new_key(metadata={"spend_logs_metadata": {"cost_centre": "shop"}}))
+    agent.recall([source(0)] * 6)
+    agent.send()
+
+    rows = sorted(proxy.spend(agent.alias, 2), key=lambda row: row["prompt_tokens"])
+    first, hidden = (row["spend_logs_metadata"]["ctxfold"] for row in rows)
+    assert first["client_call_id"] == hidden["client_call_id"] == agent.headers["x-litellm-call-id"]
+    assert len({row["litellm_call_id"] for row in rows}) == 2
+    assert (first["round"], hidden["round"], first["mode"]) == (0, 1, "on")
+    assert first["tokens_after"] == pytest.approx(provider.exchanges[0].tokens, rel=0.15)
+    assert [row["saved"] for row in rows] == [first["tokens_before"] - first["tokens_after"], 0]
+    assert [row["spend_logs_metadata"]["cost_centre"] for row in rows] == ["shop"] * 2
+    assert "client_call_id" not in json.dumps(provider.bodies)
+
+
+def test_prometheus_has_our_figures(provider, proxy):
+    provider.reset([SEARCH, "Found."])
+    team = uuid.uuid4().hex
+    agent = Chat(proxy.url, key=new_key(team_id=team, metadata={"ctxfold": {"budget": 5_000}}))
+    agent.recall(map(source, range(12)))
+    agent.send()
+
+    page = httpx.get(f"{proxy.url}/metrics/", trust_env=False).text
+    samples = [sample for family in text_string_to_metric_families(page) for sample in family.samples]
+    labels = {"model": "openai/gpt-4.1", "team": team, "mode": "on"}
+    ours = {sample.name.removeprefix("ctxfold_"): sample.value for sample in samples if sample.labels == labels}
+    assert (ours["calls_total"], ours["hidden_rounds_total"], ours["folds_total"]) == (2, 1, 1)
+    assert ours["tokens_after_total"] == pytest.approx(billed(provider)["input"], rel=0.15)
+    assert ours["tokens_before_total"] == pytest.approx(12 * count_text(source(5)), rel=0.15)

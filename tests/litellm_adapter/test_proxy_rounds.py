@@ -157,6 +157,7 @@ def test_hidden_rounds_count_toward_the_token_limit_and_the_cost(kind, provider,
     answer = agent.say("Find it")
     costs = [row["response_cost"] for row in proxy.spend(f"metered-{kind.__name__}", 3)]
     assert float(agent.headers["x-litellm-response-cost"]) == pytest.approx(sum(costs))
+    assert max(costs) < sum(costs) / 2  # no round is logged at the price of all
 
     control = kind(proxy.url, key=new_key(tpm_limit=1_000_000))
     provider.reset()

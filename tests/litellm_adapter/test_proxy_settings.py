@@ -13,6 +13,9 @@ from support.provider import Call
 TWICE = [source(0)] * 2
 OFF = {"ctxfold": {"enabled": False}}
 
+ON = {"ctxfold": {"enabled": True}}
+LOCKED_OFF = {"ctxfold": {"enabled": False, "locked": ["enabled"]}}
+
 
 def is_compressed(agent, provider, **options):
     agent.recall(TWICE)
@@ -45,6 +48,12 @@ def test_headers_give_the_tokens_before_and_after(connect, provider):
         ("gpt", {"metadata": {"ctxfold": {"Enabled": "No"}}}, False),
         ("gpt", {"metadata": OFF, "key_alias": "always"}, True),
         ("gpt", {"metadata": {"ctxfold": {"budget": "lots"}}}, True),
+        ("gpt", {"team_id": "exempt", "metadata": ON}, True),
+        ("gpt", {"team_id": "bound", "metadata": OFF}, True),
+        ("gpt", {"team_id": "bound", "team_metadata": OFF}, True),
+        ("gpt", {"team_id": "bound", "metadata": {"ctxfold": {"locked": [], "enabled": False}}}, True),
+        ("gpt", {"team_id": "any", "team_metadata": LOCKED_OFF, "metadata": ON}, False),
+        ("gpt", {"team_id": "any", "team_metadata": LOCKED_OFF, "key_alias": "always"}, True),
     ],
 )
 def test_the_key_wins_over_the_team_and_that_over_the_model(model, row, expected, provider, proxy):
@@ -60,6 +69,15 @@ def test_a_request_can_opt_out(options, kind, provider, proxy):
     assert not is_compressed(kind(proxy.url), provider, **options)
     assert provider.exchanges[0].prompt.tools == ["read"]
     assert "ctxfold" not in json.dumps(provider.bodies)
+
+
+def test_a_lock_binds_requests_and_keys_and_leaves_other_settings_free(provider, proxy):
+    assert is_compressed(Chat(proxy.url, key=new_key(team_id="bound")), provider, metadata={"ctxfold": "off"})
+
+    wishes = {"ctxfold": {"observe": False, "tools": False}}
+    agent = Chat(proxy.url, key=new_key(team_id="audited", metadata=wishes))
+    agent.say("Hello")
+    assert (agent.headers["x-ctxfold"], agent.headers["x-ctxfold-tools"]) == ("observed", "off (switched off)")
 
 
 def test_other_calls_pass_untouched(proxy):

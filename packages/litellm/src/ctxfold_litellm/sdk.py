@@ -65,6 +65,12 @@ class _SdkRelay(LiteLLMRelay):
         self._target = target
         self._hides_usage = False
 
+    async def reply(self) -> Any:
+        response = await super().reply()
+        if len(self.costs) > 1:  # then it is a copy, and the last round's log keeps its own
+            response._hidden_params = {**response._hidden_params, "response_cost": sum(self.costs)}
+        return response
+
     async def send(self, view: View) -> Any:
         request = view.request
         # Unless a stream asks for the provider's usage, LiteLLM may give its own guess.

@@ -40,7 +40,10 @@ class ProxyRelay(LiteLLMRelay):
         """What goes into each round besides the view. At first: what hooks changed after the turn was made."""
         if self._auth.user_id and self.turn.compressor.tenant.startswith("key:"):  # so that `forget --user` finds it
             _threads.submit(record_owner, self.turn.compressor, self._auth.user_id)
-        return await self.reply()
+        response = await self.reply()
+        if len(self.costs) > 1:
+            self._client.headers["x-litellm-response-cost"] = str(sum(self.costs))
+        return response
 
     async def send(self, view: View) -> Any:
         report, request, headers = view.report, {**view.request, **self._own}, self._client.headers

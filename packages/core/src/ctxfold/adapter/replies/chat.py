@@ -10,6 +10,8 @@ from ctxfold.dialects import Json
 from ctxfold.view import Reply
 
 _REPLAYED = ("role", "content", "tool_calls", "thinking_blocks", "reasoning_content", "reasoning_items")
+# These describe a whole round, at its end, and OpenAI's SDK cannot merge those of two.
+_OF_A_ROUND = ("reasoning_items", "provider_specific_fields")
 _BREAK = "\n\n"
 
 
@@ -97,9 +99,8 @@ class ChatSplice(Splice):
             return
         # Clients append each string in a delta to the last, so the role must come only once.
         delta = changed(delta, tool_calls=calls or None, role=None if self._is_later_round else part(delta, "role"))
-        if part(delta, "reasoning_items") and self._finished and not self._indexes:
-            # These come at the end of a round, and OpenAI's SDK cannot merge two such lists.
-            delta = changed(delta, reasoning_items=None)
+        if self._finished and not self._indexes:
+            delta = changed(delta, **{name: None for name in _OF_A_ROUND if part(delta, name)})
         if text and self._needs_break:
             delta, self._needs_break = changed(delta, content=_BREAK + text), False
         if any(plain(delta).values()):
