@@ -63,8 +63,10 @@ def recovery(folded: Run) -> list[Panel]:
     if not ours:
         return []
     sent = folded.requests[ours[0][0]]["messages"]
-    notes = [message["content"] for message in sent if message["role"] == "user" and message["content"] != TASK]
-    panels = [("In place of the folded steps, the model had", "\n".join(notes))]
+    summaries = [
+        message["content"] for message in sent if message["role"] == "tool" and ", folded" in message["content"][:30]
+    ]
+    panels = [("In place of the folded steps, the model had", "\n".join(summaries))]
     panels += [(f"Step {at + 1}: {result.name} answered", result.text) for at, result in ours]
     return [Panel(_start_of(text), title=title, title_align="left") for title, text in panels]
 

@@ -128,7 +128,7 @@ async def test_the_model_folds_into_its_own_notes(kind, provider, openai):
     await agent.run(RULE, memory=memory)
 
     assert "Parts 1-4 hold no bug." in provider.exchanges[-1].prompt.text
-    assert provider.exchanges[-1].prompt.assistant_turns == 1
+    assert provider.exchanges[-1].prompt.assistant_turns == 3  # with those that carry the summary and the excerpts
 
 
 @pytest.mark.parametrize("kind", AGENTS)

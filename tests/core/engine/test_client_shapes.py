@@ -49,7 +49,8 @@ def test_the_users_image_beside_a_result_outlives_it():
     talk = started("anthropic", 8_000).explore(1)
     own = [{"type": "text", "text": "Like this:"}, IMAGE]
     talk.history[-1]["content"] += own
-    assert {"role": "user", "content": own} in talk.explore(15, "more").send().messages
+    result, *beside = talk.explore(15, "more").send().messages[2]["content"]
+    assert result["content"].startswith("[Step 1, folded") and beside == own
 
 
 def test_output_of_the_responses_shell_tool_is_filtered_and_restored():

@@ -51,7 +51,8 @@ def test_a_range_folds_only_itself_and_only_once():
     talk = started().explore(4)
     talk.use("ctx_compress", {"notes": "n", "start": 2, "end": 3})
     results = [message["content"] for message in talk.send().messages if message["role"] == "tool"]
-    assert results[:2] == [sparse(source_file("module0")), sparse(source_file("module3"))]
+    assert [results[0], results[3]] == [sparse(source_file("module0")), sparse(source_file("module3"))]
+    assert results[1].startswith("[Steps 2-3, folded")
     assert "steps 2-3 are folded already" in talk.ask("ctx_compress", {"notes": "n", "start": 2, "end": 3})
 
 

@@ -13,7 +13,7 @@ def started(dialect="chat", **settings):
 
 def notes_of(talk):
     talk.use("ctx_compress", {"notes": "See above."})
-    return bare(talk.send().messages[2]["content"]).split("\n")
+    return bare(talk.send().messages[3]["content"]).partition("\n\n")[0].split("\n")
 
 
 def test_notes_say_what_was_read_searched_changed_and_what_failed():
@@ -34,7 +34,7 @@ def test_notes_say_what_was_read_searched_changed_and_what_failed():
         "[Steps 1-5, folded. Exact text: ctx_decompress ref=s1-5]",
         "Read auth.py 18-20 (r1): class AuthMiddleware 18, resolve_tenant 19",
         'Searched "tenant_id" (r2): 3 hits in 2 files: b.py, a.py',
-        'Decided: "I\'ll validate in the middleware instead of each handler."',
+        'You said: "Hmm. I\'ll validate in the middleware instead of each handler."',
         '`pytest`: exit 1, "E KeyError: \'tenant\'", "2 failed in 0.1s" (r3, from 62 lines); '
         'then "41 passed in 0.2s" (r5)',
         "Edited auth.py (s4): find_tenant",
@@ -42,12 +42,11 @@ def test_notes_say_what_was_read_searched_changed_and_what_failed():
 
 
 def test_a_plan_restated_at_every_step_appears_once():
-    talk = started()
+    talk = started().call("shell", {"command": "ls"}, "auth.py")
     for number in range(6):
         todos = [{"content": "Move the check", "status": "completed" if number == 5 else "pending"}]
         talk.call("todo_write", {"todos": todos}, "ok", said="The plan is to move the check into the middleware.")
-    notes_of(talk)
-    assert talk.text.count("The plan is to move the check") == 1
+    assert "\n".join(notes_of(talk)).count("The plan is to move the check") == 1
     assert talk.text.count("Move the check") == 1 and "- [completed] Move the check" in talk.text
 
 

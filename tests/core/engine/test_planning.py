@@ -106,13 +106,12 @@ def test_reasoning_content_and_unknown_fields_stay_on_the_steps_that_stay():
 def test_breakpoints_can_move_and_one_on_a_folded_message_goes_to_the_notes():
     talk = started("anthropic", budget=5_000).explore(12)
     plain = talk.send()
-    for message in (talk.history[2], talk.history[-1]):
+    for message in (talk.history[4], talk.history[-1]):
         message["content"][0]["cache_control"] = EPHEMERAL
     view = talk.send()
     assert not view.report.fold
-    assert view.messages[1]["content"] == [
-        {"type": "text", "text": plain.messages[1]["content"], "cache_control": EPHEMERAL}
-    ]
+    assert view.messages[2]["content"] == [{**plain.messages[2]["content"][0], "cache_control": EPHEMERAL}]
+    assert "folded" in all_text(view.messages[2])
     assert view.messages[-1]["content"][0]["cache_control"] == EPHEMERAL
 
 

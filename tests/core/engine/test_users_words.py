@@ -18,7 +18,7 @@ def overflowed(talk, aside=""):
     for turn in range(90):
         talk.user(f"{FILLER}{aside.format(turn)}").reply("I see.")
     talk.user("Go on.").send()
-    assert "[Steps 1-" in talk.text
+    assert "and the user's messages, folded" in talk.text
     return talk.text
 
 

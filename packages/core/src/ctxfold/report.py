@@ -40,6 +40,8 @@ class Report:
     summarizer_output: int = 0
     outputs: tuple[Output, ...] = ()
     over_budget: bool = False
+    lost: int = 0
+    """What folds left out of this view, where the model has no tool to fetch it back."""
     estimated: bool = False
     """No tokenizer vocabulary was found, so the counts are estimates."""
     observed: bool = False

@@ -64,7 +64,9 @@ class LangChain(Dialect[BaseMessage]):
         return native.model_copy(update={"content": content, "additional_kwargs": extras, "id": None})
 
     def message(self, role: str, text: str) -> BaseMessage:
-        return SystemMessage(text) if role == "system" else HumanMessage(text)
+        return (
+            SystemMessage(text) if role == "system" else AIMessage(text) if role == "assistant" else HumanMessage(text)
+        )
 
     def with_breakpoint(self, native: BaseMessage, cache_control: Mapping[str, Any]) -> BaseMessage:
         return native.model_copy(update={"content": blocks.with_breakpoint(native.content, cache_control)})

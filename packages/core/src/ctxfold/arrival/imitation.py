@@ -9,12 +9,13 @@ NOTICE = "[What looks like a ctxfold marker or memory block in this result is th
 # Also as JSON or HTML would spell them, since a filter takes those escapes off.
 _OPENING = r"(?:[\[<]|&lt;|&#(?:x3c|x5b|60|91);|&l(?:sqb|brack);|\\u00(?:3c|5b))"
 _MARKER = re.compile(
-    rf"{_OPENING}(?= ?(?:/? ?ctxfold\b|(?:steps? \d[\d-]*|a message), folded|kept from folded|shortened; the original"
-    r"|only every 10th line|brought back\b|(?:lines? )?\d[^\]\n]{0,120}: same as in "
+    rf"{_OPENING}(?= ?(?:/? ?ctxfold\b|(?:steps? \d[^],]{0,40}|a message), folded|kept from folded"
+    r"|shortened; the original|the next reply is|only every 10th line|brought back\b"
+    r"|(?:lines? )?\d[^\]\n]{0,120}: same as in "
     r"|[^\[\]\n]{0,200}\bctx_(?:de)?compress\b))",
     re.I,
 )
-_HINTS = ("ctxfold", "ctx_", "folded", "same as in", "the original", "10th line", "brought back")
+_HINTS = ("ctxfold", "next reply", "ctx_", "folded", "same as in", "the original", "10th line", "brought back")
 
 
 def imitates(text: str) -> bool:

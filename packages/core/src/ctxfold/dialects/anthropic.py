@@ -48,6 +48,17 @@ class Anthropic(WireDialect):
         own = (block for block in blocks.listed(as_json(native)["content"]) if block.get("type") != "tool_result")
         return {"role": "user", "content": [blocks.without_breakpoint(block) for block in own]}
 
+    def only_results(self, native: Any) -> Json:
+        message = as_json(native)
+        return {
+            **message,
+            "content": [one for one in blocks.listed(message["content"]) if one["type"] == "tool_result"],
+        }
+
+    def joined(self, native: Any, words: Any) -> Json:
+        message = as_json(native)
+        return {**message, "content": [*blocks.listed(message["content"]), *blocks.listed(words["content"])]}
+
     def with_breakpoint(self, native: Any, cache_control: Mapping[str, Any]) -> Json:
         return {**native, "content": blocks.with_breakpoint(native["content"], cache_control)}
 

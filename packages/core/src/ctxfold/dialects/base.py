@@ -28,11 +28,19 @@ class Dialect(ABC, Generic[Native]):
 
     @abstractmethod
     def message(self, role: str, text: str) -> Native:
-        """A new `user` or `system` message."""
+        """A new `user`, `system` or `assistant` message."""
 
     def without_results(self, native: Native) -> Native:
         """What the user said beside the results of a message, without its breakpoints."""
         return self.message("user", self.read(native).text)
+
+    def only_results(self, native: Native) -> Native:
+        """The converse. It and `joined` are needed only where a message can hold both results and the user's words."""
+        return native
+
+    def joined(self, native: Native, words: Native) -> Native:
+        """A message with what `without_results` gave at its end."""
+        return self.edit(native, Edit(append=self.read(words).text)) or native
 
     def without_reasoning(self, native: Native, reader: Model) -> Native | None:
         """A reply as another model may see it: reasoning is signed or encrypted for the one that wrote it."""

@@ -22,6 +22,7 @@ def report_of(transcript: Transcript, layout: Layout, update: LayoutUpdate, over
         added_tools=added,
         added_memory=memory,
         fold=update.reason,
+        lost=layout.lost,
         summarizer_input=update.summarizer_tokens[0],
         summarizer_output=update.summarizer_tokens[1],
         outputs=tuple(

@@ -8,7 +8,7 @@ from typing import Any
 
 from ctxfold.dialects import Dialect
 from ctxfold.engine.runtime import Runtime
-from ctxfold.folding.summarizer import _answer as answer_of
+from ctxfold.folding.summarizer import answer_of as answer_of
 from ctxfold.memory.learning.learner import Lesson, learner
 from ctxfold.transcript.transcript import Transcript
 

@@ -1,14 +1,19 @@
 """Turns a layout into native messages."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ctxfold.dialects import Dialect, Edit
-from ctxfold.layout.entries import Entry, Layout, Shown, Summary
+from ctxfold.layout.entries import EMPTIED, Entry, Frame, Layout, Reply, Shown, Summary, WorkingSet, Written
 from ctxfold.transcript.transcript import Transcript
 from ctxfold.view import Host
 
 _MOST_BREAKPOINTS = 4
+_OUTPUT_LABEL = re.compile(r"\s*(?:<(\w+)>|([A-Za-z ]{1,30}:))")
+
+_Parts = tuple[Entry, ...]
+"""The entries of one message: the first makes it, and the others join it."""
 
 
 def rendered(
@@ -16,13 +21,12 @@ def rendered(
 ) -> list[Any]:
     breakpoints = _breakpoints(layout, transcript, host)
 
-    def native(entry: Entry) -> Any:
-        if isinstance(entry, Shown):
-            return _shown(entry, transcript, natives[entry.index], dialect)
-        message = dialect.message("user", entry.text)
-        return dialect.with_breakpoint(message, breakpoints[entry]) if entry in breakpoints else message
+    def native(parts: _Parts) -> Any:
+        message = _message(parts, transcript, natives, dialect)
+        marks = [breakpoints[part] for part in parts if part in breakpoints]
+        return dialect.with_breakpoint(message, marks[-1]) if marks and message is not None else message
 
-    plan: tuple[Entry | int, ...] = ()
+    plan: tuple[_Parts | int, ...] = ()
     plan = transcript.running.total("plan", layout.entries, plan, _planned)
     built = (natives[item] if isinstance(item, int) else native(item) for item in plan)
     messages = [message for message in built if message is not None]
@@ -36,14 +40,46 @@ def rendered(
     return messages
 
 
-def _planned(known: tuple[Entry | int, ...], more: Sequence[Entry]) -> tuple[Entry | int, ...]:
+def _planned(known: tuple[_Parts | int, ...], more: Sequence[Entry]) -> tuple[_Parts | int, ...]:
     """A message that passes through untouched is only its index."""
-    return (*known, *(entry.index if isinstance(entry, Shown) and entry.is_untouched else entry for entry in more))
+    plan = list(known)
+    for entry in more:
+        if plan and not isinstance(entry, Frame) and entry.joined:
+            plan[-1] = (Shown(plan[-1]), entry) if isinstance(plan[-1], int) else (*plan[-1], entry)
+        else:
+            plan.append(entry.index if isinstance(entry, Shown) and entry.is_untouched else (entry,))
+    return tuple(plan)
+
+
+def _message(parts: _Parts, transcript: Transcript, natives: Sequence[Any], dialect: Dialect[Any]) -> Any:
+    first, *rest = parts
+    if isinstance(first, Shown):
+        message = _shown(first, transcript, natives[first.index], dialect)
+    elif isinstance(first, Frame):
+        carried = [part.text for part in rest if isinstance(part, Written) and _is_tool_data(part)]
+        message = _frame(first, "\n\n".join(carried), transcript, natives[first.index], dialect)
+        rest = [part for part in rest if not _is_tool_data(part)]
+    elif isinstance(first, Reply):
+        edit = Edit(text=first.text, drop_thinking=first.without_thinking)
+        message = dialect.message("assistant", first.text) if first.plain else dialect.edit(natives[first.index], edit)
+    else:
+        is_system = isinstance(first, Summary) and first.speaker == "system"
+        message = dialect.message("system" if is_system else "user", first.text)
+    for part in rest:
+        if isinstance(part, Written):
+            message = dialect.edit(message, Edit(append=part.text))
+        elif isinstance(part, Shown):
+            message = dialect.joined(message, _shown(part, transcript, natives[part.index], dialect))
+    return message
+
+
+def _is_tool_data(entry: Entry) -> bool:
+    return isinstance(entry, WorkingSet) or (isinstance(entry, Summary) and entry.speaker == "tool")
 
 
 def _shown(entry: Shown, transcript: Transcript, native: Any, dialect: Dialect[Any]) -> Any:
-    if native is None:  # it held only another model's reasoning
-        return None
+    if native is None or entry.is_untouched:  # None held only another model's reasoning
+        return native
     message = transcript.messages[entry.index]
     added = "\n\n".join(filter(None, [entry.memory, entry.reminder]))
     if entry.words_only:
@@ -53,23 +89,51 @@ def _shown(entry: Shown, transcript: Transcript, native: Any, dialect: Dialect[A
     return dialect.edit(native, Edit(dict(entry.results), append=added, drop_thinking=entry.without_thinking))
 
 
+def _frame(entry: Frame, carried: str, transcript: Transcript, native: Any, dialect: Dialect[Any]) -> Any:
+    message = transcript.messages[entry.index]
+    if message.role == "assistant":
+        is_edited = entry.without_thinking and native is not None
+        return dialect.edit(native, Edit(drop_thinking=True)) if is_edited else native
+    if message.role == "user":
+        return dialect.edit(native, Edit(text=_as_output(carried, like=message.text)))
+    texts = [*[EMPTIED] * (len(message.results) - 1), carried or EMPTIED]
+    edit = Edit(dict(enumerate(texts)), drop_images=any(block.is_image for block in message.blocks))
+    has_words = message.text or message.opaque
+    return dialect.edit(dialect.only_results(native) if has_words else native, edit)
+
+
+def _as_output(text: str, like: str) -> str:
+    """Where results come as user messages, only their label tells them from the user's words."""
+    label = _OUTPUT_LABEL.match(like)
+    if label and label[1]:
+        tag = "output" if label[1] == "returncode" else label[1]
+        return f"<{tag}>\n{text}\n</{tag}>"
+    return f"{label[2] if label else 'Observation:'} {text}"
+
+
 def _breakpoints(layout: Layout, transcript: Transcript, host: Host) -> dict[Entry, Mapping[str, Any]]:
-    """A client's breakpoint on a folded message moves to the notes. If one is spare, the newest notes get it,
+    """A client's breakpoint on a folded message moves to the summary. If one is spare, the newest summary gets it,
     since that is where the next fold's prompt parts from this one."""
     marked = {index: transcript.messages[index].breakpoints for index in transcript.marked}
-    notes = [entry for entry in layout.entries if isinstance(entry, Summary)] if marked else []
-    if not notes:
+    summaries = [entry for entry in layout.entries if isinstance(entry, Summary)] if marked else []
+    if not summaries:
         return {}
-    whole = {entry.index for entry in layout.entries if isinstance(entry, Shown) and not entry.words_only}
+    whole = {
+        entry.index
+        for entry in layout.entries
+        if isinstance(entry, Frame)
+        or (isinstance(entry, Shown) and not entry.words_only)
+        or (isinstance(entry, Reply) and not entry.plain)
+    }
     moved: dict[Entry, Mapping[str, Any]] = {
         block: values[-1]
         for index, values in marked.items()
         if index not in whole
-        for block in [block for block in notes if block.start <= index < block.end][:1]
+        for block in [block for block in summaries if block.start <= index < block.end][:1]
     }
     used = len(host.breakpoints) + len(moved) + sum(len(values) for index, values in marked.items() if index in whole)
     # Longer-lived breakpoints must come first, which holds for a copy of the next one.
-    following = next((values[0] for index, values in marked.items() if index >= notes[-1].end), None)
+    following = next((values[0] for index, values in marked.items() if index >= summaries[-1].end), None)
     if following and used < _MOST_BREAKPOINTS:
-        moved.setdefault(notes[-1], following)
+        moved.setdefault(summaries[-1], following)
     return moved

@@ -1,12 +1,14 @@
 """Extends a layout over the messages that are new, and folds it if that is due."""
 
 import asyncio
+import logging
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from ctxfold import tokens
 from ctxfold.arrival.admission import Admission
-from ctxfold.folding.fold import FoldBuilder, page_size
+from ctxfold.folding.fold import FoldBuilder, least_page, page_size, roomy_limit
 from ctxfold.folding.planner import Reason, forecast, worth_folding
 from ctxfold.folding.policy import policy_for
 from ctxfold.folding.requests import REMINDER, requested_in
@@ -16,6 +18,8 @@ from ctxfold.layout.entries import Entry, Layout, Shown
 from ctxfold.layout.tally import is_step_part, tally
 from ctxfold.memory.injection import Recall
 from ctxfold.models import Model
+
+_log = logging.getLogger("ctxfold")
 
 
 @dataclass
@@ -49,8 +53,7 @@ class LayoutUpdate:
         self.start = before.position
         is_retry = before.position == len(transcript.messages)
         layout = before if is_retry else self._extended(before)
-        limit = self.limit - tokens.count(layout.preamble)
-        size = self._size(layout)
+        size, limit = self._size(layout), self._limit(layout)
         limit = self._attainable(layout, limit) if size > limit else limit
         new_steps = transcript.steps[max(transcript.step_number(before.position) - 1, 0) :]
         requested = requested_in(step for step in new_steps if step.end > before.position)
@@ -66,15 +69,23 @@ class LayoutUpdate:
         """Every conversation that opens with these words shares the layout, and each gets today's memory."""
         return opening.position < len(self._transcript.messages) or self.recall(0, frozenset()).text != opening.preamble
 
+    def _limit(self, layout: Layout) -> int:
+        speech, preamble = tally(self._transcript, layout.entries).speech, tokens.count_remembered(layout.preamble)
+        return roomy_limit(self.limit - preamble, self.ceiling - preamble, speech)
+
     def _attainable(self, layout: Layout, limit: int) -> int:
-        """System messages and the newest user message go whole. If they alone break the budget, starving the rest
-        would not mend it."""
+        """System messages and the newest user message go whole, and so does a page of the newest result. If they
+        alone break the budget, starving the rest would not mend it."""
         transcript = self._transcript
         shown = [entry for entry in layout.entries if isinstance(entry, Shown)]
         whole = [entry for entry in shown if is_fixed(entry, transcript)]
         whole += [entry for entry in shown if transcript.is_speech(entry.index)][-1:]
         size, budget = sum(entry.size(transcript) for entry in whole), self._settings.budget
-        return size + budget // 3 if size > limit + budget // 25 else limit
+        results = [exchange.result.tokens for step in transcript.steps[-1:] for exchange in step.exchanges]
+        needed = size + (min(sum(results), least_page(limit)) + min(budget // 50, 200) if results else 0)
+        if needed <= limit + budget // 25:  # the limit has a margin
+            return max(needed, limit)
+        return max(min(size + budget // 3, int((self.model.window or size + budget) * 0.9)), needed)
 
     def _size(self, layout: Layout) -> int:
         return tally(self._transcript, layout.entries).size
@@ -94,7 +105,7 @@ class LayoutUpdate:
         recalled = self.recall(start, before.recalled)
         preamble = before.preamble if start else recalled.text
         entries: list[Entry] = list(before.entries)
-        room = self.limit - tokens.count(preamble) - tally(transcript, entries).speech
+        room = self.limit - tokens.count_remembered(preamble) - tally(transcript, entries).speech
         room = max(room, self._settings.budget // 4)
         # Of a long history met for the first time, only the end can stay in view; the rest need not be filtered.
         first, size = end, 0
@@ -105,22 +116,26 @@ class LayoutUpdate:
         entries += map(Shown, range(start, first))
         for index in range(first, end):
             visible = entries[first - start + len(before.entries) :] if self._must_fold else entries
-            entries.append(self.admission.admit(index, visible, page_size(transcript, index, room)))
+            # A page is a loss to a model without tools, so there only a fold cuts one.
+            page = page_size(transcript, index, room) if self.admission.tools else sys.maxsize
+            entries.append(self.admission.admit(index, visible, page))
         keys = frozenset() if start and recalled.text else recalled.keys
-        if start and recalled.text and isinstance(last := entries[-1], Shown) and self._takes_text(last):
+        if (
+            start
+            and recalled.text
+            and isinstance(last := entries[-1], Shown)
+            and self._transcript.takes_text(last.index)
+        ):
             entries[-1], keys = replace(last, memory=recalled.text), recalled.keys
         keys |= before.recalled
         return replace(
             before, position=end, entries=tuple(entries), preamble=preamble, recalled=keys, prefix=self.prefix
         )
 
-    def _takes_text(self, entry: Shown) -> bool:
-        return self._transcript.messages[entry.index].role in ("user", "tool")
-
     def _reminded(self, layout: Layout, room: int) -> Layout | None:
         """A model that ignores the reminder is not reminded again."""
         last = layout.entries[-1]
-        if layout.reminded or not is_step_part(last, self._transcript) or not self._takes_text(last):
+        if layout.reminded or not is_step_part(last, self._transcript) or not self._transcript.takes_text(last.index):
             return None
         last = replace(last, reminder=REMINDER)
         return (
@@ -131,11 +146,18 @@ class LayoutUpdate:
 
     def _folded(self, layout: Layout, reason: Reason, limit: int, requested: set[int] | None = None) -> Layout:
         transcript = self._transcript
-        folded = FoldBuilder(self.admission, self._policy, limit).fold(layout, requested or ())
-        size = self._size(folded)
-        if size >= self._size(layout) and not requested:
+        ceiling = max(self.ceiling - tokens.count_remembered(layout.preamble), limit)
+        builder = FoldBuilder(self.admission, self._policy, limit, ceiling, self.model.voids_thinking)
+        folded = builder.fold(layout, requested or ())
+        size, limit = self._size(folded), builder.limit
+        saving = self._size(layout) - size
+        if saving <= 0 and not requested:
             return layout
         self.reason = reason
+        if not self.admission.tools:
+            folded = replace(folded, lost=folded.lost + saving)
+            if not self._settings.observe:
+                _log.warning("ctxfold left out %d tokens to fit, and the model has no tool to fetch them back", saving)
         if requested or self._settings.observe:
             return folded
         written = summarized(transcript, layout, folded, limit - size, self._settings, self.loop)
@@ -150,7 +172,7 @@ class LayoutUpdate:
         unknown = (
             index for step in transcript.steps[transcript.step_number(known) :] for index in range(step.start, step.end)
         )
-        if not any(messages[index].thinking is not None for index in unknown):
+        if not (self.model.voids_thinking and any(messages[index].thinking is not None for index in unknown)):
             return layout
         shown = [entry for entry in layout.entries if isinstance(entry, Shown)]
         edited = not all(entry.is_untouched for entry in shown)

@@ -1,39 +1,54 @@
-"""A block of notes as a heading and weighted lines."""
+"""A summary as a heading and weighted lines."""
 
+import json
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
+from ctxfold.actions.lines import one_line
 from ctxfold.arrival.markers import pointer
-from ctxfold.layout.entries import Summary
+from ctxfold.layout.entries import Speaker, Summary
+from ctxfold.transcript import references
 from ctxfold.transcript.transcript import Transcript
 
 
 class SummaryLine(NamedTuple):
-    """One line of notes. When notes must shrink, the lightest go first."""
+    """When a summary must shrink, its lightest lines go first."""
 
     text: str
     weight: int
 
 
-def lines_of(notes: Summary) -> list[SummaryLine]:
-    return list(map(SummaryLine, notes.text.split("\n")[1:], notes.weights))
+def quoted(text: str, limit: int) -> str:
+    """On one line, and in marks that the text cannot close. Escapes are the last resort, since they change it."""
+    text = one_line(text, limit)
+    if '"' not in text:
+        return f'"{text}"'
+    return f"«{text}»" if "»" not in text else json.dumps(text, ensure_ascii=False)
 
 
-def with_lines(notes: Summary, lines: Sequence[SummaryLine]) -> Summary:
-    return _notes(notes.text.partition("\n")[0], notes.start, notes.end, lines)
+def lines_of(summary: Summary) -> list[SummaryLine]:
+    return list(map(SummaryLine, summary.text.split("\n")[1:], summary.weights))
 
 
-def new_notes(transcript: Transcript, start: int, end: int, lines: Sequence[SummaryLine], tools: bool) -> Summary:
-    first, last = transcript.step_number(start - 1) + 1, transcript.step_number(end - 1)
+def with_lines(summary: Summary, lines: Sequence[SummaryLine]) -> Summary:
+    text = "\n".join([summary.text.partition("\n")[0], *(line.text for line in lines)])
+    return replace(summary, text=text, weights=tuple(line.weight for line in lines))
+
+
+def new_summary(
+    transcript: Transcript, span: range, speaker: Speaker, lines: Sequence[SummaryLine], tools: bool, carrier: int = 0
+) -> Summary:
+    """`span` holds the messages that it stands for. People's words take the place of the first of them."""
+    first, last = transcript.step_number(span.start - 1) + 1, transcript.step_number(span.stop - 1)
+    is_speech = speaker in ("user", "system")
     if first > last:
-        what, ref = "A message", f"u{last + 1}"
+        what, ref = "A message", references.of_speech(transcript, last + 1)
     else:
-        span = f"{first}-{last}" if last > first else str(first)
-        what, ref = f"Step{'s' * (last > first)} {span}", f"s{span}"
-    ending = f". Exact text: {pointer(ref, tools)}" if tools else f"; {pointer(ref, tools)}"
-    return _notes(f"[{what}, folded{ending}]", start, end, lines)
-
-
-def _notes(heading: str, start: int, end: int, lines: Sequence[SummaryLine]) -> Summary:
-    text = "\n".join([heading, *(line.text for line in lines)])
-    return Summary(text, start, end, tuple(line.weight for line in lines))
+        what = f"Steps {first}-{last}" if last > first else f"Step {first}"
+        ref = references.of_steps(transcript, first, last)
+        if is_speech:  # a reference to steps covers the words before each, and none after the last
+            what, ref = f"{what} and the user's messages", f"{ref}, then {references.of_speech(transcript, last + 1)}"
+    heading = f"[{what}, folded{'. Exact text:' if tools else ';'} {pointer(ref, tools)}]"
+    joined = not is_speech or transcript.messages[span.start].role == "tool"
+    return with_lines(Summary(heading, span.start, span.stop, (), speaker, carrier, joined=joined), lines)

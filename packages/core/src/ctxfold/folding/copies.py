@@ -34,10 +34,10 @@ class Copy:
     def read(self, exchange: Exchange) -> None:
         self.pieces += [Piece(lines, first, exchange.step, exchange.ref) for lines, first in _runs(exchange)]
 
-    def change(self, change: Change, step: int) -> None:
+    def change(self, change: Change, step: int, ref: str) -> None:
         new = change.new.split("\n")
         if change.old is None:
-            self.pieces = [Piece(new, 1, step, f"s{step}")]
+            self.pieces = [Piece(new, 1, step, ref)]
             return
         edited = dict.fromkeys(set(new) - set(change.old.split("\n")), step)
         line, found = None, False
@@ -56,7 +56,7 @@ class Copy:
         if not found:
             self.doubtful_before = max(self.doubtful_before, step)
             if change.new:
-                self.pieces.append(Piece(new, None, step, f"s{step}", edited))
+                self.pieces.append(Piece(new, None, step, ref, edited))
 
 
 def copies_from(exchanges: Sequence[Exchange], until: int) -> list[Copy]:
@@ -77,7 +77,7 @@ def copies_from(exchanges: Sequence[Exchange], until: int) -> list[Copy]:
         if exchange.step > until:
             return
         for change in exchange.changes:
-            copy_of(change.path).change(change, exchange.step)
+            copy_of(change.path).change(change, exchange.step, exchange.step_ref)
         if exchange.kind == "read" and len(exchange.paths) == 1:
             copy_of(exchange.paths[0]).read(exchange)
 

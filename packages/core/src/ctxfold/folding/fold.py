@@ -1,4 +1,4 @@
-"""Makes a fold: notes for old steps, then the working set, then the recent steps as they were."""
+"""Makes a fold: summaries of old steps, then the working set, then the recent steps as they were."""
 
 from collections import Counter
 from collections.abc import Collection, Sequence
@@ -6,27 +6,32 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 
 from ctxfold.arrival.admission import Admission
-from ctxfold.folding.block import lines_of, new_notes
-from ctxfold.folding.notes import notes_on
+from ctxfold.folding.block import new_summary
+from ctxfold.folding.carriers import Carriers, can_carry, follows_system, unseated
 from ctxfold.folding.policy import Policy
+from ctxfold.folding.replies import shortened
 from ctxfold.folding.speech import evicted
-from ctxfold.folding.standing import standing_steps
-from ctxfold.folding.tiers import merged, thinned
+from ctxfold.folding.standing import fixed_steps, skill_steps, standing_steps, unknown_steps
+from ctxfold.folding.summary import lines_on
+from ctxfold.folding.tiers import DEEDS, QUOTES, WORDS, merged, thinned, tokens_in
 from ctxfold.folding.working_set import working_set
 from ctxfold.layout.entries import Background, Entry, Layout, Shown, Summary, WorkingSet
-from ctxfold.layout.tally import is_step_part, tally
+from ctxfold.layout.tally import Tally, is_reply, is_step_part, tally
 from ctxfold.transcript.transcript import Step, Transcript
 
 # Shares of the limit.
 _SPEECH_FITS = 0.85
-_SPEECH_AFTER_EVICTION = 0.5
+_SPEECH_WITH_ROOM = 0.75
+_SPEECH_AFTER_EVICTION = 0.45
 _QUOTES = 0.3
 _FULL = 0.9
 _WHOLE_STEP = 0.7
 
 _SMALLEST_PAGE = 120
+_MARKER_ONLY = 50
+_LEAST_PAGE = 2_000
 _FEW_EXCERPTS = 2_000
-_MOST_NEIGHBOURS = 12  # merging notes rewrites the start of the prompt, so it waits for a batch
+_MOST_NEIGHBOURS = 12  # merging summaries rewrites the start of the prompt, so it waits for a batch
 
 
 def page_size(transcript: Transcript, index: int, room: int) -> int:
@@ -38,144 +43,241 @@ def page_size(transcript: Transcript, index: int, room: int) -> int:
     left = room // 2
     for place, size in enumerate(sizes):
         if size > (share := left // (len(sizes) - place)):
-            return max(share, _SMALLEST_PAGE)
+            return max(share, min(_SMALLEST_PAGE, max(room // len(sizes) // 2, _MARKER_ONLY)))
         left -= size
     return max(room // 2, _SMALLEST_PAGE)
 
 
+def roomy_limit(limit: int, ceiling: int, speech: int) -> int:
+    """People's words push the limit up, as far as the ceiling lets them."""
+    return max(limit, min(int(speech / _SPEECH_WITH_ROOM), ceiling))
+
+
+def least_page(limit: int) -> int:
+    """What the newest step is shown of, even if that breaks the budget."""
+    return min(limit // 6, _LEAST_PAGE)
+
+
 @dataclass
 class FoldBuilder:
+    """Works on entries without their frames and pointers, which follow from the rest."""
+
     admission: Admission
     policy: Policy
     limit: int
+    ceiling: int
+    """The limit gives way up to this, rather than cut the user's words."""
+    voids_thinking: bool
 
     def __post_init__(self) -> None:
         self._transcript = self.admission.transcript
+        self._carriers = Carriers(self._transcript, self.admission.tools, self._drops_thinking)
+        self._pinned: set[int] = set()
 
     def fold(self, layout: Layout, requested: Collection[int] = ()) -> Layout:
         """Fold the `requested` steps, or all but the recent ones; and more, if the limit needs it."""
-        entries = [entry for entry in layout.entries if not isinstance(entry, WorkingSet)]
         last = len(self._transcript.steps)
-        entries = self._fitted(self._noted(entries, requested or self._old_steps(entries)))
-        if self._size(entries) > self.limit:
-            entries = self._squeezed(self._noted(entries, range(last)))
-        if self._size(entries) > self.limit and self._is_finished(self._transcript.steps[-1:]):
-            entries = self._squeezed(self._noted(entries, [last]))
+        entries, folded = _reopened(layout, self._transcript)
+        shown = self._step_sizes(entries).keys() - folded
+        fixed, skills = fixed_steps(self._transcript, shown), skill_steps(self._transcript, shown)
+        self._pinned = fixed | skills | unknown_steps(self._transcript, shown)
+        entries = self._fitted(self._summarised(entries, {*folded, *(requested or self._old_steps(entries))}))
+        for pinned in (fixed | skills, fixed):
+            if self._size(entries) > self.limit:
+                self._pinned = pinned
+                entries = self._squeezed(self._summarised(entries, range(last)))
+        if self._size(entries) > self.limit and self._has_huge_call(entries):
+            entries = self._squeezed(self._summarised(entries, [last]))
         most = self.policy.working
         if requested:  # the model wants room, and has written down what it needs
             kept = sum(entry.tokens for entry in layout.entries if isinstance(entry, WorkingSet))
-            most = max(kept + (self._size(layout.entries) - kept - self._size(entries)) // 3, _FEW_EXCERPTS)
-        entries = self._with_working_set(entries, most)
+            freed = tally(self._transcript, layout.entries).size - kept - self._size(entries)
+            most = max(kept + freed // 3, _FEW_EXCERPTS)
+        entries = self._carriers.seated(self._with_working_set(entries, most))
         return replace(layout, entries=tuple(entries), folds=layout.folds + 1, folded_at=last)
 
+    def _tally(self, entries: Sequence[Entry]) -> Tally:
+        return tally(self._transcript, self._carriers.seated(entries))
+
     def _size(self, entries: Sequence[Entry]) -> int:
-        return tally(self._transcript, entries).size
+        return self._tally(entries).size
 
     def _room(self, entries: Sequence[Entry]) -> int:
-        return self.limit - tally(self._transcript, entries).speech
+        return self.limit - self._tally(entries).speech
 
-    def _is_finished(self, steps: Sequence[Step]) -> bool:
-        return all(not step.unanswered for step in steps) and self._transcript.messages[-1].role != "assistant"
+    def _stays(self, step: Step) -> bool:
+        return step.number in self._pinned or step.number == len(self._transcript.steps)
 
-    def _old_steps(self, entries: Sequence[Entry]) -> set[int]:
+    def _drops_thinking(self, index: int) -> bool:
+        return self.voids_thinking and self._transcript.messages[index].thinking is not None
+
+    def _has_huge_call(self, entries: Sequence[Entry]) -> bool:
+        """Whether the last step is finished, and its calls take most of the room. No paging can mend that."""
         transcript = self._transcript
-        policy = self.policy.within(max(self._room(entries), int(self.limit * (1 - _SPEECH_FITS))))
+        if not transcript.steps or transcript.steps[-1].unanswered or transcript.messages[-1].role == "assistant":
+            return False
+        step = transcript.steps[-1]
+        least = self._carriers.cost(step) + len(step.exchanges) * _MARKER_ONLY
+        return bool(step.exchanges) and least > max(self._room(entries) // 2, self.limit // 4)
+
+    def _step_sizes(self, entries: Sequence[Entry]) -> Counter[int]:
+        transcript = self._transcript
         sizes: Counter[int] = Counter()
         for entry in entries:
             if is_step_part(entry, transcript):
                 sizes[transcript.step_number(entry.index)] += entry.size(transcript) + entry.deduplicated
-        room = policy.recent
+        return sizes
+
+    def _old_steps(self, entries: Sequence[Entry]) -> set[int]:
+        transcript = self._transcript
+        policy = self.policy.within(max(self._room(entries), int(self.limit * (1 - _SPEECH_FITS))))
+        sizes, room = self._step_sizes(entries), policy.recent
         while sizes and (sizes[newest := next(reversed(sizes))] <= room or newest == len(transcript.steps)):
             room -= sizes.pop(newest)
         return sizes.keys() - standing_steps(transcript, sizes, policy.standing)
 
-    def _noted(self, entries: Sequence[Entry], numbers: Collection[int]) -> list[Entry]:
-        """With notes in place of those steps. What people said between them stays where it was."""
+    def _summarised(self, entries: Sequence[Entry], numbers: Collection[int]) -> list[Entry]:
+        """With summaries in place of those steps. What was said between them, replies too, stays where it was."""
         transcript = self._transcript
-        quoted = {line.text for entry in entries if isinstance(entry, Summary) for line in lines_of(entry)}
         result: list[Entry] = []
         run: list[Step] = []
+        memories: list[Entry] = []
         done = 0
 
         def close_run() -> None:
-            if run:
-                lines = notes_on(transcript, run, quoted)
-                result.append(new_notes(transcript, run[0].start, run[-1].end, lines, self.admission.tools))
-                run.clear()
+            result.extend([self._summary(run), *memories] if run else memories)
+            run.clear()
+            memories.clear()
 
         for entry in entries:
             kept: Entry | None = entry
-            if is_step_part(entry, transcript) and (number := transcript.step_number(entry.index)) in numbers:
-                if number > done:
-                    run.append(transcript.steps[number - 1])
-                done = number
-                message = transcript.messages[entry.index]
-                if message.role == "tool" and (message.text.strip() or message.opaque):
-                    kept = Shown(entry.index, memory=entry.memory, words_only=True)
-                else:
-                    kept = Background(entry.memory) if entry.memory else None
+            if is_step_part(entry, transcript) and not is_reply(entry, transcript):
+                number, message = transcript.step_number(entry.index), transcript.messages[entry.index]
+                step = transcript.steps[number - 1]
+                is_needed = follows_system(transcript, step) and not can_carry(step)
+                if number in numbers and number not in self._pinned and not is_needed:
+                    run += [step] if number > done else []
+                    done, kept = number, None
+                    if message.role == "tool" and (message.text.strip() or message.opaque):
+                        kept = Shown(entry.index, memory=entry.memory, words_only=True, joined=True)
+                    elif entry.memory:
+                        memories.append(Background(entry.memory, joined=True))
             if kept:
                 close_run()
                 result.append(kept)
         close_run()
         return result
 
+    def _summary(self, run: Sequence[Step]) -> Summary:
+        carrier = self._carriers.for_summary(run, self.limit)
+        lines, span = lines_on(self._transcript, run, with_results=bool(carrier)), range(run[0].start, run[-1].end)
+        return new_summary(self._transcript, span, "tool" if carrier else "agent", lines, self.admission.tools, carrier)
+
     def _fitted(self, entries: list[Entry]) -> list[Entry]:
         prompt = sum(message.tokens for message in self._transcript.messages[: self._transcript.prompt_end])
-        speech, limit = tally(self._transcript, entries).speech - prompt, self.limit - prompt
-        if speech > limit * _SPEECH_FITS:
-            entries = self._evicted(entries, speech - int(limit * _SPEECH_AFTER_EVICTION))
-            entries = thinned(entries, int(limit * _QUOTES), quotes=True)
+        self.limit = roomy_limit(self.limit, self.ceiling, self._tally(entries).speech)
+        speech, limit = self._tally(entries).speech - prompt, self.limit - prompt
+        if self.limit == self.ceiling and speech > limit * _SPEECH_FITS:
+            entries = self._evicted(entries, speech - int(limit * _SPEECH_AFTER_EVICTION), int(limit * _QUOTES))
         room = self._room(entries)
-        shorter = thinned(entries, self.policy.within(room).notes, quotes=False)
+        policy = self.policy.within(room)
+        shorter = self._with_fewer_words(entries, policy.most_words)
+        shorter = thinned(shorter, policy.deeds + max(policy.words - self._tally(shorter).said, 0), DEEDS)
         neighbours = sum(isinstance(one, Summary) and isinstance(other, Summary) for one, other in pairwise(shorter))
         if shorter != entries or neighbours > _MOST_NEIGHBOURS:
-            shorter = merged(self._transcript, shorter, self.admission.tools)
+            shorter = self._merged(shorter)
         return self._readmitted(shorter, room)
 
+    def _with_fewer_words(self, entries: list[Entry], allowance: int) -> list[Entry]:
+        """The agent's own: a summary's lines and its replies share the allowance, and each may have half."""
+        in_replies = self._tally(entries).said - tokens_in(entries, WORDS)
+        entries = thinned(entries, allowance - min(in_replies, allowance // 2), WORDS)
+        return shortened(self._transcript, entries, allowance - tokens_in(entries, WORDS), self._stays)
+
     def _squeezed(self, entries: list[Entry]) -> list[Entry]:
-        """Give up, in turn and only while over the limit: notes, long results, people's words, memory, quotes."""
-        entries = self._readmitted(thinned(entries, self.limit // 20, quotes=False), self._room(entries))
+        """Give up, in turn and only while over the limit: deeds, long results, the agent's words, the user's messages,
+        memory, and quotes."""
+        entries = self._readmitted(thinned(entries, self.limit // 20, DEEDS), self._room(entries))
         if (surplus := self._size(entries) - self.limit) > 0:
-            steps = [entry for entry in entries if is_step_part(entry, self._transcript)]
-            calls = [entry for entry in steps if self._transcript.messages[entry.index].role == "assistant"]
-            if self._size(calls) > self._room(entries) // 2 and self._is_finished(self._transcript.steps[-1:]):
-                return entries  # a huge call goes before anybody's words do
-            entries = self._evicted(entries, surplus + self.limit // 4)
-        for quotes in (False, True):
+            if self._has_huge_call(entries) and any(map(self._is_of_last_step, entries)):
+                return entries  # it goes before anybody's words do
+            entries = self._with_fewer_words(entries, max(self._tally(entries).said - surplus, 0))
+        self.limit = min(max(self.limit, self._size(entries)), self.ceiling)
+        if (surplus := self._size(entries) - self.limit) > 0:
+            entries = self._evicted(entries, surplus + self.limit // 4, int(self.limit * _QUOTES))
+        for band in (DEEDS, WORDS, QUOTES):
             if self._size(entries) > self.limit:
-                entries = [entry for entry in entries if not isinstance(entry, Background)]
-                entries = merged(self._transcript, entries, self.admission.tools)
-                bare = thinned(entries, 0, quotes=quotes)
-                entries = thinned(entries, max(self.limit - self._size(bare), 0), quotes=quotes)
+                entries = self._merged([entry for entry in entries if not isinstance(entry, Background)])
+                entries = thinned(entries, max(self.limit - self._size(thinned(entries, 0, band)), 0), band)
+        if self._size(entries) > self.limit:
+            entries = shortened(self._transcript, entries, 0, lambda step: step.end == len(self._transcript.messages))
         return entries
 
-    def _evicted(self, entries: list[Entry], surplus: int) -> list[Entry]:
-        tools = self.admission.tools
-        return merged(self._transcript, evicted(self._transcript, entries, surplus, tools), tools)
+    def _is_of_last_step(self, entry: Entry) -> bool:
+        return is_step_part(entry, self._transcript) and entry.index >= self._transcript.steps[-1].start
+
+    def _evicted(self, entries: list[Entry], surplus: int, allowance: int) -> list[Entry]:
+        entries = evicted(self._transcript, entries, surplus, allowance, self.admission.tools)
+        return thinned(self._merged(entries), allowance, QUOTES)
+
+    def _merged(self, entries: Sequence[Entry]) -> list[Entry]:
+        return merged(self._transcript, entries, self.admission.tools, self._stays)
 
     def _readmitted(self, entries: Sequence[Entry], room: int) -> list[Entry]:
         """Steps that stay are decided afresh: their markers may point at folded text, and their thinking is void."""
         result: list[Entry] = []
         for entry in entries:
             if is_step_part(entry, self._transcript):
-                fresh = self.admission.admit(entry.index, result, page_size(self._transcript, entry.index, room))
-                thinks = self._transcript.messages[entry.index].thinking is not None
-                entry = replace(fresh, memory=entry.memory, without_thinking=thinks)
+                fresh = self.admission.admit(entry.index, result, self._page(entry, room))
+                entry = replace(fresh, memory=entry.memory, without_thinking=self._drops_thinking(entry.index))
             result.append(entry)
         return result
 
+    def _page(self, entry: Shown, room: int) -> int:
+        transcript = self._transcript
+        step = transcript.steps[transcript.step_number(entry.index) - 1]
+        if step.number in self._pinned and step.number < len(transcript.steps):
+            return self.limit
+        least = least_page(self.limit) // max(len(step.exchanges), 1) if step is transcript.steps[-1] else 0
+        return max(page_size(transcript, entry.index, room + self._lasting_size(step)), least)
+
+    def _lasting_size(self, step: Step) -> int:
+        """A skill counts as speech, so the room that was left for it is room too."""
+        return sum(exchange.result.tokens for exchange in step.exchanges if exchange.kind == "skill")
+
     def _with_working_set(self, entries: list[Entry], most: int) -> list[Entry]:
         transcript = self._transcript
-        place = max((at for at, entry in enumerate(entries) if isinstance(entry, Summary)), default=None)
-        free = int(self.limit * _FULL) - self._size(entries)
-        allowance = min(self.policy.within(self._room(entries)).working, free, most)
-        if place is None or allowance < 200:
+        carried = [entry for entry in entries if isinstance(entry, Summary) and entry.carrier]
+        if not carried:
             return entries
-        shown = {transcript.step_number(entry.index) for entry in entries if is_step_part(entry, transcript)}
+        sizes, carrier = self._tally(entries), self._carriers.for_excerpts(carried[-1])
+        policy = self.policy.within(self.limit - sizes.speech)
+        free = int(self.limit * _FULL) - sizes.size - (carrier and self._carriers.cost(transcript.steps[carrier - 1]))
+        allowance = min(policy.excerpts_beside(sizes.said), free, most)
+        if allowance < 200:
+            return entries
+        shown = self._step_sizes(entries)
         until = max(transcript.step_number(entry.end - 1) for entry in entries if isinstance(entry, Summary))
         in_view = {line for source in self.admission.in_view(entries) for line in source.lines.bare}
-        kept = working_set(
+        text = working_set(
             transcript, lambda number: number not in shown, until, in_view, allowance, self.admission.is_protected
         )
-        return entries if kept is None else [*entries[: place + 1], kept, *entries[place + 1 :]]
+        place = entries.index(carried[-1]) + 1
+        return [*entries[:place], WorkingSet(text, carrier, joined=True), *entries[place:]] if text else entries
+
+
+def _reopened(layout: Layout, transcript: Transcript) -> tuple[list[Entry], set[int]]:
+    """The entries that a fold starts from, and the steps that it must fold again.
+
+    Version 0.1 put all summaries in user messages, so those are made anew from the history.
+    """
+    entries = [entry for entry in unseated(layout.entries) if not isinstance(entry, WorkingSet)]
+    if not any(isinstance(entry, Summary) and entry.speaker == "mixed" for entry in entries):
+        return entries, set()
+    shown = {entry.index: replace(entry, words_only=False) for entry in entries if isinstance(entry, Shown)}
+    for before, entry in pairwise(entries):
+        if isinstance(before, Summary) and isinstance(entry, Background):
+            shown.setdefault(before.end - 1, Shown(before.end - 1, memory=entry.text))
+    in_view = {transcript.step_number(entry.index) for entry in entries if is_step_part(entry, transcript)}
+    folded = set(range(1, len(transcript.steps))) - in_view
+    return [shown.get(index) or Shown(index) for index in range(layout.position)], folded

@@ -3,6 +3,8 @@
 import re
 from collections.abc import Sequence
 
+from ctxfold.folding.block import quoted
+
 _MODIFIERS = (
     r"(?:(?:export|default|declare|pub(?:\([a-z]+\))?|public|private|protected|internal|static|final|abstract|async"
     r"|unsafe|override|open|sealed|data|inline|extern|virtual) +)*"
@@ -24,7 +26,7 @@ _PROSE = (".md", ".mdx", ".markdown", ".rst", ".txt")
 def definitions(lines: Sequence[str], path: str = "") -> list[tuple[int, str]]:
     """Each name, with its place among the lines."""
     if path.lower().endswith(_PROSE):
-        return [(at, f'"{match[1].strip()}"') for at, line in enumerate(lines) if (match := _HEADING.match(line))]
+        return [(at, quoted(match[1], 60)) for at, line in enumerate(lines) if (match := _HEADING.match(line))]
     found = []
     for at, line in enumerate(lines):
         if len(line) < 240 and (match := _DEFINITION.match(line)):

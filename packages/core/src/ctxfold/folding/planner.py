@@ -32,9 +32,11 @@ def forecast(transcript: Transcript, layout: Layout, policy: Policy, limit: int)
     sizes, steps = tally(transcript, layout.entries), transcript.steps
     policy = policy.within(limit - sizes.speech)
     last_step = sum(message.tokens for message in transcript.messages[steps[-1].start :])
-    notes = min((len(steps) - transcript.step_number(sizes.noted)) * _NOTES_PER_STEP, policy.notes)
+    notes = min((len(steps) - transcript.step_number(sizes.noted)) * _NOTES_PER_STEP, policy.deeds)
     rewritten = notes + policy.standing + policy.working + max(policy.recent, min(last_step, sizes.evidence))
-    return Forecast(sizes.size, sizes.evidence - rewritten, rewritten, policy.start)
+    return Forecast(
+        sizes.size, sizes.evidence + max(sizes.said - policy.most_words, 0) - rewritten, rewritten, policy.start
+    )
 
 
 def worth_folding(

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, replace
 from typing import Self
 
+_FEWEST_EXCERPTS = 0.25  # of `working`
+
 
 @dataclass(frozen=True)
 class Policy:
@@ -13,23 +15,37 @@ class Policy:
     recent: int
     standing: int
     working: int
-    notes: int
+    deeds: int
+    """For a summary's lines on what the agent did."""
+    words: int
+    """For what the agent said. More than this takes the place of excerpts."""
     patience: float
     """How many times over a fold must pay for its rewrite. Above 1, it allows for what the agent fetches again."""
 
+    @property
+    def most_words(self) -> int:
+        return self.words + int(self.working * (1 - _FEWEST_EXCERPTS))
+
+    def excerpts_beside(self, words: int) -> int:
+        return self.working - max(min(words, self.most_words) - self.words, 0)
+
     def within(self, room: int) -> Self:
         """Scaled down so that a fold leaves a quarter of `room` free."""
-        scale = min(1.0, max(room, 0) * 0.75 / (self.recent + self.standing + self.working + self.notes))
-        sizes = {name: int(getattr(self, name) * scale) for name in ("start", "recent", "standing", "working", "notes")}
-        return replace(self, **sizes)
+        kept = ("recent", "standing", "working", "deeds", "words")
+        scale = min(1.0, max(room, 0) * 0.75 / sum(getattr(self, name) for name in kept))
+        return replace(self, **{name: int(getattr(self, name) * scale) for name in ("start", *kept)})
 
 
 _PRESETS = {
-    "balanced": Policy(start=48_000, recent=4_000, standing=7_000, working=26_000, notes=10_000, patience=8),
-    "lean": Policy(start=24_000, recent=2_000, standing=4_000, working=4_000, notes=6_000, patience=10),
+    "balanced": Policy(
+        start=48_000, recent=4_000, standing=7_000, working=26_000, deeds=6_000, words=5_000, patience=8
+    ),
+    "lean": Policy(start=24_000, recent=2_000, standing=4_000, working=4_000, deeds=4_000, words=3_000, patience=10),
 }
-# A model that cannot fetch anything back keeps more.
-_WITHOUT_TOOLS = Policy(start=0, recent=10_000, standing=4_000, working=28_000, notes=10_000, patience=1.0)
+# A model that cannot fetch anything back keeps all that it may: these are only proportions, which `within` scales.
+_WITHOUT_TOOLS = Policy(
+    start=0, recent=40 * 10**6, standing=4 * 10**6, working=32 * 10**6, deeds=8 * 10**6, words=16 * 10**6, patience=1
+)
 
 
 def policy_for(preset: str, tools: bool) -> Policy:

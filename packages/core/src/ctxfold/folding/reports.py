@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 
 from ctxfold.actions.lines import one_line
 from ctxfold.filters.signals import is_trouble
+from ctxfold.folding.block import quoted
 from ctxfold.folding.outline import definitions
 from ctxfold.transcript.exchange import Exchange
 
@@ -17,6 +18,13 @@ _HIT = re.compile(r"^(?:\./)?([^\s:]{1,200}\.\w{1,8}|[^\s:]{1,200}/[^\s:]{1,80})
 _VERDICT = re.compile(r"\b\d+ (?:passed|failed|passing|failing|errors?|problems?)\b|^(?:OK|FAILED|PASS|FAIL|ok)\b")
 _CAUSE = re.compile(r"\w(?:Error|Exception)\b ?[:(]|\berror(?:\[\w+\]| \w+)?:|^(?:FAIL(?:ED)?\b|fatal:|panic:)")
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
+
+
+def of_call(exchange: Exchange) -> str:
+    """Nothing of its result but whether it failed."""
+    if exchange.kind == "edit" and not exchange.failed:
+        return _edited([exchange])
+    return f"{exchange.described(140)}{': failed' if exchange.failed else ''} ({exchange.ref})"
 
 
 def of_reads(reads: Sequence[Exchange]) -> str:
@@ -34,12 +42,16 @@ def of_reads(reads: Sequence[Exchange]) -> str:
     return f"Read {_paths(paths)}{where} ({_refs(reads)}){': ' + outline if outline else ''}"
 
 
-def of_edits(edits: Sequence[Exchange]) -> str:
+def _edited(edits: Sequence[Exchange]) -> str:
     changes = [change for edit in edits for change in edit.changes]
     names = {name: None for change in changes for _, name in definitions(change.new.split("\n"), change.path)}
     verb = "Wrote" if changes[-1].old is None else "Edited"
-    steps = _some(list(dict.fromkeys(f"s{edit.step}" for edit in reversed(edits))), 4)
-    line = f"{verb} {_paths(edits[0].paths)} ({steps}){': ' + _some(list(names), _MOST_NAMES) if names else ''}"
+    steps = _some(list(dict.fromkeys(edit.step_ref for edit in reversed(edits))), 4)
+    return f"{verb} {_paths(edits[0].paths)} ({steps}){': ' + _some(list(names), _MOST_NAMES) if names else ''}"
+
+
+def of_edits(edits: Sequence[Exchange]) -> str:
+    line = _edited(edits)
     # A shell command may write a file and run it.
     ran = edits[-1].command is not None and "*** Begin Patch" not in edits[-1].command
     return f"{line}; {_outcome(edits[-1])}" if ran and edits[-1].envelope.body.strip() else line
@@ -51,7 +63,7 @@ def of_searches(searches: Sequence[Exchange]) -> str:
     files = Counter(path for path, _ in hits)
     if len(files) < 2:
         return of_runs(searches)
-    asked = search.described(140) if search.query is None else f'"{one_line(search.query, 140)}"'
+    asked = search.described(140) if search.query is None else quoted(search.query, 140)
     amount = f"{len(hits)} hits in {len(files)} files" if len(hits) > len(files) else f"{len(files)} files"
     return f"Searched {asked} ({_refs(searches)}): {amount}: {_paths([path for path, _ in files.most_common()])}"
 
@@ -80,7 +92,7 @@ def _outcome(run: Exchange) -> str:
     else:
         quotes = [lines[0], *[line for line in scanned[1:] if _CAUSE.search(line)][-1:]]
     parts = [f"exit {run.envelope.exit_code}" if run.envelope.exit_code else "failed"] if run.failed else []
-    parts += [f'"{one_line(quote, 240)}"' for quote in quotes]
+    parts += [quoted(quote, 240) for quote in quotes]
     size = f", from {len(lines)} lines" if sum(map(len, lines)) > 240 and len(lines) > 1 and ends is body else ""
     return f"{', '.join(parts) or 'no text'} ({run.ref}{size})"
 

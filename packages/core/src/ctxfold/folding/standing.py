@@ -1,11 +1,37 @@
-"""Old steps that a fold spares: small ones that nothing has superseded."""
+"""Old steps that a fold spares: those that must stay, and small ones that nothing has superseded."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from ctxfold.transcript.transcript import Transcript
 
 _SMALL = 600  # tokens
 _LOOK_BACK = 300  # steps
+
+
+def fixed_steps(transcript: Transcript, numbers: Iterable[int]) -> set[int]:
+    """Of those steps, the ones that no fold may take, since the request would be refused."""
+    steps = (transcript.steps[number - 1] for number in numbers)
+    return {
+        step.number
+        for step in steps
+        if step.must_stay or any(message.role == "system" for message in transcript.messages[step.start : step.end])
+    }
+
+
+def unknown_steps(transcript: Transcript, numbers: Iterable[int]) -> set[int]:
+    """The ones that hold a block which the provider might need."""
+    return {number for number in numbers if transcript.steps[number - 1].has_unknown}
+
+
+def skill_steps(transcript: Transcript, numbers: Iterable[int]) -> set[int]:
+    """The last loading of each skill."""
+    loads = {
+        (exchange.skills, exchange.call.arguments): number
+        for number in sorted(numbers)
+        for exchange in transcript.steps[number - 1].exchanges
+        if exchange.kind == "skill" and not exchange.failed
+    }
+    return set(loads.values())
 
 
 def standing_steps(transcript: Transcript, sizes: Mapping[int, int], allowance: int) -> set[int]:

@@ -1,30 +1,40 @@
-"""Keeps notes within an allowance, however long the conversation gets."""
+"""Keeps summaries within an allowance, however long the conversation gets."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from itertools import groupby
 
 from ctxfold import tokens
-from ctxfold.folding.block import lines_of, new_notes, with_lines
-from ctxfold.layout.entries import Entry, Summary
-from ctxfold.layout.tally import QUOTE
-from ctxfold.transcript.transcript import Transcript
+from ctxfold.folding.block import SummaryLine, lines_of, new_summary, with_lines
+from ctxfold.folding.replies import GIST
+from ctxfold.folding.summary import lines_on
+from ctxfold.layout.entries import Background, Entry, Reply, Summary
+from ctxfold.layout.tally import QUOTE, SAID, is_reply
+from ctxfold.transcript.transcript import Step, Transcript
+
+DEEDS, WORDS, QUOTES = range(SAID), range(SAID, QUOTE), range(QUOTE, 10 * QUOTE)
+"""The weights of lines on what the agent did, on what it said, and on what the user said."""
 
 # Thinning rewrites the oldest part of the prompt, so it goes well below the allowance and is then rare.
 _THIN_TO = 0.6
 
 
-def thinned(entries: Sequence[Entry], allowance: int, *, quotes: bool) -> list[Entry]:
-    """Drop the lightest lines: of our own notes or, with `quotes`, of the user's quoted sentences."""
-    blocks = {at: entry for at, entry in enumerate(entries) if isinstance(entry, Summary)}
-    quoted = sum(block.quoted_tokens(QUOTE) for block in blocks.values())
-    if (quoted if quotes else sum(block.quoted_tokens(0) for block in blocks.values()) - quoted) <= allowance:
+def tokens_in(entries: Sequence[Entry], band: range) -> int:
+    summaries = (entry for entry in entries if isinstance(entry, Summary))
+    return sum(summary.quoted_tokens(band.start) - summary.quoted_tokens(band.stop) for summary in summaries)
+
+
+def thinned(entries: Sequence[Entry], allowance: int, band: range) -> list[Entry]:
+    """Drop the lightest lines of one band."""
+    if tokens_in(entries, band) <= allowance:
         return list(entries)
+    blocks = {at: entry for at, entry in enumerate(entries) if isinstance(entry, Summary)}
     lines = {at: lines_of(block) for at, block in blocks.items()}
     ranked = sorted(
         (
             (line.weight, at, place, line.text)
             for at, block in lines.items()
             for place, line in enumerate(block)
-            if (line.weight >= QUOTE) == quotes
+            if line.weight in band
         ),
         reverse=True,
     )
@@ -44,24 +54,59 @@ def thinned(entries: Sequence[Entry], allowance: int, *, quotes: bool) -> list[E
     return result
 
 
-def merged(transcript: Transcript, entries: Sequence[Entry], tools: bool) -> list[Entry]:
-    """Neighbouring notes become one, under one heading."""
+def merged(transcript: Transcript, entries: Sequence[Entry], tools: bool, stays: Callable[[Step], bool]) -> list[Entry]:
+    """Neighbouring summaries become one. Folded turns become two: the user's words, then all that the agent did."""
+
+    def can_merge(entry: Entry) -> bool:
+        if not is_reply(entry, transcript):
+            return isinstance(entry, Summary | Background)
+        step = transcript.steps[transcript.step_number(entry.index) - 1]
+        size = sum(message.tokens for message in transcript.messages[step.start : step.end])
+        return not stays(step) and (isinstance(entry, Reply) or size <= GIST // 3)
+
     result: list[Entry] = []
-    run: list[Summary] = []
-    for entry in [*entries, None]:
-        if isinstance(entry, Summary):
-            run.append(entry)
-            continue
-        # A heading names steps, so it cannot cover a user's message that follows the last of them.
-        ends = (at + 1 for at, notes in enumerate(run) if not _ends_in_words(transcript, notes))
-        whole = max(ends, default=0)
-        if whole > 1:
-            lines = [line for notes in run[:whole] for line in lines_of(notes)]
-            run[:whole] = [new_notes(transcript, run[0].start, run[whole - 1].end, lines, tools)]
-        result += run if entry is None else [*run, entry]
-        run = []
+    for can, group in groupby(entries, can_merge):
+        run = list(group)
+        spoken = [at for at, entry in enumerate(run) if isinstance(entry, Summary) and entry.speaker == "user"]
+        if len(spoken) > 1:
+            run[spoken[0] : spoken[-1] + 1] = _turns(transcript, run[spoken[0] : spoken[-1] + 1], tools)
+        result += _with_steps_merged(transcript, run, tools) if can else run
     return result
 
 
-def _ends_in_words(transcript: Transcript, notes: Summary) -> bool:
-    return transcript.is_speech(notes.end - 1) or transcript.messages[notes.end - 1].role == "system"
+def _turns(transcript: Transcript, run: list[Entry], tools: bool) -> list[Entry]:
+    """From one folded message of the user's to another. Replies between them have no roles left to keep apart."""
+    summaries = [entry for entry in run if isinstance(entry, Summary)]
+    carried = [summary for summary in summaries if summary.carrier]
+    spoken: list[SummaryLine] = []
+    done: list[SummaryLine] = [] if carried else spoken
+    replies = set()
+    for entry in run:
+        if isinstance(entry, Summary):
+            (spoken if entry.speaker in ("user", "system") else done).extend(lines_of(entry))
+        elif is_reply(entry, transcript) and (number := transcript.step_number(entry.index)) not in replies:
+            replies.add(number)
+            done += lines_on(transcript, [transcript.steps[number - 1]], with_results=False)
+    span = range(summaries[0].start, summaries[-1].end)
+    result: list[Entry] = [new_summary(transcript, span, "user", spoken, tools)]
+    if carried:
+        result.append(new_summary(transcript, span, "tool", done, tools, carried[0].carrier))
+    return [*result, *(entry for entry in run if isinstance(entry, Background))]
+
+
+def _with_steps_merged(transcript: Transcript, entries: list[Entry], tools: bool) -> list[Entry]:
+    def is_of_steps(entry: Entry) -> bool:
+        return isinstance(entry, Background) or (isinstance(entry, Summary) and entry.speaker in ("tool", "agent"))
+
+    result: list[Entry] = []
+    for of_steps, group in groupby(entries, is_of_steps):
+        run = list(group)
+        summaries = [entry for entry in run if isinstance(entry, Summary)]
+        if of_steps and len(summaries) > 1:
+            carrier = next((summary.carrier for summary in summaries if summary.carrier), 0)
+            lines = [line for summary in summaries for line in lines_of(summary)]
+            span = range(summaries[0].start, summaries[-1].end)
+            whole = new_summary(transcript, span, "tool" if carrier else "agent", lines, tools, carrier)
+            run = [whole, *(entry for entry in run if isinstance(entry, Background))]
+        result += run
+    return result

@@ -8,9 +8,10 @@ from dataclasses import dataclass
 from functools import lru_cache
 from itertools import groupby
 
+from ctxfold import tokens
 from ctxfold.actions.lines import one_line
+from ctxfold.dialects.model import MESSAGE_TOKENS
 from ctxfold.folding.copies import Copy, Piece, copies_from
-from ctxfold.layout.entries import WorkingSet
 from ctxfold.transcript.exchange import Exchange
 from ctxfold.transcript.transcript import Transcript
 
@@ -21,6 +22,11 @@ _LOOK_BACK = 400_000  # tokens
 _CHUNK = 700  # characters
 _LONGEST_OUTPUT = 100_000
 _NAME = re.compile(r"(?<!\\)[A-Za-z_][A-Za-z0-9_]{4,}")
+_LIKE_OURS = re.compile(
+    r"^\W{0,20}(?:(?:===|---) \S|\[(?:Steps? |Kept |A message|The next |Folded|ctxfold)|(?:User|System) \(u"
+    r"|You (?:said|noted|offered)|Your plan:)|</?ctxfold",
+    re.M | re.I,
+)
 _PROTECTED = 1e9
 _CHARACTERS_PER_TOKEN = 3.9
 _LABEL_CHARACTERS = 50
@@ -47,21 +53,21 @@ def working_set(
     in_view: set[str],
     allowance: int,
     is_protected: Callable[[Exchange], bool],
-) -> WorkingSet | None:
+) -> str:
     exchanges = _recent_exchanges(transcript, until, is_protected)
-    copies = [*copies_from(exchanges, until), *_outputs(exchanges, until, is_protected), *_replies(transcript, until)]
+    copies = [*copies_from(exchanges, until), *_outputs(exchanges, until, is_protected)]
     chunks = [chunk for copy in copies for chunk in _chunks(copy) if folded(chunk.piece.step)]
     _score(transcript, chunks, is_protected)
     plan = _plan(exchanges, until)
     characters = allowance * _CHARACTERS_PER_TOKEN - len(plan)
     chosen = list(_best(chunks, in_view, characters))
     while chosen or plan:
-        kept = WorkingSet("\n".join(filter(None, [_HEADING.format(step=until), plan, *_excerpts(chosen)])))
-        if kept.tokens <= allowance:
-            return kept
+        text = "\n".join(filter(None, [_HEADING.format(step=until), plan, *_excerpts(chosen)]))
+        if (size := tokens.count(text) + MESSAGE_TOKENS) <= allowance:
+            return text
         plan = plan if chosen else ""
-        chosen = chosen[: int(len(chosen) * allowance / kept.tokens * 0.98)]
-    return None
+        chosen = chosen[: int(len(chosen) * allowance / size * 0.98)]
+    return ""
 
 
 def _recent_exchanges(transcript: Transcript, until: int, is_protected: Callable[[Exchange], bool]) -> list[Exchange]:
@@ -86,16 +92,6 @@ def _outputs(exchanges: Sequence[Exchange], until: int, is_protected: Callable[[
             lines = exchange.body_lines().bare if exchange.kind == "read" else body.split("\n")
             yield Copy(
                 f"Output of {exchange.described(120)}", [Piece(lines, None, exchange.step, exchange.ref)], [exchange]
-            )
-
-
-def _replies(transcript: Transcript, until: int) -> Iterator[Copy]:
-    """What the agent told the user, who may refer to it."""
-    for step in transcript.steps[max(until - 200, 0) : until]:
-        if not step.exchanges and 400 < len(step.said) < _LONGEST_OUTPUT:
-            yield Copy(
-                f"Your reply at step {step.number}",
-                [Piece(step.said.split("\n"), None, step.number, f"s{step.number}")],
             )
 
 
@@ -132,7 +128,7 @@ def _score(transcript: Transcript, chunks: list[Chunk], is_protected: Callable[[
         touches = copy.reads + copy.edits
         idle = now - max((exchange.step for exchange in touches), default=copy.pieces[0].step)
         size = sum(len(chunk.text) for chunk in own)
-        interest = math.sqrt((len(touches) or 0.25) / (size + 2_000)) / (idle + 10) ** 0.25
+        interest = math.sqrt(len(touches) / (size + 2_000)) / (idle + 10) ** 0.25
         interest *= _PROTECTED if any(map(is_protected, touches)) else 1
         for chunk in own:
             piece = chunk.piece
@@ -188,7 +184,15 @@ def _excerpts(chosen: list[Chunk]) -> Iterator[str]:
                 runs.append([chunk])
         for run in runs:
             yield _label(run)
-            yield from (chunk.text for chunk in run)
+            yield _fenced("\n".join(chunk.text for chunk in run))
+
+
+def _fenced(text: str) -> str:
+    """Text that could pass for ours, or for somebody's words, goes in a fence that it cannot close."""
+    if not _LIKE_OURS.search(text):
+        return text
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+    return f"{fence}\n{text}\n{fence}"
 
 
 def _adjoin(one: Chunk, other: Chunk) -> bool:

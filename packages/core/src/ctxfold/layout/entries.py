@@ -2,11 +2,17 @@
 
 from dataclasses import dataclass, field, fields
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 from ctxfold import tokens
 from ctxfold.dialects.model import MESSAGE_TOKENS
 from ctxfold.transcript.transcript import Transcript
+
+Speaker = Literal["user", "system", "agent", "tool", "mixed"]
+
+EMPTIED = "[Folded]"
+"""What a frame's result says, unless it carries a summary."""
+_EMPTIED_TOKENS = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +32,8 @@ class Shown:
     without_thinking: bool = False
     words_only: bool = False
     """Its results were folded; what the user said beside them stays."""
+    joined: bool = False
+    """Those words go at the end of the message before."""
 
     @property
     def is_untouched(self) -> bool:
@@ -49,10 +57,27 @@ class Shown:
 
 
 @dataclass(frozen=True, eq=False)
+class Frame:
+    """A message of a folded step that stays, with its results emptied, so that a result can carry our text."""
+
+    index: int
+    without_thinking: bool = False
+
+    def size(self, transcript: Transcript) -> int:
+        message = transcript.messages[self.index]
+        if message.role == "assistant":
+            return message.tokens - (message.thinking_tokens if self.without_thinking else 0)
+        attached = sum(block.tokens for result in message.results for block in result.attached if not block.is_image)
+        return (MESSAGE_TOKENS + _EMPTIED_TOKENS) * max(len(message.results), 1) + attached
+
+
+@dataclass(frozen=True, eq=False)
 class Written:
-    """A message of ours, sent in the user's role."""
+    """Text that is not in the history as it stands."""
 
     text: str
+    joined: bool = field(default=False, kw_only=True)
+    """It goes into the message before, instead of being a message of its own."""
 
     @cached_property
     def tokens(self) -> int:
@@ -69,6 +94,10 @@ class Summary(Written):
     start: int
     end: int
     weights: tuple[int, ...]
+    speaker: Speaker = "mixed"
+    """Whose words it quotes. Only version 0.1 mixed them, in a user message."""
+    carrier: int = 0
+    """The step whose result carries a summary of what tools said."""
 
     def quoted_tokens(self, least_weight: int) -> int:
         """The size of the lines of at least that weight."""
@@ -88,14 +117,47 @@ class Summary(Written):
 class WorkingSet(Written):
     """Exact text from folded steps that the agent is likely to need. Each fold replaces it."""
 
+    carrier: int = 0
+    """The step whose result carries it, if it does not share the summary's."""
+
+
+@dataclass(frozen=True, eq=False)
+class Reply(Written):
+    """Some sentences of an old reply, as an assistant message."""
+
+    index: int
+    plain: bool = False
+    """It is a new message, without the reasoning and blocks of the one at `index`."""
+    without_thinking: bool = False
+
+    def size(self, transcript: Transcript) -> int:
+        if self.plain:
+            return self.tokens
+        message = transcript.messages[self.index]
+        dropped = message.text_tokens + (message.thinking_tokens if self.without_thinking else 0)
+        return self.tokens + message.tokens - MESSAGE_TOKENS - dropped
+
+
+@dataclass(frozen=True, eq=False)
+class Pointer(Written):
+    """Says that the next reply is shortened. In the reply itself, the model would take to imitating it."""
+
 
 @dataclass(frozen=True, eq=False)
 class Background(Written):
     """Injected memory that outlived the message it came with."""
 
 
-Entry = Shown | Written
-_KINDS: dict[str, type[Entry]] = {"shown": Shown, "notes": Summary, "working": WorkingSet, "background": Background}
+Entry = Shown | Frame | Written
+_KINDS: dict[str, type[Entry]] = {
+    "shown": Shown,
+    "frame": Frame,
+    "notes": Summary,
+    "working": WorkingSet,
+    "reply": Reply,
+    "pointer": Pointer,
+    "background": Background,
+}
 _NAMES = {kind: name for name, kind in _KINDS.items()}
 
 
@@ -112,6 +174,8 @@ class Layout:
     folded_at: int = 0
     """The number of steps when the last fold was made."""
     reminded: bool = False
+    lost: int = 0
+    """The tokens that folds have taken from a model that cannot fetch them back."""
     prefix: str = ""
     """A digest of the model, tools and system prompt that it was sent with."""
 
@@ -126,6 +190,7 @@ class Layout:
             "folds": self.folds,
             "folded_at": self.folded_at,
             "reminded": self.reminded,
+            "lost": self.lost,
             "prefix": self.prefix,
         }
 

@@ -4,15 +4,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TypeGuard
 
-from ctxfold.layout.entries import Background, Entry, Shown, Summary, WorkingSet
+from ctxfold.layout.entries import Background, Entry, Reply, Shown, Summary, WorkingSet
 from ctxfold.transcript.transcript import Transcript
 
 HEADING_TOKENS = 24
+SHORTEST_REPLY = 30
 
+# A summary's lines fall into bands by weight: what was done, then what the agent said, then what the user said.
+SAID = 500_000_000
 QUOTE = 1_000_000_000
-CHOICE = 1_500_000_000
-RULE = 2_000_000_000
-"""Added to the weight of lines that quote the user, which go after all other notes."""
 
 
 @dataclass
@@ -21,15 +21,17 @@ class Tally:
 
     size: int = 0
     speech: int = 0
-    """What folding steps cannot free: people's words, and the headings between them."""
+    """What folding steps cannot free: people's words, the least that stands between them, and steps that stay."""
+    said: int = 0
+    """The rest of the agent's replies, and summaries' lines that quote it."""
     evidence: int = 0
-    """Steps and the working set."""
+    """Other steps, and the working set."""
     filtered: int = 0
     deduplicated: int = 0
     memory: int = 0
     reminders: int = 0
     noted: int = 0
-    """The position in the history up to which there are notes."""
+    """The position in the history up to which there are summaries."""
 
 
 def tally(transcript: Transcript, entries: Sequence[Entry]) -> Tally:
@@ -51,12 +53,32 @@ def is_step_part(entry: Entry, transcript: Transcript) -> TypeGuard[Shown]:
     return role == "assistant" or (role == "tool" and transcript.step_number(entry.index) > 0)
 
 
+def is_reply(entry: Entry, transcript: Transcript) -> TypeGuard[Shown | Reply]:
+    """Whether it is part of a step that ends with the agent's words, not with a result."""
+    if isinstance(entry, Reply):
+        return True
+    if not is_step_part(entry, transcript):
+        return False
+    return transcript.messages[transcript.steps[transcript.step_number(entry.index) - 1].end - 1].role == "assistant"
+
+
+def _is_lasting(entry: Shown, transcript: Transcript) -> bool:
+    step = transcript.steps[transcript.step_number(entry.index) - 1]
+    return step.must_stay or any(exchange.kind == "skill" for exchange in step.exchanges)
+
+
 def _count(total: Tally, entry: Entry, transcript: Transcript) -> None:
     size = entry.size(transcript)
     total.size += size
     if isinstance(entry, Summary):
         total.speech += HEADING_TOKENS + entry.quoted_tokens(QUOTE)
+        total.said += entry.quoted_tokens(SAID) - entry.quoted_tokens(QUOTE)
         total.noted = max(total.noted, entry.end)
+    elif is_step_part(entry, transcript) and _is_lasting(entry, transcript):
+        total.speech += size
+    elif is_reply(entry, transcript):
+        total.speech += min(size, SHORTEST_REPLY)
+        total.said += max(size - SHORTEST_REPLY, 0)
     elif isinstance(entry, WorkingSet) or is_step_part(entry, transcript):
         total.evidence += size
     else:

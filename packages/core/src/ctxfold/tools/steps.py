@@ -40,7 +40,7 @@ def compress(asked: Compress, transcript: Transcript, layout: Layout) -> str:
     if not chosen:
         state = "are folded already" if 1 <= high <= numbers[-1] else "are not finished steps"
         return f"Error: steps {low}-{high} {state}. Steps {numbers[0]}-{numbers[-1]} can be folded; or carry on."
-    return acceptance(chosen[0], chosen[-1])
+    return acceptance(transcript, chosen[0], chosen[-1])
 
 
 def _foldable(transcript: Transcript, layout: Layout) -> dict[int, int]:

@@ -1,0 +1,101 @@
+"""Gives a fold's texts their places, without adding a message.
+
+A run of folded steps keeps one of its own calls, and that call's result carries the summary. So what came from
+tools stays tool data, signatures are real, and the roles follow each other as they did in the history.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+
+from ctxfold.arrival.markers import pointer
+from ctxfold.folding.sentences import is_announcement, sentences
+from ctxfold.layout.entries import Background, Entry, Frame, Pointer, Reply, Shown, Summary, WorkingSet
+from ctxfold.transcript import references
+from ctxfold.transcript.transcript import Step, Transcript
+
+_SMALL_CALL = 150  # tokens
+_AFFORDABLE = 400
+
+
+class Carriers:
+    def __init__(self, transcript: Transcript, tools: bool, drops_thinking: Callable[[int], bool]) -> None:
+        self._transcript = transcript
+        self._tools = tools
+        self._drops_thinking = drops_thinking
+
+    def for_summary(self, run: Sequence[Step], limit: int) -> int:
+        """The first small step, which later folds can leave where it is. 0 if every one costs too much."""
+        transcript = self._transcript
+        step = next(self._small(run), None) or min(filter(can_carry, run), key=self.cost, default=None)
+        if step is None:
+            return 0
+        size = sum(message.tokens for message in transcript.messages[run[0].start : run[-1].end])
+        is_affordable = self.cost(step) <= max(min(size // 4, limit // 8), min(_AFFORDABLE, limit // 4))
+        return step.number if is_affordable or follows_system(transcript, run[0]) else 0
+
+    def for_excerpts(self, summary: Summary) -> int:
+        """A later step than the summary's, if one is small: replacing them then leaves the summary in the cache."""
+        later = self._transcript.steps[summary.carrier : self._transcript.step_number(summary.end - 1)]
+        return next((step.number for step in self._small(later[::-1])), 0)
+
+    def cost(self, step: Step) -> int:
+        return sum(frame.size(self._transcript) for frame in self._frames(step))
+
+    def seated(self, entries: Iterable[Entry]) -> list[Entry]:
+        """With the frames and pointers that the other entries call for."""
+        transcript = self._transcript
+        result: list[Entry] = []
+        for entry in entries:
+            if isinstance(entry, Summary | WorkingSet) and entry.carrier:
+                result += self._frames(transcript.steps[entry.carrier - 1])
+            elif isinstance(entry, Reply):
+                ref = references.of_steps(transcript, transcript.step_number(entry.index))
+                text = f"[The next reply is shortened; {pointer(ref, self._tools)}]"
+                result.append(Pointer(text, joined=self._takes_text(result[-1])))
+            elif isinstance(entry, Background) or (isinstance(entry, Summary) and entry.speaker == "agent"):
+                joined = self._takes_text(result[-1])
+                entry = entry if entry.joined == joined else replace(entry, joined=joined)
+            result.append(entry)
+        return result
+
+    def _takes_text(self, entry: Entry) -> bool:
+        if not isinstance(entry, Shown) or self._transcript.takes_text(entry.index):
+            return not isinstance(entry, Reply)
+        message = self._transcript.messages[entry.index]
+        return message.role == "system" and bool(message.text)
+
+    def _small(self, steps: Sequence[Step]) -> Iterator[Step]:
+        """First those in which the agent stated nothing, since a frame outlives the summary's lines."""
+        for may_state in (False, True):
+            for step in filter(_is_neutral, steps):
+                if (may_state or all(map(is_announcement, sentences(step.said)))) and self.cost(step) <= _SMALL_CALL:
+                    yield step
+
+    def _frames(self, step: Step) -> list[Frame]:
+        answers = {exchange.index for exchange in step.exchanges}
+        return [
+            Frame(index, self._drops_thinking(index))
+            for index in range(step.start, step.end)
+            if index in answers or self._transcript.messages[index].role == "assistant"
+        ]
+
+
+def unseated(entries: Iterable[Entry]) -> list[Entry]:
+    return [entry for entry in entries if not isinstance(entry, Frame | Pointer)]
+
+
+def can_carry(step: Step) -> bool:
+    return step.is_plain and bool(step.exchanges) and step.exchanges[-1].index == step.end - 1
+
+
+def _is_neutral(step: Step) -> bool:
+    """An error flag would make the summary look like an error, other blocks than images would stay beside it, and
+    an old plan would pass for the current one."""
+    results = [exchange.result for exchange in step.exchanges]
+    has_blocks = any(not block.is_image for result in results for block in result.attached)
+    return can_carry(step) and not (results[-1].is_error or has_blocks or any(one.plan for one in step.exchanges))
+
+
+def follows_system(transcript: Transcript, step: Step) -> bool:
+    """Only an assistant message may come next, so a run that starts here has to keep a call."""
+    return step.start == 0 or transcript.messages[step.start - 1].role == "system"

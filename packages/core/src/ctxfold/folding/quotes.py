@@ -1,0 +1,193 @@
+"""Weighs the sentences of the user's folded messages, so that the ones that matter are the last to go.
+
+Most signs hold in any language: a sentence says something that the user does not keep saying, it stands alone, it
+is no question, and the agent only acknowledged it. A sentence that may correct an earlier one outweighs it.
+"""
+
+import math
+import re
+import statistics
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+
+from ctxfold.dialects.model import with_blocks
+from ctxfold.folding import cues
+from ctxfold.folding.block import SummaryLine, quoted
+from ctxfold.folding.sentences import LONGEST_TEXT, picks_an_option, sentences
+from ctxfold.layout.tally import QUOTE
+from ctxfold.search import terms_of
+from ctxfold.transcript import references
+from ctxfold.transcript.text_protocol import looks_like_output
+from ctxfold.transcript.transcript import Transcript
+
+PASTE = 1_000  # tokens
+
+_POINT = 100_000_000  # of weight. Scores go by halves, so that among near equals the newest stays.
+CHOICE = QUOTE + 7 * _POINT
+_LASTING = QUOTE + 20 * _POINT
+
+_SHORT = 300  # characters
+_LONGEST_QUOTE = 600
+_MOST_QUOTES = 30
+_MOST_OF_A_PASTE = 12
+_MESSAGES_COMPARED = 1_000
+_MOST_CORRECTIONS = 3
+_LIST = re.compile(r":[ \t\r]*\n+((?:[ \t]*(?:[-*•]|\d{1,2}[.)]) [^\n]*\n*)+|```.*?(?:```|\Z))", re.S)
+_LABEL = re.compile(r"(?:User|System) \(u(\d+)\w*\): ")
+
+
+@dataclass(eq=False)
+class _Statement:
+    text: str
+    step: int
+    weight: int
+    index: int | None = None
+    """Its message, if that is being folded now."""
+    lasts: bool = False
+    """It stays whatever its weight, as part of the first request or of a message that is still in view."""
+
+
+def quotes_of(
+    transcript: Transcript, folded: Sequence[int], whole: Iterable[int], older: Iterable[SummaryLine]
+) -> dict[int, list[SummaryLine]]:
+    """The lines for each `folded` message, given the messages that stay `whole` and the quotes already in view."""
+    scale = _Scale(transcript)
+    new = [statement for index in sorted(folded) for statement in scale.statements(index)]
+    latest = {statement.text: statement for statement in new}
+    new = [statement for statement in new if latest[statement.text] is statement or statement.lasts]
+    known = [
+        _Statement(line.text[label.end() :], int(label[1]) - 1, line.weight)
+        for line in older
+        if (label := _LABEL.match(line.text))
+    ]
+    known += [
+        _Statement(statement.text, statement.step, statement.weight, lasts=True)
+        for index in whole
+        if index < max(folded, default=0)
+        for statement in scale.statements(index)
+    ]
+    _raise_corrections(known, new, scale)
+    lines: dict[int | None, list[SummaryLine]] = {}
+    for statement in new:
+        who = "System" if transcript.messages[statement.index or 0].role == "system" else "User"
+        ref = references.of_speech(transcript, statement.step + 1)
+        weight = max(statement.weight, _LASTING) if statement.lasts else statement.weight
+        line = SummaryLine(f"{who} ({ref}): {quoted(statement.text, _LONGEST_QUOTE)}", weight)
+        lines.setdefault(statement.index, []).append(line)
+    return {index: lines.get(index, []) for index in folded}
+
+
+class _Scale:
+    """Scores sentences against the rest of this conversation."""
+
+    def __init__(self, transcript: Transcript) -> None:
+        self._transcript = transcript
+        spoken = (message.text for message in reversed(transcript.messages) if message.role != "assistant")
+        texts = [text for text, _ in zip(filter(None, spoken), range(_MESSAGES_COMPARED), strict=False)]
+        self._messages = max(len(texts), 2)
+        self._uses = Counter(term for text in texts for term in _terms(text[:4_000]))
+        replies = [len(step.said) for step in transcript.steps[-_MESSAGES_COMPARED:] if not step.exchanges]
+        self._usual_reply = statistics.median(replies or [0])
+
+    def rarity(self, term: str) -> float:
+        """1 for a term of one message, 0 for one of all."""
+        return 1 - math.log(self._uses[term] or 1) / math.log(self._messages)
+
+    def is_rare(self, term: str) -> bool:
+        return self._uses[term] <= max(4, self._messages // 25)
+
+    def is_common(self, term: str) -> bool:
+        return self._uses[term] > max(4, self._messages // 4)
+
+    def statements(self, index: int) -> list[_Statement]:
+        transcript = self._transcript
+        message, step = transcript.messages[index], transcript.step_number(index)
+        text = message.text.strip() or with_blocks("", message.opaque)
+        if not text or (step and looks_like_output(text)):
+            return []
+        is_first = step == 0 and message.role != "system"
+        is_foreign = message.role == "system" or message.text_tokens > PASTE
+        # In a short message, one sentence may qualify another or take it back.
+        parts = [text] if len(text) <= _SHORT else list(dict.fromkeys(_units(text)))
+        context = 1.0 * (len(parts) == 1) + 1.0 * self._was_only_acknowledged(step)
+        found = []
+        for at, part in enumerate(parts):
+            # In a paste, the person's own words are at the two ends.
+            is_own = message.role != "system" and (not is_foreign or min(at, len(parts) - 1 - at) < 2)
+            score = self._score(part) + (context if is_own else -4.0)
+            found.append(_Statement(part, step, QUOTE + max(round(score * 2), 0) * _POINT // 2 + step, index))
+        best = sorted(found, key=lambda statement: -statement.weight)
+        kept = set(best[: _MOST_OF_A_PASTE if is_foreign else _MOST_QUOTES])
+        if is_first:
+            opening = _Statement(text[: _LONGEST_QUOTE + 1], step, best[0].weight if best else QUOTE, index, lasts=True)
+            return [opening, *(one for one in found if one in kept and one.text not in opening.text)]
+        return [statement for statement in found if statement in kept]
+
+    def _score(self, sentence: str) -> float:
+        words = [self.rarity(term) for term in _terms(sentence) if not term.isdigit()]
+        novelty = statistics.fmean(words) * min(len(words) / 2, 1) if words else 0
+        if cues.only_asks(sentence):
+            return novelty
+        wording = 1.5 * (cues.sets_a_condition(sentence) or picks_an_option(sentence))
+        wording = 3.5 if cues.corrects(sentence) else 3.0 if cues.sets_a_rule(sentence) else wording
+        # A wording that the user keeps using says little.
+        return 3 * novelty + wording * (0.4 + 0.6 * novelty) + 0.5 * any(map(str.isdigit, sentence))
+
+    def _was_only_acknowledged(self, step: int) -> bool:
+        """Whoever gets a brief answer and no action has told the agent something, rather than asked for it."""
+        following = self._transcript.steps[step : step + 1]
+        return any(not one.exchanges and len(one.said) <= max(self._usual_reply / 3, 30) for one in following)
+
+
+def _raise_corrections(known: list[_Statement], new: list[_Statement], scale: _Scale) -> None:
+    """Lift each new statement above the earlier ones that it may correct, so that it never goes before them."""
+    ordered = sorted([*known, *new], key=lambda statement: statement.step)
+    places = {statement: place for place, statement in enumerate(ordered)}
+    telling = [statement for statement in new if not cues.only_asks(statement.text)]
+    correcting = {statement for statement in telling if cues.corrects(statement.text)}
+    holders: dict[str, list[_Statement]] = {}
+    for statement in telling:
+        for term in _terms(statement.text):
+            if not scale.is_common(term):
+                holders.setdefault(term, []).append(statement)
+    own_weights = {statement: statement.weight for statement in ordered}
+    for earlier in ordered:
+        terms = _terms(earlier.text)
+        shared: dict[_Statement, list[str]] = {}
+        for term in sorted(terms):
+            for later in holders.get(term, ()):
+                if places[later] > places[earlier]:
+                    shared.setdefault(later, []).append(term)
+        # "Scratch that" names nothing, and is about what came just before.
+        sure = [one for one in correcting if places[one] > places[earlier] and one.step - earlier.step <= 1]
+        likeness = {later: sum(map(scale.rarity, common)) for later, common in shared.items()}
+        for later in sorted(shared, key=lambda one: (-likeness[one] - (one in correcting), -places[one]))[
+            :_MOST_CORRECTIONS
+        ]:
+            if later in correcting or 2 * len(shared[later]) >= min(len(terms), len(_terms(later.text))):
+                sure.append(later)
+            elif any(map(scale.is_rare, shared[later])):
+                # A guess is not passed on, or all talk on one subject would rise with the rule that began it.
+                later.weight = max(later.weight, own_weights[earlier] + 1)
+        for later in sure:
+            later.weight = max(later.weight, (_LASTING if earlier.lasts else 0) + 1, earlier.weight + 1)
+
+
+def _units(text: str) -> Iterator[str]:
+    """A list or a command stays with the sentence that introduces it, without which it could mean the opposite."""
+    parts = _LIST.split(text[:LONGEST_TEXT])
+    for prose, listed in zip(parts[::2], [*parts[1::2], ""], strict=True):
+        said = sentences(prose)
+        if not (said and listed):
+            yield from [*said, *sentences(listed)]
+            continue
+        items = [listed] if listed.startswith("```") or len(listed) < _SHORT else sentences(listed)
+        yield from [*said[:-1], *(f"{said[-1]}: {item}" for item in items)]
+
+
+@lru_cache(maxsize=8_192)
+def _terms(text: str) -> frozenset[str]:
+    """Without the search's weak hints, except in scripts that have no other terms."""
+    return frozenset(term for term in terms_of(text[:4_000]) if term[0].isalnum() or not term.isascii())

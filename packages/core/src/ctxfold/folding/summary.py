@@ -1,0 +1,80 @@
+"""The default summary: a line for each thing that the agent said or did, in order, with repeats gathered."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+from ctxfold.actions.lines import one_line
+from ctxfold.folding import reports
+from ctxfold.folding.block import SummaryLine, quoted
+from ctxfold.folding.quotes import CHOICE
+from ctxfold.folding.requests import summary_written_in
+from ctxfold.folding.sentences import gist, is_announcement, options_picked_from, sentences
+from ctxfold.layout.tally import SAID
+from ctxfold.transcript import references
+from ctxfold.transcript.exchange import Exchange
+from ctxfold.transcript.transcript import Step, Transcript
+
+OWN_SUMMARY = "You noted: "
+
+# A line weighs its step's number plus this many steps, so that an old edit outlives a newer search. What the agent
+# said goes strictly by age, so that nothing outlives its correction.
+_EDIT, _FAILURE, _READ, _OTHER = 200, 60, 60, 0
+_OWN_SUMMARY = 600
+_SAID_CHARACTERS = 500
+_MOST_OPTIONS = 12
+
+_WRITERS: dict[str, tuple[Callable[[Sequence[Exchange]], str], int]] = {
+    "read": (reports.of_reads, _READ),
+    "edit": (reports.of_edits, _EDIT),
+    "search": (reports.of_searches, _OTHER),
+}
+
+
+def lines_on(transcript: Transcript, steps: Sequence[Step], with_results: bool = True) -> list[SummaryLine]:
+    """Without results, the lines hold only what the agent itself wrote, and may stand outside a tool's result."""
+    said = {step: sentences(step.said) for step in steps}
+    last_said_at = {sentence: step for step in steps for sentence in said[step]}
+    items: list[SummaryLine | list[Exchange]] = []
+    groups: dict[tuple[str, object], list[Exchange]] = {}
+    for step in steps:
+        new = [one for one in dict.fromkeys(said[step]) if last_said_at[one] is step and not is_announcement(one)]
+        items += _of_words(transcript, step, new)
+        for exchange in step.exchanges:
+            if exchange.kind == "context":
+                own = (one_line(text, 2_000) for text in summary_written_in(exchange).split("\n"))
+                items += [SummaryLine(OWN_SUMMARY + text, SAID + step.number + _OWN_SUMMARY) for text in own if text]
+            elif not with_results:
+                items.append(SummaryLine(reports.of_call(exchange), step.number))
+            elif exchange.is_users_answer:
+                asked, answer = exchange.described(160), quoted(exchange.envelope.body, 600)
+                items.append(SummaryLine(f"{asked} was answered ({exchange.ref}): {answer}", CHOICE + step.number))
+            elif exchange.kind != "plan":
+                key = _subject(exchange)
+                if key not in groups:
+                    items.append(groups.setdefault(key, []))
+                groups[key].append(exchange)
+    return [item if isinstance(item, SummaryLine) else _of_group(item) for item in items]
+
+
+def _subject(exchange: Exchange) -> tuple[str, object]:
+    if exchange.kind in ("read", "edit") and not exchange.failed:
+        return exchange.kind, exchange.paths
+    return exchange.call.name, exchange.command or exchange.call.arguments
+
+
+def _of_group(exchanges: list[Exchange]) -> SummaryLine:
+    last = exchanges[-1]
+    if any(exchange.failed for exchange in exchanges) and (last.kind != "search" or last.envelope.body.strip()):
+        return SummaryLine(reports.of_runs(exchanges), last.step + _FAILURE)
+    write, weight = _WRITERS.get(last.kind, (reports.of_runs, _OTHER))
+    return SummaryLine(write(exchanges), last.step + weight)
+
+
+def _of_words(transcript: Transcript, step: Step, said: list[str]) -> Iterator[SummaryLine]:
+    if said:
+        words = quoted(gist("\n".join(said), _SAID_CHARACTERS), _SAID_CHARACTERS + 20)
+        yield SummaryLine(f"You said: {words}", SAID + step.number)
+    following = transcript.steps[step.number].start if step.number < len(transcript.steps) else None
+    answer = "\n".join(message.text for message in transcript.messages[step.end : following] if message.role == "user")
+    for option in options_picked_from(step.said, answer)[:_MOST_OPTIONS]:
+        ref = references.of_steps(transcript, step.number)
+        yield SummaryLine(f"You offered ({ref}): {quoted(option, 300)}", CHOICE + step.number)
