@@ -6,7 +6,7 @@ from hypothesis import settings
 from support.stores import store_url  # noqa: F401 (a fixture for every test)
 
 os.environ.update(LITELLM_LOCAL_MODEL_COST_MAP="True", LANGSMITH_TRACING="false", DO_NOT_TRACK="1")
-os.environ.update(HF_HUB_DISABLE_TELEMETRY="1")
+os.environ.update(HF_HUB_DISABLE_TELEMETRY="1", LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS="True")
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or each process that a test starts compiles all of its imports
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
