@@ -124,3 +124,75 @@ def test_metadata_names_one_task_over_several_turns(provider, outcomes, ends):
         agent.step("Done.")
         agent.say("More.")
     assert tasks() == {"T-1": (6, *ends)}
+
+
+def calling(name, number=0):
+    call = {"id": f"call_{number}", "type": "function", "function": {"name": name, "arguments": "{}"}}
+    return {"role": "assistant", "content": None, "tool_calls": [call]}
+
+
+def result(number, text):
+    return {"role": "tool", "tool_call_id": f"call_{number}", "content": text}
+
+
+def user(text):
+    return {"role": "user", "content": text}
+
+
+def play(turns, **settings):
+    """Each turn is the model's reply, and the messages that the client's history then gains."""
+    compressor, history = Compressor(**settings), question()
+    for reply, added in turns:
+        compressor.record_usage(compressor.compress(history, conversation_id="t1"), USAGE, reply=[reply])
+        history = [*history, *added]
+    return tasks()
+
+
+@pytest.mark.parametrize(
+    ("name", "settings"),
+    [("final_result", {}), ("final_result_Invoice", {}), ("FinalAnswer", {}), ("Report", {"final_tools": "Rep*"})],
+)
+def test_an_output_tool_ends_a_task_unless_its_answer_is_sent_back(name, settings):
+    turns = [
+        (calling("search", 1), [result(1, "Three hits.")]),
+        (calling(name, 2), [result(2, "1 validation error. Fix the errors and try again.")]),
+        (calling(name, 3), [result(3, "Final result processed."), user("And next year?")]),
+        (calling(name, 4), []),
+    ]
+    assert play([(reply, [reply, *rest]) for reply, rest in turns], **settings) == {
+        "t1 #1": (3, 1, 0),
+        "t1 #2": (1, 1, 0),
+    }
+
+
+@pytest.mark.parametrize("opening", ["Observation:\n", "Call id: call_1\nError:\n", "Here is what came back. "])
+def test_calls_that_the_client_rewrites_as_text_are_one_task(opening):
+    as_text = {"role": "assistant", "content": "Calling tools:\n[{'id': 'call_1', 'function': {'name': 'search'}}]"}
+    steps = [(calling("search", n), [as_text, user(f"{opening}{n} hits")]) for n in range(5)]
+    assert play([*steps, (calling("final_answer"), [])]) == {"t1 #1": (6, 1, 0)}
+
+
+def test_code_that_gives_its_final_answer_ends_a_task():
+    def code(source, output):
+        reply = {"role": "assistant", "content": f"Thought: go on.\n<code>\n{source}\n</code>"}
+        calls = f"\nCalling tools:\n[{{'function': {{'name': 'python_interpreter', 'arguments': {source!r}}}}}]"
+        return reply, [{**reply, "content": reply["content"] + calls}, user(output)]
+
+    turns = [
+        code("print(search())", "Observation:\nExecution logs:\n3"),
+        code("final_answer(x)", "Call id: call_2\nError:\nx is not defined"),
+        code("final_answer(3)", "Observation:\nExecution logs:\nNew task:\nAnd next year?"),
+        code("final_answer(4)", ""),
+    ]
+    assert play(turns) == {"t1 #1": (3, 1, 0), "t1 #2": (1, 1, 0)}
+
+
+def test_a_task_starts_once_even_if_its_first_call_is_retried():
+    compressor, history = Compressor(), question()
+    compressor.compress(history, conversation_id="t1")
+    compressor.flush()
+    compressor.record_usage(compressor.compress(history, conversation_id="t1"), USAGE, reply=[ANSWER])
+    with compressor.task("fix"):
+        ask(compressor)
+        ask(compressor)
+    assert stats()["total"]["tasks"]["started"] == 2

@@ -17,6 +17,7 @@ from ctxfold.engine.runtime import Runtime
 from ctxfold.errors import SettingsError
 from ctxfold.ledger import tasks
 from ctxfold.ledger.account import end_task
+from ctxfold.ledger.holdout import arm_of
 from ctxfold.ledger.writer import writer
 from ctxfold.memory import Memory
 from ctxfold.memory.learning.learner import learner
@@ -125,16 +126,29 @@ class Compressor:
     ) -> View:
         return await asyncio.to_thread(self._request, body, dialect, tools, conversation_id, asyncio.get_running_loop())
 
-    def record_usage(self, view: View, usage: Any, *, reply: Sequence[Any] = (), retrieval: bool = False) -> None:
+    def record_usage(
+        self,
+        view: View,
+        usage: Any,
+        *,
+        reply: Sequence[Any] = (),
+        retrieval: bool = False,
+        model: str | None = None,
+        cached: bool = False,
+        cost: float | None = None,
+    ) -> None:
         """Take the provider's own figures for a view.
 
         `reply` is the model's answer, as the messages that the next history will hold. It tells this conversation
         from others that open with the same words, so that each keeps the memory that it started with, and it
         tells the ledger whether a task ended. A reply that calls only the context tools is charged to ctxfold;
-        `retrieval` says the same without one.
+        `retrieval` says the same without one. `model` is the model that really answered, `cached` says that a
+        response cache did, and `cost` is what the caller knows the call to have cost, in dollars.
         """
         if view._receipt:
-            view._receipt.settle(Reply(reply, usage), retrieval=retrieval)
+            view._receipt.settle(
+                Reply(reply, usage, model=str(model or ""), cached=cached, cost=cost), retrieval=retrieval
+            )
 
     def tool_schemas(self, dialect: str = "chat") -> list[dict[str, Any]]:
         return schemas(dialects.named(dialect), self.settings)
@@ -151,6 +165,14 @@ class Compressor:
         other._runtime = replace(self._runtime, **changes)
         return other
 
+    def _in_arm(self, request: Any, dialect: Dialect[Any], conversation_id: str | None) -> Self:
+        """The compressor for one conversation. In the control group, it only observes."""
+        settings = self.settings
+        if not settings.holdout or settings.observe or self._runtime.arm:
+            return self
+        arm = arm_of(settings.holdout, self._runtime.scope, conversation_id, request, dialect)
+        return self._with(arm=arm, settings=settings.model_copy(update={"observe": bool(arm and arm.held_out)}))
+
     def _messages(
         self,
         messages: Sequence[Any],
@@ -163,8 +185,10 @@ class Compressor:
         if isinstance(messages, str | bytes | Mapping):
             raise TypeError("messages must be a list of messages; for a request body, use compress_request")
         host = host or Host(memory_in="user" if dialect == "anthropic" else "system")
-        call = ModelCall(self._runtime, list(messages), _dialect(dialect), bool(tools), host, loop)
-        return issued(self._runtime, call.prepare(), call.dialect, conversation_id)
+        history, reader = list(messages), _dialect(dialect)
+        runtime = self._in_arm(history, reader, conversation_id)._runtime
+        call = ModelCall(runtime, history, reader, bool(tools), host, loop)
+        return issued(runtime, call.prepare(), call.dialect, conversation_id)
 
     def _request(
         self,
@@ -175,8 +199,9 @@ class Compressor:
         loop: asyncio.AbstractEventLoop | None,
     ) -> View:
         wire = dialects.named(dialect)
-        prepared = prepare_request(self._runtime, dict(body), wire, tools, Host(), loop)
-        return issued(self._runtime, prepared, wire, conversation_id)
+        runtime = self._in_arm(body, wire, conversation_id)._runtime
+        prepared = prepare_request(runtime, dict(body), wire, tools, Host(), loop)
+        return issued(runtime, prepared, wire, conversation_id)
 
 
 def _dialect(dialect: str | Dialect[Any]) -> Dialect[Any]:

@@ -67,6 +67,7 @@ class Turn:
     def __post_init__(self) -> None:
         self._dialect = dialects.named(self.dialect) if isinstance(self.dialect, str) else self.dialect
         self._history: list[Any] | None = None if isinstance(self.request, Mapping) else list(self.request)
+        self.compressor = self.compressor._in_arm(self.body or self._history, self._dialect, self.conversation_id)
         self._hidden: list[Json] = []
         self._kept: HiddenRounds | None = None
         self._faults = Faults()
@@ -112,7 +113,8 @@ class Turn:
         """Record the provider's reply to a view, and answer the calls in it that are ours to answer."""
         if self.body:
             reply = reply._replace(messages=self._wire.replayable(list(reply.messages), self.body))
-        self.compressor.record_usage(view if view._receipt else self.issue(), reply.usage, reply=reply.messages)
+        if receipt := view._receipt or self.issue()._receipt:
+            receipt.settle(reply)
         if self.body:
             return self._answered(reply)
         if reply.id and any(call.name in TOOLS for call in self._calls(reply.messages)):

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
-from ctxfold.cli import cache, doctor, filter, forget, hook, memory, prune, replay, run, serve, show, stats
+from ctxfold.cli import cache, doctor, filter, forget, hook, inspect, memory, prune, replay, run, serve, show, stats
 from ctxfold.errors import CtxfoldError
 
 
@@ -29,6 +29,7 @@ app.command("filter")(filter.filter_stdin)
 app.command("show")(show.show)
 app.command("serve")(serve.serve)
 app.command("stats")(stats.stats)
+app.command("inspect")(inspect.inspect)
 app.command("cache")(cache.cache)
 app.command("doctor")(doctor.doctor)
 app.command("prune")(prune.prune)

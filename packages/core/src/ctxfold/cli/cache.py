@@ -20,7 +20,7 @@ def cache(
     config: options.Config = None,
 ) -> None:
     """Give each drop in prompt cache hits a cause and a cost."""
-    from ctxfold.reports.terminal import Printer
+    from ctxfold.reports.terminal import LedgerPrinter
     from ctxfold.reports.wording import counted, share, unit
 
     with options.reading(store, config, tenant, user, since, until) as ledger:
@@ -38,7 +38,7 @@ def cache(
         }
         typer.echo(json.dumps(report, indent=2))
         return
-    printer = Printer(ledger)
+    printer = LedgerPrinter(ledger)
     if not total.measured:
         printer.line("No call here has usage from the provider. Adapters record it; with the core, call record_usage.")
         return

@@ -86,10 +86,10 @@ def _json(ledger: "Stats", by: By, limit: int | None) -> dict[str, Any]:
 
 def _print(ledger: "Stats", by: By, limit: int | None) -> None:
     from ctxfold.reports import evidence
-    from ctxfold.reports.terminal import Printer
+    from ctxfold.reports.terminal import LedgerPrinter
     from ctxfold.reports.wording import notes
 
-    printer = Printer(ledger)
+    printer = LedgerPrinter(ledger)
     outputs = ledger.outputs(limit, source=None if by is By.tool else "shell")
     if not (ledger.total.calls or outputs):
         printer.line("No calls are recorded for this selection. `ctxfold doctor` shows which store is in use.")

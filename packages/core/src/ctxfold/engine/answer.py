@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from functools import lru_cache
 from typing import Any
 
@@ -12,6 +12,7 @@ from ctxfold.dialects import Dialect, named
 from ctxfold.engine.runtime import Runtime
 from ctxfold.errors import StoreError
 from ctxfold.layout.journal import Journal, State
+from ctxfold.ledger import telemetry
 from ctxfold.memory.lookback import look_back
 from ctxfold.memory.remember import remember
 from ctxfold.tools import steps
@@ -36,11 +37,9 @@ def answer(
         return f"Error: there is no tool {name[:60]!r}. The context tools are {', '.join(offered)}."
     asked = parsed(offered[name], arguments)
     try:
-        return (
-            asked
-            if isinstance(asked, str)
-            else _run(runtime, asked, natives, dialect, budget or runtime.settings.budget)
-        )
+        with telemetry.tool_run(name) if runtime.settings.telemetry else nullcontext():
+            budget = budget or runtime.settings.budget
+            return asked if isinstance(asked, str) else _run(runtime, asked, natives, dialect, budget)
     except Exception:
         _log.warning("ctxfold could not answer %s", name, exc_info=True)
         return f"Error: {name} is unavailable. Do not retry; run the original call again if you need its output."

@@ -2,6 +2,7 @@
 
 import asyncio
 import hashlib
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -24,7 +25,7 @@ from ctxfold.engine.update import LayoutUpdate
 from ctxfold.errors import StoreError
 from ctxfold.layout.entries import Layout, Shown
 from ctxfold.layout.journal import Journal, State
-from ctxfold.ledger.entry import Trace
+from ctxfold.ledger.facts import CallFacts
 from ctxfold.memory.injection import Recall, recall
 from ctxfold.report import Report, Route
 from ctxfold.restoring.tail import with_missed_text
@@ -55,9 +56,10 @@ class ModelCall(Generic[Native]):
 
     def prepare(self) -> Prepared[Native]:
         """Never raises: after a fault of ours, the history goes out as it is."""
+        started = time.perf_counter()
         with self._faults.survived():
             if self.natives:
-                return self._prepare()
+                return replace(self._prepare(), seconds=time.perf_counter() - started)
         messages = [native for native in self._handed_over if native is not None] or list(self.natives)
         report = Report(failed=self._faults.first, model=self.host.model, route=self._route)
         return Prepared(View(messages, report, tools=self.toolset().offered))
@@ -108,9 +110,12 @@ class ModelCall(Generic[Native]):
         report = report_of(transcript, state.layout, update, overhead, toolset.added_tokens)
         is_over = report.tokens_after * ratio > budget.target
         report = replace(report, over_budget=is_over, failed=self._faults.first, model=host.model, route=self._route)
-        trace = Trace(transcript, f"{can_fetch}{toolset.own_text}", system, cache.terms.lifetime, state.layout.folds)
+        prompt = host.system, toolset.own, f"{can_fetch}{toolset.own_text}", toolset.own_tokens
+        arrived = [(one.exchange.index, one.filter) for one in update.admission.arrived.values()]
+        layouts = before.layout, state.layout
+        facts = CallFacts(transcript, self.natives, model, *prompt, cache.terms.lifetime, *layouts, arrived)
         if settings.observe:
-            return Prepared(View(list(self.natives), replace(report, observed=True), tools=toolset.own), trace)
+            return Prepared(View(list(self.natives), replace(report, observed=True), tools=toolset.own), facts)
         messages = rendered(state.layout, transcript, self._handed_over or self.natives, self.dialect, host)
         view = View(messages, report, memory=state.layout.preamble, tools=toolset.offered)
         with self._faults.survived():
@@ -118,7 +123,7 @@ class ModelCall(Generic[Native]):
         bind = None if transcript.steps else partial(self._bind, state, can_fetch)
         learning = Learning(runtime, transcript, self.dialect, host.system, self.loop) if settings.learn else None
         return Prepared(
-            view, trace, bind, budget.target, learning, cache.learner(state.layout, report.tokens_after, budget.target)
+            view, facts, bind, budget.target, learning, cache.learner(state.layout, report.tokens_after, budget.target)
         )
 
     def toolset(self) -> Toolset:

@@ -11,7 +11,11 @@ from ctxfold.engine.learning import Learning
 from ctxfold.engine.runtime import Runtime
 from ctxfold.ledger import tasks
 from ctxfold.ledger.account import Account
-from ctxfold.ledger.entry import Trace
+from ctxfold.ledger.answers import reply_kind
+from ctxfold.ledger.entry import CallRecord, RequestOutline, Response, new_id
+from ctxfold.ledger.facts import CallFacts
+from ctxfold.ledger.tracing.recorder import Recorder
+from ctxfold.ledger.tracing.sheet import Capture
 from ctxfold.report import Report
 from ctxfold.view import Reply, View
 
@@ -23,7 +27,7 @@ class Prepared(Generic[Native]):
     """The engine's result: a view that does not count as a call until it is `issued`."""
 
     view: View[Native]
-    trace: Trace | None = None
+    facts: CallFacts | None = None
     bind: Callable[[Sequence[Any]], None] | None = None
     """For a conversation's opening: ties what was decided to the reply, which tells it from others like it."""
     budget: int | None = None
@@ -31,6 +35,8 @@ class Prepared(Generic[Native]):
     learning: Learning | None = None
     take_usage: Callable[[Usage], None] | None = None
     """Learns from the usage how the route counts and caches tokens."""
+    seconds: float = 0
+    """How long it took to make."""
 
     @classmethod
     def nothing(cls, failed: str | None = None, request: Json | None = None) -> Self:
@@ -43,6 +49,7 @@ class Prepared(Generic[Native]):
 @dataclass(frozen=True)
 class Receipt:
     runtime: Runtime
+    dialect: Dialect[Any]
     report: Report
     account: Account | None
     bind: Callable[[Sequence[Any]], None] | None
@@ -56,7 +63,10 @@ class Receipt:
         try:
             usage = usage_of(reply.usage)
             if self.account:
-                self.account.settle(usage, reply.messages, retrieval)
+                final_tools = self.runtime.settings.final_tools
+                kind = "retrieval" if retrieval else reply_kind(reply.messages, self.dialect, final_tools)
+                response = Response(usage if any(usage) else None, kind, reply.model, reply.cached, reply.cost)
+                self.account.settle(response, reply.messages)
             if self.take_usage and not reply.cached:
                 self.take_usage(usage)
             if reply.messages and self.bind:
@@ -70,14 +80,30 @@ class Receipt:
 def issued(
     runtime: Runtime, prepared: Prepared[Native], dialect: Dialect[Any], conversation_id: str | None
 ) -> View[Native]:
-    """Count a view as a call: in the ledger, and for `on_report`."""
+    """Count a view as a call: in the ledger, in telemetry, and for `on_report`."""
     view, settings = prepared.view, runtime.settings
     label, block = tasks.in_force(runtime.label)
-    report, account = replace(view.report, conversation_id=conversation_id, task=label.task or None), None
+    at, scope, arm, account = settings.clock(), runtime.scope, runtime.arm, None
+    report = replace(
+        view.report,
+        id=new_id(at),
+        tenant=scope.tenant,
+        user=scope.user,
+        conversation_id=conversation_id,
+        task=label.task or None,
+        held_out=bool(arm and arm.held_out),
+    )
     try:
         if view.messages or report.failed:
-            where = runtime.database, runtime.scope, settings, runtime.retention_days
-            account = Account(*where, report, prepared.trace, dialect, label, block)
+            where, seen = (
+                (runtime.database, scope, settings, runtime.retention_days),
+                prepared.facts or RequestOutline(),
+            )
+            entry = CallRecord(*where, at, report, seen, label, in_block=block is not None, arm=arm)
+            if settings.trace:
+                sent = list(view.messages), list(view.tools), view.memory
+                entry.recorder = Recorder(Capture(prepared.facts, report, dialect, *sent))
+            account = Account(entry, block, prepared.seconds)
     except Exception:
         _log.warning("ctxfold could not record a call", exc_info=True)
     try:
@@ -90,5 +116,5 @@ def issued(
     return replace(
         view,
         report=report,
-        _receipt=Receipt(runtime, report, account, prepared.bind, prepared.learning, prepared.take_usage),
+        _receipt=Receipt(runtime, dialect, report, account, prepared.bind, prepared.learning, prepared.take_usage),
     )

@@ -8,6 +8,7 @@ from typing import Any
 from ctxfold.caching.experience import Experience, RouteRecord
 from ctxfold.dialects import Dialect
 from ctxfold.layout.sessions import Session, Sessions
+from ctxfold.ledger.holdout import Arm
 from ctxfold.ledger.tasks import Label
 from ctxfold.memory import Memory
 from ctxfold.settings import Settings
@@ -28,6 +29,8 @@ class Runtime:
     experience: Experience = field(default_factory=Experience)
     allowed: Callable[[str], bool] | None = None
     """Which models routing may choose. None where nothing would act on its choice."""
+    arm: Arm | None = None
+    """Set for one conversation, where there is a control group."""
 
     @cached_property
     def decisions(self) -> Decisions:

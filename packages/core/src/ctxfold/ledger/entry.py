@@ -4,16 +4,16 @@ import hashlib
 import secrets
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
 from typing import NamedTuple
 
 from ctxfold import tokens
 from ctxfold.dialects.usage import Usage
-from ctxfold.layout.entries import Layout
 from ctxfold.ledger.answers import ReplyKind, is_answer
+from ctxfold.ledger.facts import CallFacts
 from ctxfold.ledger.harm import Signs, signs_in
 from ctxfold.ledger.holdout import Arm
 from ctxfold.ledger.tasks import Label, Outcome
+from ctxfold.ledger.tracing.recorder import Recorder
 from ctxfold.models import Model
 from ctxfold.report import Report
 from ctxfold.settings import Settings
@@ -22,25 +22,11 @@ from ctxfold.transcript.exchange import OWN_TOOLS
 from ctxfold.transcript.transcript import Step, Transcript
 
 _LONGEST_NAME = 200
-_count = lru_cache(maxsize=64)(tokens.count)
-
-
-class Trace(NamedTuple):
-    """What the engine saw of a request."""
-
-    transcript: Transcript
-    tools: str
-    system: str
-    cache_lifetime: float
-    rewrites: int
-    """How often messages that had been sent were changed."""
-    last_sent: Layout | None = None
-    model: Model | None = None
 
 
 @dataclass(frozen=True)
 class RequestOutline:
-    """A trace without its text."""
+    """The facts of a call, without its text."""
 
     hashes: Sequence[str] = ()
     steps: dict[int, bool] = field(default_factory=dict)
@@ -87,22 +73,25 @@ class CallRecord:
     retention_days: float
     at: float
     report: Report
-    seen: Trace | RequestOutline
+    seen: CallFacts | RequestOutline
     label: Label
     in_block: bool
     """Its task ends with a `with` block, not with an answer."""
     arm: Arm | None = None
+    recorder: Recorder | None = None
+    """With `trace=True`."""
     response: Response | None = None
     is_resent: bool = False
-
-    id: str = ""
     written: bool = False
+
+    @property
+    def id(self) -> str:
+        return self.report.id
 
     def digest(self) -> RequestOutline:
         """Let go of the prompt, so that entries that wait for the store hold little."""
-        if isinstance(self.seen, Trace):
-            self.seen = _shape(self.seen, self.settings, self.report.observed)
-        self.id = self.id or self.report.id or new_id(self.at)
+        if isinstance(self.seen, CallFacts):
+            self.seen = _outline(self.seen, self.settings, self.report.observed)
         return self.seen
 
 
@@ -123,8 +112,8 @@ def storable(name: object) -> str:
     return text if len(text) <= _LONGEST_NAME else f"{text[: _LONGEST_NAME - 13]}~{_digest(text)}"
 
 
-def _shape(trace: Trace, settings: Settings, observed: bool) -> RequestOutline:
-    transcript = trace.transcript
+def _outline(facts: CallFacts, settings: Settings, observed: bool) -> RequestOutline:
+    transcript = facts.transcript
 
     def add(known: tuple[dict[int, bool], int], more: Sequence[Step]) -> tuple[dict[int, bool], int]:
         steps = known[0] | {step.start: is_answer(step, transcript, settings.final_tools) for step in more}
@@ -133,18 +122,19 @@ def _shape(trace: Trace, settings: Settings, observed: bool) -> RequestOutline:
     # The last step can still grow, so it is left out of the running total.
     settled = transcript.running.total("shape", transcript.steps[:-1], (dict[int, bool](), 0), add)
     steps, own_tokens = add(settled, transcript.steps[-1:])
+    system = facts.system + transcript.system_text()
     return RequestOutline(
         transcript.hashes,
         steps,
         own_tokens,
-        _digest(trace.tools),
-        _digest(trace.system),
-        trace.cache_lifetime,
-        trace.rewrites,
-        tool_tokens=_count(trace.tools.removeprefix("True").removeprefix("False")),
-        system_tokens=_count(trace.system),
-        signs=signs_in(transcript, trace.last_sent, not observed) if trace.last_sent else Signs(),
-        model=trace.model,
+        _digest(facts.tools_key),
+        _digest(system),
+        facts.cache_lifetime,
+        facts.layout.folds,
+        tool_tokens=facts.tool_tokens,
+        system_tokens=tokens.count_remembered(system),
+        signs=signs_in(transcript, facts.last_sent, not observed),
+        model=facts.model,
     )
 
 

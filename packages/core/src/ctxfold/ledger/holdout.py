@@ -2,10 +2,10 @@
 
 import hashlib
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
-from ctxfold.dialects import Dialect
+from ctxfold.dialects import Dialect, WireDialect
 from ctxfold.store import Scope
 
 _DIGITS = 12
@@ -17,11 +17,17 @@ class Arm(NamedTuple):
     held_out: bool
 
 
-def arm_of(
-    share: float, scope: Scope, conversation_id: str | None, natives: Iterable[Any], dialect: Dialect[Any]
-) -> Arm:
-    """A larger share keeps all that a smaller one held out."""
-    name = [str(conversation_id)] if conversation_id else [scope.user, *_opening(natives, dialect)]
+def arm_of(share: float, scope: Scope, conversation_id: str | None, request: Any, dialect: Dialect[Any]) -> Arm | None:
+    """`request` is a body or a list of messages. A larger share keeps all that a smaller one held out."""
+    try:
+        if isinstance(request, Mapping) and isinstance(dialect, WireDialect):
+            body = dict(request)
+            if dialect.continues_on_server(body) and not conversation_id:
+                return None  # nothing says how it opened
+            request = dialect.history(body)
+        name = [str(conversation_id)] if conversation_id else [scope.user, *_opening(request, dialect)]
+    except Exception:
+        return None  # the engine meets the same fault, and reports it
     lot = hashlib.sha256(json.dumps([scope.tenant, *name]).encode()).hexdigest()[:_DIGITS]
     return Arm(lot, int(lot, 16) < share * 16**_DIGITS)
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from ctxfold import models
+from ctxfold.caching.terms import terms_for
 from ctxfold.dialects.usage import Usage
 from ctxfold.ledger.entry import CallRecord, RequestOutline, Response, storable
 from ctxfold.ledger.harm import Signs
@@ -18,7 +19,7 @@ OUR_CAUSES = ("fold", "routing")
 
 _SMALLEST_CACHED = 1_024
 _SLACK = 256  # caches work in blocks, so hits always fall a little short
-_HOUR, _HOUR_WRITE_PRICE = 3_600, 2.0
+_HOUR = 3_600
 _ASSUMED_WINDOW = 1_000_000
 _KEPT_BY_COMPACTION = 0.1  # of the limit
 _DECORATION = re.compile(r".*/|[-@](?:\d{4}-\d\d-\d\d|\d{8}|latest)$")
@@ -283,17 +284,15 @@ def unbilled(figures: Figures) -> Figures:
 
 
 def _answering(sent_to: str, shape: RequestOutline, response: Response) -> Model:
-    """A reply that only spells the model's name in full leaves the name as the caller knows it."""
-    known = replace(shape.model or models.named(sent_to), name=sent_to)
-    if not response.model or _DECORATION.sub("", response.model) == _DECORATION.sub("", sent_to):
-        return known
+    """A model keeps the name by which the caller knows it, be that an alias, unless another one answered."""
+    known = shape.model or models.named(sent_to)
+    answered, *meant = (_DECORATION.sub("", name) for name in (response.model, sent_to, known.name))
+    if not answered or answered in meant:
+        return replace(known, name=sent_to)
     return models.named(response.model)
 
 
 def _prices(model: Model, entry: CallRecord, shape: RequestOutline) -> Prices:
-    """Those that the user set, then the model's, then the defaults."""
-    given = entry.settings.prices
-    listed = {name: getattr(model, name) for name in Prices.model_fields.keys() - given.model_fields_set}
-    if shape.cache_lifetime == _HOUR > max(entry.settings.cache_ttl, model.lifetime or 0):
-        listed["cache_write"] = model.long_cache_write or _HOUR_WRITE_PRICE
-    return given.model_copy(update={name: price for name, price in listed.items() if price is not None})
+    is_long_lived = shape.cache_lifetime == _HOUR > max(entry.settings.cache_ttl, model.lifetime or 0)
+    terms = terms_for(entry.settings, model, long_lived=is_long_lived)
+    return Prices.model_construct(cache_read=terms.read, cache_write=terms.write, output=terms.output)

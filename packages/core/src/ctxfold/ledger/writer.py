@@ -118,6 +118,8 @@ class Writer:
         is_readable = entry.database.path or not entry.database.is_sqlite
         if is_readable and (len(backlog.items) < _MOST_WAITING or not backlog.failing):
             entry.digest()
+            if backlog.failing:  # a trace holds the whole prompt, which is too much to keep waiting
+                entry.recorder = None
             backlog.items[item] = None
         if entry.at - self._expiry_checked.get(entry.database, -_EXPIRY_CHECK_SECONDS) >= _EXPIRY_CHECK_SECONDS:
             self._expiry_checked[entry.database] = entry.at

@@ -4,11 +4,10 @@ import math
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from importlib.resources import files
 from pathlib import Path
 from typing import NamedTuple
 
-from jinja2 import Environment, StrictUndefined
+from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from ctxfold.errors import CtxfoldError
 from ctxfold.reports import wording
@@ -93,16 +92,21 @@ class ReportPage:
 
 
 def write(page: ReportPage, file: Path) -> None:
-    environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
-    template = environment.from_string(files("ctxfold.reports").joinpath("page.html").read_text(encoding="utf-8"))
-    frame = {"strip_top": _STRIP_TOP, "strip_bottom": _STRIP_BOTTOM}
+    write_template("page.html", file, "--html", page=page, strip_top=_STRIP_TOP, strip_bottom=_STRIP_BOTTOM)
+
+
+def write_template(name: str, file: Path, option: str, **values: object) -> None:
+    loader = PackageLoader("ctxfold", "reports")
+    environment = Environment(
+        loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
     target = Path(os.path.expanduser(file))
     try:
         if _holds_other_data(target):  # as in `replay --html *.jsonl`, where the page's name was left out
-            raise CtxfoldError(f"--html: {file} exists and is not a page, so it was left as it is")
-        target.write_text(template.render(page=page, **frame), encoding="utf-8", errors="replace")
+            raise CtxfoldError(f"{option}: {file} exists and is not a page, so it was left as it is")
+        target.write_text(environment.get_template(name).render(values), encoding="utf-8", errors="replace")
     except OSError as error:
-        raise CtxfoldError(f"--html: cannot write {file}: {error.strerror}") from None
+        raise CtxfoldError(f"{option}: cannot write {file}: {error.strerror}") from None
 
 
 def _holds_other_data(file: Path) -> bool:

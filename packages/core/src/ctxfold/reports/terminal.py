@@ -21,14 +21,28 @@ _WIDTH_OF_A_PIPE = 140
 
 
 class Printer:
-    def __init__(self, stats: Stats) -> None:
-        self._stats = stats
-        self._console = Console(highlight=False, markup=False, emoji=False)
-        if not self._console.is_terminal:
-            self._console.width = _WIDTH_OF_A_PIPE
+    def __init__(self) -> None:
+        self.console = Console(highlight=False, markup=False, emoji=False)
+        if not self.console.is_terminal:
+            self.console.width = _WIDTH_OF_A_PIPE
 
-    def line(self, text: str) -> None:
-        self._console.print(_plain(text), soft_wrap=True)
+    def line(self, text: str, style: str = "") -> None:
+        self.console.print(_plain(text), style=style, soft_wrap=True)
+
+    def table(self, headings: Sequence[str], rows: Iterable[Sequence[str]], labels: int = 1) -> None:
+        table = Table(box=box.SIMPLE_HEAD, collapse_padding=True, show_edge=False, pad_edge=False)
+        for at, heading in enumerate(headings):
+            # In a narrow window names wrap, and figures stay whole.
+            table.add_column(heading, justify="left" if at < labels else "right", overflow="fold", no_wrap=at >= labels)
+        for row in rows:
+            table.add_row(*map(_plain, row[:labels]), *row[labels:])
+        self.console.print("", table, "", sep="\n")
+
+
+class LedgerPrinter(Printer):
+    def __init__(self, stats: Stats) -> None:
+        super().__init__()
+        self._stats = stats
 
     def groups(self, heading: str, groups: Sequence[Group]) -> None:
         tenants = len({group.tenant for group in groups}) > 1
@@ -42,7 +56,7 @@ class Printer:
             )
             for name, f in [*labelled, ("Total", self._stats.total)]
         )
-        self._table([heading, "Calls", "Cache\nhit", "Cost", "Saved*", "Tasks", "Tokens\n/task", "Cost\n/task"], rows)
+        self.table([heading, "Calls", "Cache\nhit", "Cost", "Saved*", "Tasks", "Tokens\n/task", "Cost\n/task"], rows)
 
     def summary(self) -> None:
         f = self._stats.total
@@ -61,10 +75,10 @@ class Printer:
             self.line(f"Per finished task ({wording.basis(f)}): {tokens:,.0f} tokens, cost {cost}.")
         layers = [*((wording.LAYERS[name], n) for name, n in f.layers.items() if n), ("Net", sum(f.layers.values()))]
         rows = ((name, f"{n:,}", share(n / f.tokens_before if f.tokens_before else None)) for name, n in layers)
-        self._table(["Layer", "Tokens saved*", "Share"], rows)
+        self.table(["Layer", "Tokens saved*", "Share"], rows)
 
     def grid(self, grid: Grid) -> None:
-        self._table(grid.headings, grid.rows)
+        self.table(grid.headings, grid.rows)
         if grid.note:
             self.line(grid.note)
 
@@ -73,13 +87,13 @@ class Printer:
             (f"ctxfold run: {one.tool}" if one.source == "shell" else one.tool, *(f"{n:,}" for n in one[2:]))
             for one in outputs
         )
-        self._table([heading, "Outputs", "Tokens before*", "After*", "Largest*"], rows)
+        self.table([heading, "Outputs", "Tokens before*", "After*", "Largest*"], rows)
 
     def causes(self, causes: Sequence[Group]) -> None:
         rows = (
             (_cause(name)[0], f"{f.drops:,}", f"{f.lost_tokens:,}", self._cost(f.drop_cost)) for name, _, f in causes
         )
-        self._table(["Cause", "Drops", "Tokens lost", "Extra cost"], rows)
+        self.table(["Cause", "Drops", "Tokens lost", "Extra cost"], rows)
         for group in causes:
             self.line(": ".join(_cause(group.name)))
 
@@ -88,22 +102,13 @@ class Printer:
             (wording.moment(d.at), d.conversation, _cause(d.cause)[0], f"{d.lost_tokens:,}", self._cost(d.cost))
             for d in drops
         )
-        self._table(["Time (UTC)", "Conversation", "Cause", "Tokens lost", "Extra cost"], rows, labels=3)
+        self.table(["Time (UTC)", "Conversation", "Cause", "Tokens lost", "Extra cost"], rows, labels=3)
 
     def _cost(self, amount: float | None) -> str:
         return wording.cost(amount, self._stats.is_money)
 
     def _brief(self, amount: float | None) -> str:
         return wording.brief(amount, self._stats.is_money)
-
-    def _table(self, headings: Sequence[str], rows: Iterable[Sequence[str]], labels: int = 1) -> None:
-        table = Table(box=box.SIMPLE_HEAD, collapse_padding=True, show_edge=False, pad_edge=False)
-        for at, heading in enumerate(headings):
-            # In a narrow window names wrap, and figures stay whole.
-            table.add_column(heading, justify="left" if at < labels else "right", overflow="fold", no_wrap=at >= labels)
-        for row in rows:
-            table.add_row(*map(_plain, row[:labels]), *row[labels:])
-        self._console.print("", table, "", sep="\n")
 
 
 def _cause(name: str) -> tuple[str, str]:

@@ -122,7 +122,7 @@ class Book:
     """The ledger within one transaction. `close` brings the totals into step with the rows."""
 
     def __init__(self, connection: Connection) -> None:
-        self._connection = connection
+        self.connection = connection
         self._totals: dict[tuple[str, ...], list[float]] = defaultdict(lambda: [0] * len(NAMES))
         self._outputs: dict[tuple[str, ...], _Outputs] = defaultdict(_Outputs)
 
@@ -141,21 +141,21 @@ class Book:
 
     def conversation_through(self, scope: Scope, keys: Sequence[str]) -> str:
         """The conversation that shares the longest of these histories."""
-        return str(self._connection.scalar(_DEEPEST, {**_mine(scope), "keys": keys}) or "")
+        return str(self.connection.scalar(_DEEPEST, {**_mine(scope), "keys": keys}) or "")
 
     def unanswered(self, scope: Scope, key: str, now: float) -> list[CallRow]:
         """Recent attempts at the same request, for which no usage came."""
         values = {**_mine(scope), "of_key": key, "since": now - _RETRY_SECONDS, "until": now}
-        return [_line(row) for row in self._connection.execute(_UNANSWERED, values)]
+        return [_line(row) for row in self.connection.execute(_UNANSWERED, values)]
 
     def write(self, line: CallRow, replacing: CallRow | None = None) -> None:
         row = {**line._asdict(), **vars(line.figures), "trail": json.dumps(line.trail, separators=(",", ":"))}
         del row["figures"]
         if replacing:
-            self._connection.execute(_UPDATE, {**row, "of_id": row.pop("id")})
+            self.connection.execute(_UPDATE, {**row, "of_id": row.pop("id")})
             self.count(replacing, -1)
         else:
-            self._connection.execute(_INSERT, row)
+            self.connection.execute(_INSERT, row)
         self.count(line)
 
     def count(self, line: CallRow, sign: int = 1) -> None:
@@ -172,11 +172,11 @@ class Book:
     def take_out(self, tenant: str, user: str) -> None:
         """Remove a user's totals from their tenant's."""
         theirs = totals.delete().where(_t.kind == "user", _t.name == "", _t.tenant == tenant, _t.user_id == user)
-        for row in self._connection.execute(theirs.returning(totals)).all():
+        for row in self.connection.execute(theirs.returning(totals)).all():
             self._count(("all", "", tenant, "", row.day, row.model, row.asked_model), _values(row), -1)
         self.close()
         emptied = (_t[name] == 0 for name in COUNTS)
-        self._connection.execute(totals.delete().where(_t.kind == "all", _t.name == "", _t.tenant == tenant, *emptied))
+        self.connection.execute(totals.delete().where(_t.kind == "all", _t.name == "", _t.tenant == tenant, *emptied))
 
     def add_output(self, scope: Scope, at: float, source: str, tool: str, filter: str, before: int, after: int) -> None:
         sums = self._outputs[source, tool, filter, scope.tenant, scope.user, day_of(at)]
@@ -200,10 +200,10 @@ class Book:
             # Sorted, so that two workers lock rows in the same order.
             names = table.c.keys()
             values = [dict(zip(names, row, strict=True)) for row in sorted(rows)]
-            self._connection.execute(_adding(table, self._connection.dialect.name), values)
+            self.connection.execute(_adding(table, self.connection.dialect.name), values)
 
     def _first(self, query: Executable, **values: Any) -> CallRow | None:
-        row = self._connection.execute(query, values).first()
+        row = self.connection.execute(query, values).first()
         return _line(row) if row else None
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from sqlalchemy import Column, ColumnElement, Double, MetaData, Table, Text, select, tuple_
 
-from ctxfold.store import learnt, ledger, rounds
+from ctxfold.store import learnt, ledger, rounds, traces
 from ctxfold.store.database import Database
 from ctxfold.store.decisions import OPENING, decisions
 from ctxfold.store.experience import experience
@@ -47,6 +47,8 @@ def _expiry(database: Database, days: float, now: float) -> Steps:
     yield from _old_rows(database, "originals", originals, originals.c.used_at < before - _DAY)
     yield from _old_rows(database, "route records", experience, experience.c.used_at < before)
     yield from _old_rows(database, "ledger rows", ledger.calls, ledger.calls.c.at < before)
+    yield from _old_rows(database, "traced calls", traces.calls, traces.calls.c.since < before)
+    yield from _old_rows(database, "traced messages", traces.messages, traces.messages.c.used_at < before)
     with database.transaction() as connection:
         connection.execute(database.insert_new(chores), {"name": "expiry", "done_at": now})
         connection.execute(chores.update().where(chores.c.name == "expiry").values(done_at=now))

@@ -1,0 +1,26 @@
+"""What the engine saw of a request. It holds the prompt, so the ledger lets go of it soon."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from ctxfold.layout.entries import Layout
+from ctxfold.models import Model
+from ctxfold.transcript.transcript import Transcript
+
+
+class CallFacts(NamedTuple):
+    transcript: Transcript
+    natives: Sequence[Any]
+    model: Model
+    system: str
+    """A system prompt that is not among the messages."""
+    tools: Sequence[Mapping[str, Any]]
+    """The caller's own."""
+    tools_key: str
+    """Changes whenever the tools that are sent do."""
+    tool_tokens: int
+    cache_lifetime: float
+    last_sent: Layout
+    layout: Layout
+    filters: Sequence[tuple[int, str | None]]
+    """For each result that arrived with the call: where it stands in the history, and the filter that knew it."""

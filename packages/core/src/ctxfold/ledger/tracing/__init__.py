@@ -1,0 +1,1 @@
+"""What `ctxfold inspect` shows: each call's history beside its view."""

@@ -1,0 +1,62 @@
+"""A message as a person reads it, named by its content so that it is stored once."""
+
+import hashlib
+import json
+import threading
+from typing import NamedTuple
+
+from cachetools import LRUCache, cached
+
+from ctxfold import tokens
+from ctxfold.dialects import Message
+
+_CACHED_CHARACTERS = 20_000_000
+
+Parts = tuple[tuple[str, str], ...]
+
+
+class Passage(NamedTuple):
+    key: str
+    role: str
+    parts: Parts
+    """Each has a label, such as "call read", and a text. What the speaker says has no label."""
+    tokens: int
+
+    def dump(self) -> str:
+        return json.dumps(self[1:], separators=(",", ":"))
+
+    @classmethod
+    def load(cls, key: str, body: str) -> "Passage":
+        role, parts, size = json.loads(body)
+        return cls(key, role, tuple(map(tuple, parts)), size)
+
+
+def of_message(message: Message) -> Passage:
+    parts = [("reasoning", text) for text in (message.thinking, message.reasoning or None) if text is not None]
+    for result in message.results:
+        parts.append((f"{'error' if result.is_error else 'result'} {result.call_id}".strip(), result.text))
+        parts += [(block.kind, block.text) for block in result.attached]
+    parts += [("", message.text)] if message.text else []
+    parts += [(block.kind, block.text) for block in message.opaque]
+    parts += [(f"call {call.id} {call.name}", call.arguments) for call in message.calls]
+    return _passage(message.role, tuple(parts), message)
+
+
+def of_text(role: str, text: str) -> Passage:
+    return _passage(role, (("", text),), None)
+
+
+def _size(passage: Passage) -> int:
+    return 200 + sum(len(text) for _, text in passage.parts)
+
+
+@cached(
+    LRUCache(_CACHED_CHARACTERS, getsizeof=_size),
+    key=lambda role, parts, message: (role, parts, message and tuple(block.digest for block in message.blocks)),
+    lock=threading.Lock(),
+)
+def _passage(role: str, parts: Parts, message: Message | None) -> Passage:
+    """A view's edited messages are made anew for each call, and hashing and counting them again would be slow."""
+    blocks = [block.digest for block in message.blocks] if message else []
+    key = hashlib.sha256(json.dumps([role, parts, blocks]).encode()).hexdigest()[:20]
+    return Passage(key, role, parts, message.tokens if message else tokens.count(parts[0][1]))

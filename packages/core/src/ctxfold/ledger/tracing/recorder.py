@@ -1,0 +1,74 @@
+"""Stores a call's rows as what changed since the conversation's last call.
+
+Such a chain starts afresh every hour and expires whole, by its start, so no text outlives the retention period.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from cachetools import LRUCache
+
+from ctxfold.ledger.tracing.passages import Passage
+from ctxfold.ledger.tracing.sheet import Capture, Row
+from ctxfold.store.ledger import CallRow
+from ctxfold.store.traces import TraceBook
+
+_CHAIN_SECONDS = 3_600
+
+
+class _Chain(NamedTuple):
+    since: float
+    last_id: str
+    rows: Sequence[Row]
+    stored: set[str]
+
+
+# Only ever an optimisation: a chain is followed only if the store still has its last call. The writer's lock guards it.
+_chains: "LRUCache[tuple[str, str, str], _Chain]" = LRUCache(256)
+
+
+@dataclass
+class Recorder:
+    capture: Capture
+    reply: Sequence[Any] = ()
+    _body: dict[str, Any] = field(default_factory=dict)
+
+    def record(self, book: TraceBook, line: CallRow, *, again: bool) -> None:
+        """`again` adds the reply and the usage to a call that is stored."""
+        figures, reply = line.figures, self.capture.read(self.reply)
+        facts = {
+            **self.capture.figures(),
+            "model": line.model,
+            "reply": [one.key for one in reply],
+            "round": bool(figures.retrievals),
+            "usage": [figures.input, figures.cache_read, figures.output] if figures.measured else None,
+        }
+        book.keep(line, {one.key: one.dump() for one in reply})
+        if again:
+            book.update(line.id, self._body | facts)
+            return
+        name, rows = (line.tenant, line.user_id, line.conversation), self.capture.rows()
+        chain = _chains.get(name)
+        if not (chain and 0 <= line.at - chain.since < _CHAIN_SECONDS and book.has(chain.last_id)):
+            chain = _Chain(line.at, "", (), set())
+        changed = changes(chain.rows, rows)
+        used: list[Passage] = [one for row in changed.values() for one in (*row.history, *row.view)]
+        new = {one.key: one for one in used if one.key not in chain.stored}
+        book.keep(line, {key: one.dump() for key, one in new.items()})
+        self._body = {
+            "parent": chain.last_id,
+            "length": len(rows),
+            "rows": [[at, *_dump(row)] for at, row in changed.items()],
+        }
+        book.add(line, chain.since, self._body | facts)
+        chain.stored.update(new)
+        _chains[name] = chain._replace(last_id=line.id, rows=rows)
+
+
+def changes(old: Sequence[Row], new: Sequence[Row]) -> dict[int, Row]:
+    return {at: row for at, row in enumerate(new) if at >= len(old) or old[at] != row}
+
+
+def _dump(row: Row) -> list[Any]:
+    return [row.number, [one.key for one in row.history], [one.key for one in row.view], row.reasons]
