@@ -100,3 +100,9 @@ def test_what_the_user_names_comes_with_the_next_result_and_never_in_their_voice
     asked = newest(talk.reply("Done.").user(words))
     assert words in asked and "ctx_decompress ref=r" in asked and wanted not in asked
     assert wanted in newest(talk.call("bash", {"command": "pwd"}, "/srv"))
+
+
+def test_what_the_user_names_while_a_tool_runs_comes_with_that_tools_result():
+    talk = folded().call("bash", {"command": "pwd"}, "/srv").user("Stop, look at shop/cart.py:166 first.")
+    *_, result, words = talk.send().messages
+    assert LINE in result["content"] and words["content"] == "Stop, look at shop/cart.py:166 first."

@@ -97,7 +97,12 @@ def test_expanding_every_marker_and_gutter_gives_back_the_original(seed):
 
 
 @pytest.mark.parametrize(
-    "call", [("sql", {"query": "select"}), ("bash", {"command": "./users"}), ("read_file", {"path": "users.txt"})]
+    "call",
+    [
+        ("sql", {"query": "select"}),
+        ("bash", {"command": "./users --language nl"}),
+        ("read_file", {"path": "users.txt"}),
+    ],
 )
 @pytest.mark.parametrize("sign", ["|", "\t", ": ", "-"])
 def test_ids_are_not_a_gutter(call, sign):
@@ -151,3 +156,20 @@ def test_an_offered_tool_that_edits_by_number_keeps_every_number(tool, thinned):
     talk = Conversation(Compressor(store="memory"), "anthropic").user("Look.").read("cart.py", numbered(CART))
     view = talk.compressor.compress_request({**talk.body(), "tools": [tool]}, "anthropic")
     assert view.messages[-1]["content"][0]["content"] == (sparse(CART) if thinned else numbered(CART))
+
+
+@pytest.mark.parametrize(
+    ("seconds", "output", "kept"),
+    [
+        ("0.0412", "ok", ""),
+        ("12.5", "ok", "Wall time: 12.5 seconds\n"),
+        ("0.0412", "a\n…900 tokens truncated…\nChunk ID: b\n", "Original token count: 990\n"),
+    ],
+)
+def test_a_harnesss_bookkeeping_goes_unless_it_says_something(seconds, output, kept):
+    header = f"Command: /bin/zsh -lc make\nChunk ID: 31e934\nWall time: {seconds} seconds\n"
+    result = f"{header}Process exited with code 2\nOriginal token count: 990\nOutput:\n{output}"
+    talk = started().call("exec_command", {"cmd": "make"}, result)
+    shown = talk.send().messages[-1]["content"]
+    assert kept in shown and shown.replace(kept, "") == f"Process exited with code 2\nOutput:\n{output}"
+    assert talk.ask("ctx_decompress", {"ref": "r1"}) == result

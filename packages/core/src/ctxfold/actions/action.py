@@ -116,6 +116,11 @@ class Action:
         return reads.Stretch(start if isinstance(start, int) and start > 0 else None)
 
     @property
+    def asks_for_numbers(self) -> bool:
+        """Whether its command numbers the lines that it prints."""
+        return any(reads.numbers_lines(step) for pipeline in self._printing for step in pipeline.steps)
+
+    @property
     def first_line(self) -> int | None:
         return self.stretch.first if self.stretch else None
 

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from ctxfold import tokens
 from ctxfold.actions import gutters
 from ctxfold.actions.envelope import unwrap
+from ctxfold.arrival.bookkeeping import without_bookkeeping
 from ctxfold.arrival.dedup import without_repeats
 from ctxfold.arrival.imitation import disowned
 from ctxfold.arrival.markers import pointer
@@ -80,7 +81,7 @@ class Admission:
         filtered = saved = 0
         if exchange.result.exact:
             return Arrived(exchange, name, original, 0, 0)
-        if marked := disowned(exchange):
+        if marked := disowned(exchange, exact=self.is_protected(exchange)):
             text = paged(marked, page_tokens, reference) if size > page_tokens else marked
             change = tokens.count(text) - size
             return Arrived(exchange, name, text, max(-change, 0), 0, max(change, 0))
@@ -93,6 +94,9 @@ class Admission:
                 text, saved, size = deduplicated, size - smaller, smaller
             if thinned and (smaller := tokens.count(thinned)) < size:
                 name, text, filtered, size = "gutter", thinned, filtered + size - smaller, smaller
+        if not self.is_protected(exchange):
+            text, gain = without_bookkeeping(exchange, text)
+            filtered, size = filtered + gain, size - gain
         if size > page_tokens:
             text = paged(text, page_tokens, reference)
             filtered = exchange.result.tokens - tokens.count(text)

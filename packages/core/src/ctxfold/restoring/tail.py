@@ -57,7 +57,7 @@ def _added_to(exchange: Exchange, admission: Admission, layout: Layout, room: in
     elif (body := shown.strip())[:1] + body[-1:] in ("{}", "[]"):
         return layout, 0  # JSON stays parseable
     else:
-        asked = (cues.for_speech(transcript.messages[at].text, sight) for at in _speech_before(exchange, transcript))
+        asked = (cues.for_speech(transcript.messages[at].text, sight) for at in _speech_around(exchange, transcript))
         passages, allowance = chain(*asked, cues.for_result(exchange, envelope.body, sight)), FOR_A_NAME
     texts = [text for _, text in _missed(passages, sight, min(allowance, room // 2), admission.tools)]
     if not texts:
@@ -99,12 +99,13 @@ def _missed(passages: Iterable[Passage], sight: Sight, allowance: int, tools: bo
             yield passage, text
 
 
-def _speech_before(exchange: Exchange, transcript: Transcript) -> list[int]:
-    """What the user said just before a step. Its last result answers for that, since the others may hold the text."""
+def _speech_around(exchange: Exchange, transcript: Transcript) -> list[int]:
+    """What the user has just said, before the step or after it. Its last result answers for that."""
     step = transcript.steps[exchange.step - 1]
     if step.number == 1 or exchange is not step.exchanges[-1]:
         return []
-    return _speech(transcript, transcript.steps[step.number - 2].end, step.start)[-1:]
+    before = _speech(transcript, transcript.steps[step.number - 2].end, step.start)
+    return [*_speech(transcript, step.end, len(transcript.messages))[-1:], *before[-1:]]
 
 
 def _speech(transcript: Transcript, start: int, end: int) -> list[int]:

@@ -1,29 +1,46 @@
 """Reads the phase from the history alone, so that every worker and every retry decides alike."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from fnmatch import fnmatchcase
 from functools import lru_cache
+from typing import NamedTuple
 
+from ctxfold.actions.action import OWN_TOOLS
 from ctxfold.report import Route
 from ctxfold.settings import Phase, PhaseName, Routing
-from ctxfold.transcript.exchange import OWN_TOOLS, Exchange
+from ctxfold.transcript.exchange import Exchange
 from ctxfold.transcript.transcript import Step, Transcript
 
 Allowed = Callable[[str], bool]
 
 
+class _Progress(NamedTuple):
+    phase: PhaseName
+    since: int = 0
+    exploring: int = 0
+    """Steps in a row that only explored."""
+
+
 def choose(transcript: Transcript, routing: Routing, asked_model: str, allowed: Allowed) -> tuple[Route, int]:
     """The route, and the position in the history from which its model has been answering."""
     routes = {name: _route(name, getattr(routing, name), asked_model, allowed) for name in ("explore", "build")}
-    phase, since, exploring = routing.start, 0, 0
-    for step in transcript.steps:
-        exploring = exploring + 1 if _only_explores(step, routing.explore) else 0
-        called_for = _called_for(step, routing) or ("explore" if exploring >= routing.return_after else phase)
-        if routes[called_for].model != routes[phase].model:
-            since = step.end
-        if called_for == "build" != phase:
-            exploring = 0
-        phase = called_for
+
+    def after(progress: _Progress, steps: Sequence[Step]) -> _Progress:
+        phase, since, exploring = progress
+        for step in steps:
+            exploring = exploring + 1 if _only_explores(step, routing.explore) else 0
+            called_for = _called_for(step, routing) or ("explore" if exploring >= routing.return_after else phase)
+            if routes[called_for].model != routes[phase].model:
+                since = step.end
+            if called_for == "build" != phase:
+                exploring = 0
+            phase = called_for
+        return _Progress(phase, since, exploring)
+
+    # The last step may still grow, so the running total stops short of it.
+    key = f"phase {routing!r} {routes['explore'].model == routes['build'].model}"
+    known = transcript.running.total(key, transcript.steps[:-1], _Progress(routing.start), after)
+    phase, since, _ = after(known, transcript.steps[-1:])
     return routes[phase], since
 
 

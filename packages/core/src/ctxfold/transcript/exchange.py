@@ -10,7 +10,6 @@ from ctxfold.actions.action import Action
 from ctxfold.actions.envelope import Envelope, unwrap
 from ctxfold.actions.names import asks_user
 from ctxfold.actions.paths import same_file as same_file
-from ctxfold.actions.shell.reads import numbers_lines
 from ctxfold.dialects import Result
 from ctxfold.dialects.model import with_blocks
 from ctxfold.transcript.checks import check_of
@@ -109,10 +108,10 @@ class Exchange(Action):
     def _has_gutter(self) -> bool:
         """Ids and years count upwards too, so the call must give reason to expect line numbers."""
         body = self.envelope.body
-        if self.command is not None:
-            return numbers_lines(self.command)
         if lines.has_unmistakable_gutter(body):
             return True
+        if self.command is not None:
+            return self.asks_for_numbers
         if self.kind not in ("read", "skill"):
             return self.kind == "edit" or (self.kind == "search" and "pattern" in self.values)
         asked = [one for value in self.values.values() for one in (value if isinstance(value, list) else [value])]

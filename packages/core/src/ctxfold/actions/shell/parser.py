@@ -84,7 +84,7 @@ class Invocation(NamedTuple):
     @property
     def redirected(self) -> bool:
         """Whether its standard output goes somewhere else."""
-        return any(not output.operator.startswith("2") and output.operator != ">&" for output in self.outputs)
+        return any(operator[0] != "2" and operator[-1] != "&" for operator, _ in self.outputs)
 
     @property
     def verb(self) -> str:

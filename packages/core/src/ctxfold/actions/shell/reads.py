@@ -29,10 +29,6 @@ _READERS = {
 _PASSING_LINES_ON = frozenset(
     {"cut", "tee", "expand", "out-string", "out-host", "write-output", "select-object", "select"}
 )
-_NUMBERING = re.compile(
-    r"\b(?:nl|bat|batcat|F?NR|enumerate)\b"
-    r"|\b(?:cat|pr|[ef]?grep|rg|ag)\b[^|;&\n]{0,300}? -(?:[a-zA-Z]*n|-number|-line-number)"
-)
 
 
 class Stretch(NamedTuple):
@@ -75,9 +71,16 @@ def stretch_printed(found: Sequence[Pipeline]) -> Stretch | None:
     return stretch
 
 
-def numbers_lines(command: str) -> bool:
-    """Whether the command asks for line numbers, even of a program in a container or a script."""
-    return _NUMBERING.search(command[:20_000]) is not None
+def numbers_lines(step: Invocation) -> bool:
+    step = delegate(step) or step
+    if step.program in {"cat", "pr"} or is_search(step):
+        return step.has_option("n", "--number", "--line-number")
+    return step.program in {"nl", "bat", "batcat"} or (step.program == "awk" and "NR" in _printed_by_awk(step))
+
+
+def _printed_by_awk(step: Invocation) -> str:
+    """`NR` before the `print` only chooses lines."""
+    return " ".join(step.arguments).partition("print")[2]
 
 
 def is_search(step: Invocation) -> bool:

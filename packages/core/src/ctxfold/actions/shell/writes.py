@@ -51,7 +51,8 @@ def overwritten(found: Sequence[Pipeline]) -> list[str]:
                 inner and any(_targets(inner._replace(arguments=(*inner.arguments, "_"))))
             ):
                 return [ANY_FILE]
-            names = [*_targets(step), *(output.path for output in step.outputs if "&" not in output.operator[1:])]
+            names = [*_targets(step), *(path for operator, path in step.outputs if operator[-1] != "&")]
+            names = [name for name in names if not name.startswith("/dev/")]
             paths = (ANY_FILE if re.search(r"[$`{]", name) else pipeline.path_to(name) for name in names)
             patterns += (path for path in paths if not (written and written.new and path == written.path))
     return patterns
