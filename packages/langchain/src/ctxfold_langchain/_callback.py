@@ -18,6 +18,7 @@ from ctxfold_langchain._agents import has_middleware, history_key, with_invalid_
 from ctxfold_langchain._call import call_behind, prepared, split_system
 from ctxfold_langchain._caller import Caller, Identity
 from ctxfold_langchain._listener import ReplyListener
+from ctxfold_langchain._metadata import add_figures
 from ctxfold_langchain._options import compressor_from
 from ctxfold_langchain._target import Target
 from ctxfold_langchain._warnings import warn_once
@@ -101,6 +102,8 @@ class CtxfoldCallback(ReplyListener):
             options = {"cache_control": parameters.get("cache_control")}
             seen = Target(metadata.get("ls_model_name") or "", parameters.get("tools") or (), options=options)
             node.on_model_start(messages[0], run_id, seen._replace(integration=parameters.get("_type") or ""))
+            if call := self._awaited.get(run_id):
+                add_figures(metadata, call)
         elif not call_behind(messages[0]):
             warn_once(_CANNOT_REWRITE)
 

@@ -19,8 +19,9 @@ class CtxfoldDeepAgentMiddleware(CtxfoldMiddleware):
     @property
     def name(self) -> str:
         """deepagents replaces its own middleware by name, and hands only such replacements to its subagent."""
-        # An agent that is only observed still needs its summariser.
-        return "CtxfoldDeepAgentMiddleware" if self.compressor.settings.observe else "SummarizationMiddleware"
+        # A conversation that is only observed, as in a control group, still needs its summariser.
+        settings = self.compressor.settings
+        return "CtxfoldDeepAgentMiddleware" if settings.observe or settings.holdout else "SummarizationMiddleware"
 
     def wrap_tool_call(self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Any]) -> Any:
         with self._watching(request):

@@ -11,6 +11,7 @@ from langchain_core.outputs import ChatGeneration, LLMResult
 from langchain_core.tracers.context import register_configure_hook
 
 from ctxfold_langchain._call import OpenCall, call_behind
+from ctxfold_langchain._metadata import add_figures
 
 
 class ReplyListener(BaseCallbackHandler):
@@ -39,6 +40,7 @@ class _EveryRun(ReplyListener):
     ) -> None:
         if call := next(filter(None, (call_behind([message]) for message in reversed(messages[0]))), None):
             self._awaited[run_id] = call
+            add_figures(kwargs.get("metadata"), call)
 
 
 @cache

@@ -16,6 +16,7 @@ from langgraph.managed.base import ManagedValue
 from ctxfold import Compressor
 from ctxfold_langchain._call import OpenCall, call_behind, prepared
 from ctxfold_langchain._caller import Caller, Identity
+from ctxfold_langchain._metadata import figures_on_runs
 from ctxfold_langchain._options import compressor_from
 from ctxfold_langchain._routing import Choices, checked
 from ctxfold_langchain._target import Target
@@ -59,10 +60,12 @@ class CtxfoldMiddleware(AgentMiddleware[Any, Any, Any]):
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]
     ) -> ModelResponse[Any]:
         sent, call = self._prepared(request, None)
-        response = _recorded(call, handler(sent))
+        with figures_on_runs(call):
+            response = _recorded(call, handler(sent))
         if held := _held(call, response):
             sent, call = self._prepared(request.override(messages=[*request.messages, *held]), None)
-            response = _recorded(call, handler(sent))
+            with figures_on_runs(call):
+                response = _recorded(call, handler(sent))
         return replace(response, result=[*held, *response.result])
 
     async def awrap_model_call(
@@ -70,7 +73,8 @@ class CtxfoldMiddleware(AgentMiddleware[Any, Any, Any]):
     ) -> ModelResponse[Any]:
         async def ask(request: ModelRequest[Any]) -> tuple[OpenCall | None, ModelResponse[Any]]:
             sent, call = await asyncio.to_thread(self._prepared, request, asyncio.get_running_loop())
-            return call, await asyncio.to_thread(_recorded, call, await handler(sent))
+            with figures_on_runs(call):
+                return call, await asyncio.to_thread(_recorded, call, await handler(sent))
 
         call, response = await ask(request)
         if held := await asyncio.to_thread(_held, call, response):

@@ -13,7 +13,7 @@ from llama_index.core.memory import BaseMemory
 
 from ctxfold import Compressor, View
 from ctxfold.adapter import Host, Reply, Turn
-from ctxfold_llamaindex import _core, _react
+from ctxfold_llamaindex import _core, _events, _react
 from ctxfold_llamaindex._dialect import DIALECT, is_reply
 from ctxfold_llamaindex._handover import Ticket, awaits_reply
 from ctxfold_llamaindex._history import History
@@ -100,7 +100,9 @@ class Conversation:
             self.wrapper = None
             with _lock:
                 _sent.pop(self._key, None)
-        for (turn, view), reply in zip(views, replies, strict=False):
+        for (turn, _), reply in zip(views, replies, strict=False):
+            view = turn.issue()
+            _events.announce(view.report)
             turn.receive(view, Reply([reply]))
 
     @property

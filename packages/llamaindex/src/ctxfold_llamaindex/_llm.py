@@ -104,28 +104,32 @@ class CtxfoldLLM(FunctionCallingLLM):
         self, tools: _Tools, user_msg: _Words = None, chat_history: _Messages = None, *args: Any, **kwargs: Any
     ) -> ChatResponse:
         llm, request = self._tool_caller, self._request(_joined(chat_history, user_msg), tools, kwargs)
-        return request.answered(llm.chat_with_tools(tools, None, request.messages, *args, **request.options))
+        return request.answered(
+            llm.chat_with_tools(request.offered(tools), None, request.messages, *args, **request.options)
+        )
 
     async def achat_with_tools(
         self, tools: _Tools, user_msg: _Words = None, chat_history: _Messages = None, *args: Any, **kwargs: Any
     ) -> ChatResponse:
         llm, request = self._tool_caller, await self._arequest(_joined(chat_history, user_msg), tools, kwargs)
         return await request.aanswered(
-            await llm.achat_with_tools(tools, None, request.messages, *args, **request.options)
+            await llm.achat_with_tools(request.offered(tools), None, request.messages, *args, **request.options)
         )
 
     def stream_chat_with_tools(
         self, tools: _Tools, user_msg: _Words = None, chat_history: _Messages = None, *args: Any, **kwargs: Any
     ) -> ChatResponseGen:
         llm, request = self._tool_caller, self._request(_joined(chat_history, user_msg), tools, kwargs)
-        return request.streamed(llm.stream_chat_with_tools(tools, None, request.messages, *args, **request.options))
+        return request.streamed(
+            llm.stream_chat_with_tools(request.offered(tools), None, request.messages, *args, **request.options)
+        )
 
     async def astream_chat_with_tools(
         self, tools: _Tools, user_msg: _Words = None, chat_history: _Messages = None, *args: Any, **kwargs: Any
     ) -> ChatResponseAsyncGen:
         llm, request = self._tool_caller, await self._arequest(_joined(chat_history, user_msg), tools, kwargs)
         return request.astreamed(
-            await llm.astream_chat_with_tools(tools, None, request.messages, *args, **request.options)
+            await llm.astream_chat_with_tools(request.offered(tools), None, request.messages, *args, **request.options)
         )
 
     def get_tool_calls_from_response(

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from llama_index.core.agent.react.output_parser import ReActOutputParser
 from llama_index.core.llms import ChatMessage, MessageRole, TextBlock
 
-from ctxfold.adapter import Call
+from ctxfold.adapter import CONTEXT_TOOLS, Call
 
 LABEL = "Observation: "
 
@@ -16,6 +16,8 @@ _THOUGHT = "\nThought: "
 _CALL = r"\nAction: ([^\n]*)\nAction Input: (\{[^\n]*\})"
 _LAST_CALL = re.compile(_CALL + r"\Z")
 _ANSWERED_CALL = re.compile(f"{_CALL}(?=\n{LABEL})")
+_OURS = "|".join(sorted(CONTEXT_TOOLS))
+_OUR_TOOL = re.compile(rf"\n> Tool Name: (?:{_OURS})\nTool Description: .*\nTool Args: .*\n|, (?:{_OURS})\b")
 
 
 class Action(ChatMessage):
@@ -35,6 +37,13 @@ def is_prompt(system: str) -> bool:
 
 def offers(system: str, tool: str) -> bool:
     return f"> Tool Name: {tool}\n" in system
+
+
+def without_context_tools(prompt: ChatMessage) -> ChatMessage:
+    text = _only_text(prompt)
+    return (
+        prompt.model_copy(update={"blocks": [TextBlock(text=_OUR_TOOL.sub("", text))]}) if is_prompt(text) else prompt
+    )
 
 
 def unpacked(messages: Iterable[ChatMessage]) -> list[ChatMessage]:

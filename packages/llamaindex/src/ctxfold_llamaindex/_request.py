@@ -10,8 +10,8 @@ from llama_index.core.llms import LLM, ChatMessage, ChatResponse, CompletionResp
 from llama_index.core.tools import BaseTool
 
 from ctxfold import Compressor, View
-from ctxfold.adapter import Host, Reply, Turn, usage_of
-from ctxfold_llamaindex import _caching, _core, _flattened, _handover, _react
+from ctxfold.adapter import CONTEXT_TOOLS, Host, Reply, Turn, usage_of
+from ctxfold_llamaindex import _caching, _core, _events, _flattened, _handover, _react
 from ctxfold_llamaindex._dialect import DIALECT, appended, breakpoints_of, is_system
 from ctxfold_llamaindex._history import History
 
@@ -34,6 +34,13 @@ class Request:
     """The keyword arguments for the wrapped LLM."""
     is_react: bool = False
     _usage: Any = None
+
+    def __post_init__(self) -> None:
+        _events.announce(self.view.report)
+
+    def offered(self, tools: Sequence[BaseTool]) -> Sequence[BaseTool]:
+        """The control group is not offered the context tools."""
+        return [tool for tool in tools if not (self.view.report.held_out and tool.metadata.name in CONTEXT_TOOLS)]
 
     @classmethod
     def for_chat(
@@ -72,6 +79,8 @@ class Request:
             ticket.conversation.note_sent(ticket, steps, _caching.without_cache_points(view.messages[1:]))
             shown = history.with_aside(shown, ticket.history.messages)
         head = _with_memory(history, view.memory, model.system_role)
+        if view.report.held_out:
+            head = [_react.without_context_tools(message) for message in head]
         if view.system_breakpoint and host.mark and head:
             head = [*head[:-1], *(host.mark(head[-1], view.system_breakpoint) or head[-1:])]
         options = _caching.with_options(llm, options, view.options)
