@@ -18,7 +18,7 @@ from ctxfold.engine.faults import Faults
 from ctxfold.engine.figures import report_of
 from ctxfold.engine.learning import Learning
 from ctxfold.engine.receipt import Prepared
-from ctxfold.engine.render import rendered
+from ctxfold.engine.render import rendered, settled_end
 from ctxfold.engine.runtime import Runtime
 from ctxfold.engine.toolset import Toolset
 from ctxfold.engine.update import LayoutUpdate
@@ -93,6 +93,7 @@ class ModelCall(Generic[Native]):
             ceiling=ceiling,
             model=model,
             prefix=prefix,
+            terms=cache.terms,
             cold=cache.cold,
             recall=partial(self._recall, transcript),
             loop=self.loop,
@@ -119,7 +120,8 @@ class ModelCall(Generic[Native]):
         messages = rendered(state.layout, transcript, self._handed_over or self.natives, self.dialect, host)
         view = View(messages, report, memory=state.layout.preamble, tools=toolset.offered)
         with self._faults.survived():
-            view = cache.asking(view, state.layout, (), overhead + toolset.added_tokens)
+            anchors = settled_end(state.layout, transcript, len(messages)) if model.cache == "breakpoints" else ()
+            view = cache.asking(view, state.layout, anchors, overhead + toolset.added_tokens)
         bind = None if transcript.steps else partial(self._bind, state, can_fetch)
         learning = Learning(runtime, transcript, self.dialect, host.system, self.loop) if settings.learn else None
         return Prepared(

@@ -6,10 +6,10 @@ from typing import Any
 
 from ctxfold.dialects import Dialect, Edit
 from ctxfold.layout.entries import EMPTIED, Entry, Frame, Layout, Reply, Shown, Summary, WorkingSet, Written
+from ctxfold.layout.tally import is_reply, is_step_part
 from ctxfold.transcript.transcript import Transcript
 from ctxfold.view import Host
 
-_MOST_BREAKPOINTS = 4
 _OUTPUT_LABEL = re.compile(r"\s*(?:<(\w+)>|([A-Za-z ]{1,30}:))")
 
 _Parts = tuple[Entry, ...]
@@ -19,7 +19,7 @@ _Parts = tuple[Entry, ...]
 def rendered(
     layout: Layout, transcript: Transcript, natives: Sequence[Any], dialect: Dialect[Any], host: Host
 ) -> list[Any]:
-    breakpoints = _breakpoints(layout, transcript, host)
+    breakpoints = _breakpoints(layout, transcript)
 
     def native(parts: _Parts) -> Any:
         message = _message(parts, transcript, natives, dialect)
@@ -38,6 +38,27 @@ def rendered(
     else:
         messages.insert(0 if host.memory_in == "system" else lead, dialect.message(host.memory_in, layout.preamble))
     return messages
+
+
+def settled_end(layout: Layout, transcript: Transcript, view_length: int) -> tuple[int, ...]:
+    """The view's last message that the next fold is likely to leave alone, once there has been a fold."""
+    if not layout.folded_at:
+        return ()
+    plan: tuple[_Parts | int, ...] = ()
+    plan = transcript.running.total("plan", layout.entries, plan, _planned)
+    for place, item in enumerate(plan):
+        parts = (Shown(item),) if isinstance(item, int) else item
+        if any(isinstance(part, WorkingSet) for part in parts) or (
+            is_step_part(parts[0], transcript) and not is_reply(parts[0], transcript)
+        ):
+            while place and _is_empty_frame(plan[place - 1]):
+                place -= 1
+            return (min(place, view_length) - 1,) if place else ()
+    return ()
+
+
+def _is_empty_frame(item: _Parts | int) -> bool:
+    return not isinstance(item, int) and len(item) == 1 and isinstance(item[0], Frame)
 
 
 def _planned(known: tuple[_Parts | int, ...], more: Sequence[Entry]) -> tuple[_Parts | int, ...]:
@@ -111,9 +132,8 @@ def _as_output(text: str, like: str) -> str:
     return f"{label[2] if label else 'Observation:'} {text}"
 
 
-def _breakpoints(layout: Layout, transcript: Transcript, host: Host) -> dict[Entry, Mapping[str, Any]]:
-    """A client's breakpoint on a folded message moves to the summary. If one is spare, the newest summary gets it,
-    since that is where the next fold's prompt parts from this one."""
+def _breakpoints(layout: Layout, transcript: Transcript) -> dict[Entry, Mapping[str, Any]]:
+    """A client's breakpoint on a folded message moves to the summary."""
     marked = {index: transcript.messages[index].breakpoints for index in transcript.marked}
     summaries = [entry for entry in layout.entries if isinstance(entry, Summary)] if marked else []
     if not summaries:
@@ -125,15 +145,12 @@ def _breakpoints(layout: Layout, transcript: Transcript, host: Host) -> dict[Ent
         or (isinstance(entry, Shown) and not entry.words_only)
         or (isinstance(entry, Reply) and not entry.plain)
     }
-    moved: dict[Entry, Mapping[str, Any]] = {
+    # One that stayed on a frame serves as well, and a second might put a longer lifetime after a shorter.
+    kept = whole & marked.keys()
+    return {
         block: values[-1]
         for index, values in marked.items()
         if index not in whole
         for block in [block for block in summaries if block.start <= index < block.end][:1]
+        if not any(block.start <= other < block.end for other in kept)
     }
-    used = len(host.breakpoints) + len(moved) + sum(len(values) for index, values in marked.items() if index in whole)
-    # Longer-lived breakpoints must come first, which holds for a copy of the next one.
-    following = next((values[0] for index, values in marked.items() if index >= summaries[-1].end), None)
-    if following and used < _MOST_BREAKPOINTS:
-        moved.setdefault(summaries[-1], following)
-    return moved

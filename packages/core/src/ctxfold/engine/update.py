@@ -3,13 +3,14 @@
 import asyncio
 import logging
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 
 from ctxfold import tokens
 from ctxfold.arrival.admission import Admission
+from ctxfold.caching.terms import CacheTerms
 from ctxfold.folding.fold import FoldBuilder, least_page, page_size, roomy_limit
-from ctxfold.folding.planner import Reason, forecast, worth_folding
+from ctxfold.folding.planner import Plan, Planner, Reason
 from ctxfold.folding.policy import policy_for
 from ctxfold.folding.requests import REMINDER, requested_in
 from ctxfold.folding.speech import is_fixed
@@ -31,6 +32,7 @@ class LayoutUpdate:
     """The same, up to the model's window or a budget that the user set. Only this can force a loss."""
     model: Model
     prefix: str
+    terms: CacheTerms
     cold: bool
     recall: Callable[[int, frozenset[str]], Recall]
     loop: asyncio.AbstractEventLoop | None = None
@@ -58,9 +60,9 @@ class LayoutUpdate:
         new_steps = transcript.steps[max(transcript.step_number(before.position) - 1, 0) :]
         requested = requested_in(step for step in new_steps if step.end > before.position)
         if requested and self.admission.tools and not self._must_fold:
-            layout = replace(self._folded(layout, "requested", limit, requested), reminded=False)
+            layout = replace(self._folded(layout, Plan("requested", self._policy), limit, requested), reminded=False)
         elif size > limit or self._must_fold:
-            layout = self._folded(layout, "budget", limit)
+            layout = self._folded(layout, Plan("budget", self._policy), limit)
         elif self.admission.tools and transcript.steps and not is_retry:
             layout = self._planned(layout, size, limit)
         return layout if self.reason else self._without_stale_thinking(layout, before.position)
@@ -91,13 +93,12 @@ class LayoutUpdate:
         return tally(self._transcript, layout.entries).size
 
     def _planned(self, layout: Layout, size: int, limit: int) -> Layout:
-        if size < min(self._policy.start, limit // 4):
+        planner = Planner(self._transcript, self._policy, self.terms, self.cold, self.model.voids_thinking)
+        plan = planner.plan(layout, limit)
+        if plan is None:
             return layout
-        expected = forecast(self._transcript, layout, self._policy, limit)
-        reason = worth_folding(self._transcript, layout, expected, self._policy, self._settings.prices, self.cold)
-        if reason == "saving" and (reminded := self._reminded(layout, limit - size)):
-            return reminded
-        return self._folded(layout, reason, limit) if reason else layout
+        reminded = None if plan.is_free else self._reminded(layout, limit - size)
+        return reminded or self._folded(layout, plan, limit)
 
     def _extended(self, before: Layout) -> Layout:
         transcript = self._transcript
@@ -120,12 +121,7 @@ class LayoutUpdate:
             page = page_size(transcript, index, room) if self.admission.tools else sys.maxsize
             entries.append(self.admission.admit(index, visible, page))
         keys = frozenset() if start and recalled.text else recalled.keys
-        if (
-            start
-            and recalled.text
-            and isinstance(last := entries[-1], Shown)
-            and self._transcript.takes_text(last.index)
-        ):
+        if start and recalled.text and isinstance(last := entries[-1], Shown) and transcript.takes_text(last.index):
             entries[-1], keys = replace(last, memory=recalled.text), recalled.keys
         keys |= before.recalled
         return replace(
@@ -144,21 +140,21 @@ class LayoutUpdate:
             else None
         )
 
-    def _folded(self, layout: Layout, reason: Reason, limit: int, requested: set[int] | None = None) -> Layout:
+    def _folded(self, layout: Layout, plan: Plan, limit: int, requested: Collection[int] = ()) -> Layout:
         transcript = self._transcript
         ceiling = max(self.ceiling - tokens.count_remembered(layout.preamble), limit)
-        builder = FoldBuilder(self.admission, self._policy, limit, ceiling, self.model.voids_thinking)
-        folded = builder.fold(layout, requested or ())
+        builder = FoldBuilder(self.admission, plan.policy, limit, ceiling, self.model.voids_thinking)
+        folded = builder.fold(layout, requested)
         size, limit = self._size(folded), builder.limit
         saving = self._size(layout) - size
-        if saving <= 0 and not requested:
-            return layout
-        self.reason = reason
+        if saving < plan.least_saving and not requested:
+            return layout if plan.reason == "budget" else replace(layout, weighed=size + saving)
+        self.reason, folded = plan.reason, replace(folded, weighed=size)
         if not self.admission.tools:
             folded = replace(folded, lost=folded.lost + saving)
             if not self._settings.observe:
                 _log.warning("ctxfold left out %d tokens to fit, and the model has no tool to fetch them back", saving)
-        if requested or self._settings.observe:
+        if requested or self._settings.observe or plan.policy.only_tidies:
             return folded
         written = summarized(transcript, layout, folded, limit - size, self._settings, self.loop)
         self.summarizer_tokens = written.input_tokens, written.output_tokens

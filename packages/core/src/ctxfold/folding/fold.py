@@ -11,7 +11,7 @@ from ctxfold.folding.carriers import Carriers, can_carry, follows_system, unseat
 from ctxfold.folding.policy import Policy
 from ctxfold.folding.replies import shortened
 from ctxfold.folding.speech import evicted
-from ctxfold.folding.standing import fixed_steps, skill_steps, standing_steps, unknown_steps
+from ctxfold.folding.standing import fixed_steps, skill_steps, standing_steps, steps_with_blocks, unknown_steps
 from ctxfold.folding.summary import lines_on
 from ctxfold.folding.tiers import DEEDS, QUOTES, WORDS, merged, thinned, tokens_in
 from ctxfold.folding.working_set import working_set
@@ -81,6 +81,8 @@ class FoldBuilder:
         shown = self._step_sizes(entries).keys() - folded
         fixed, skills = fixed_steps(self._transcript, shown), skill_steps(self._transcript, shown)
         self._pinned = fixed | skills | unknown_steps(self._transcript, shown)
+        if self.policy.only_tidies:
+            self._pinned |= steps_with_blocks(self._transcript, shown)
         entries = self._fitted(self._summarised(entries, {*folded, *(requested or self._old_steps(entries))}))
         for pinned in (fixed | skills, fixed):
             if self._size(entries) > self.limit:

@@ -1,7 +1,7 @@
 """How much a fold keeps, for each preset."""
 
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 _FEWEST_EXCERPTS = 0.25  # of `working`
 
@@ -21,6 +21,8 @@ class Policy:
     """For what the agent said. More than this takes the place of excerpts."""
     patience: float
     """How many times over a fold must pay for its rewrite. Above 1, it allows for what the agent fetches again."""
+    only_tidies: bool = False
+    """It drops what is superseded, and nothing else."""
 
     @property
     def most_words(self) -> int:
@@ -33,7 +35,8 @@ class Policy:
         """Scaled down so that a fold leaves a quarter of `room` free."""
         kept = ("recent", "standing", "working", "deeds", "words")
         scale = min(1.0, max(room, 0) * 0.75 / sum(getattr(self, name) for name in kept))
-        return replace(self, **{name: int(getattr(self, name) * scale) for name in ("start", *kept)})
+        sizes: dict[str, Any] = {name: int(getattr(self, name) * scale) for name in ("start", *kept)}
+        return replace(self, **sizes)
 
 
 _PRESETS = {

@@ -1,30 +1,28 @@
-"""One line of notes for the calls that had one subject. Outcomes are quoted from the output, never composed."""
+"""One line of a summary for the calls that had one subject."""
 
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from ctxfold.actions.lines import one_line
-from ctxfold.filters.signals import is_trouble
 from ctxfold.folding.block import quoted
+from ctxfold.folding.outcomes import outcome_of
 from ctxfold.folding.outline import definitions
 from ctxfold.transcript.exchange import Exchange
 
 _MOST_NAMES = 40
 _MOST_FILES = 10
 _MOST_OUTCOMES = 3
-_SCANNED_LINES = 400
-_HIT = re.compile(r"^(?:\./)?([^\s:]{1,200}\.\w{1,8}|[^\s:]{1,200}/[^\s:]{1,80})(:|$)", re.M)
-_VERDICT = re.compile(r"\b\d+ (?:passed|failed|passing|failing|errors?|problems?)\b|^(?:OK|FAILED|PASS|FAIL|ok)\b")
-_CAUSE = re.compile(r"\w(?:Error|Exception)\b ?[:(]|\berror(?:\[\w+\]| \w+)?:|^(?:FAIL(?:ED)?\b|fatal:|panic:)")
-_COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
+_CALL = 100  # characters
+_CHANGE_OF_FOLDER = re.compile(r"^cd \S+ *(?:&&|;|\n)\s*")
+_HIT = re.compile(r"(?:\./)?([^\s:][^:]{0,200}\.\w{1,8}|[^\s:]{1,200}/[^\s:]{1,80})(:.*)?")
 
 
 def of_call(exchange: Exchange) -> str:
     """Nothing of its result but whether it failed."""
     if exchange.kind == "edit" and not exchange.failed:
         return _edited([exchange])
-    return f"{exchange.described(140)}{': failed' if exchange.failed else ''} ({exchange.ref})"
+    return f"{_described(exchange)}{': failed' if exchange.failed else ''} ({exchange.ref})"
 
 
 def of_reads(reads: Sequence[Exchange]) -> str:
@@ -54,47 +52,47 @@ def of_edits(edits: Sequence[Exchange]) -> str:
     line = _edited(edits)
     # A shell command may write a file and run it.
     ran = edits[-1].command is not None and "*** Begin Patch" not in edits[-1].command
-    return f"{line}; {_outcome(edits[-1])}" if ran and edits[-1].envelope.body.strip() else line
+    return f"{line}; {outcome_of(edits[-1])}" if ran and edits[-1].envelope.body.strip() else line
 
 
 def of_searches(searches: Sequence[Exchange]) -> str:
     search = searches[-1]
-    hits = _HIT.findall(search.envelope.body)
-    files = Counter(path for path, _ in hits)
+    lines = [line for raw in search.envelope.body.split("\n") if (line := raw.rstrip())]
+    hits = [hit for line in lines if (hit := _HIT.fullmatch(line))]
+    # Other lines may be hits too, in a form that is not known here. Totals are given only if there are none.
+    is_sure = len(hits) == len(lines)
+    are_counts = all(re.fullmatch(r":\d{1,9}", hit[2] or "") for hit in hits)
+    files: Counter[str] = Counter()
+    for hit in hits:
+        if is_sure or " " not in hit[1]:
+            files[hit[1]] += int(hit[2][1:]) if are_counts else 1
     if len(files) < 2:
         return of_runs(searches)
-    asked = search.described(140) if search.query is None else quoted(search.query, 140)
-    amount = f"{len(hits)} hits in {len(files)} files" if len(hits) > len(files) else f"{len(files)} files"
-    return f"Searched {asked} ({_refs(searches)}): {amount}: {_paths([path for path, _ in files.most_common()])}"
+    paths = [path for path, count in files.most_common() if count]
+    asked = _described(search) if search.query is None else quoted(search.query, _CALL)
+    if are_counts:
+        found = _some([f"{one_line(path, 200)}:{files[path]}" for path in paths], _MOST_FILES) or "every count is 0"
+    elif is_sure and all(hit[2] for hit in hits):
+        found = f"{len(hits)} hits in {len(files)} files: {_paths(paths)}"
+    else:
+        found = _paths(paths) if is_sure else f"{len(lines)} lines, naming {_paths(paths[:_MOST_FILES])}, …"
+    return f"Searched {asked} ({_refs(searches)}): {found}"
 
 
 def of_runs(runs: Sequence[Exchange]) -> str:
     shown = runs if len(runs) <= _MOST_OUTCOMES else [runs[0], *runs[1 - _MOST_OUTCOMES :]]
     times = f", {len(runs)} times" if len(shown) < len(runs) else ""
     last = runs[-1]
-    call = f"Edit of {_paths(last.paths)}" if last.kind == "edit" and last.command is None else last.described(200)
-    return f"{call}{times}: {'; then '.join(map(_outcome, shown))}"
+    call = f"Edit of {_paths(last.paths)}" if last.kind == "edit" and last.command is None else _described(last)
+    return f"{call}{times}: {'; then '.join(map(outcome_of, shown))}"
 
 
-def _outcome(run: Exchange) -> str:
-    body = run.whole_text if run.result.attached else run.envelope.body
-    ends = body if len(body) < 60_000 else f"{body[:30_000]}\n{body[-30_000:]}"
-    lines = [line for raw in _COLOUR.sub("", ends).split("\n") if (line := raw.strip("=-_ \t\r"))]
-    scanned = lines[-_SCANNED_LINES:]
-    verdict = next((line for line in reversed(scanned[-12:]) if _VERDICT.search(line)), None)
-    if sum(map(len, lines)) <= 240:
-        quotes = [" | ".join(lines)] if lines else []
-    elif run.failed or verdict:
-        causes = list(dict.fromkeys(line for line in scanned if _CAUSE.search(line)))[-2:]
-        if run.failed and not causes:
-            causes = [next((line for line in lines[:_SCANNED_LINES] if is_trouble(line)), lines[-1])]
-        quotes = list(dict.fromkeys([*causes, *filter(None, [verdict])]))
-    else:
-        quotes = [lines[0], *[line for line in scanned[1:] if _CAUSE.search(line)][-1:]]
-    parts = [f"exit {run.envelope.exit_code}" if run.envelope.exit_code else "failed"] if run.failed else []
-    parts += [quoted(quote, 240) for quote in quotes]
-    size = f", from {len(lines)} lines" if sum(map(len, lines)) > 240 and len(lines) > 1 and ends is body else ""
-    return f"{', '.join(parts) or 'no text'} ({run.ref}{size})"
+def _described(exchange: Exchange) -> str:
+    """Enough to know the call by: its reference gives the rest."""
+    if exchange.command is None:
+        return exchange.described(_CALL)
+    first, _, rest = _CHANGE_OF_FOLDER.sub("", exchange.command.strip()).partition("\n")
+    return f"`{one_line(first + ' …' * bool(rest), _CALL)}`"
 
 
 def _paths(paths: Sequence[str]) -> str:

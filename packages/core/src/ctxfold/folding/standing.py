@@ -23,6 +23,11 @@ def unknown_steps(transcript: Transcript, numbers: Iterable[int]) -> set[int]:
     return {number for number in numbers if transcript.steps[number - 1].has_unknown}
 
 
+def steps_with_blocks(transcript: Transcript, numbers: Iterable[int]) -> set[int]:
+    """The ones whose results hold more than text, which no excerpt can keep."""
+    return {number for number in numbers if any(one.result.attached for one in transcript.steps[number - 1].exchanges)}
+
+
 def skill_steps(transcript: Transcript, numbers: Iterable[int]) -> set[int]:
     """The last loading of each skill."""
     loads = {

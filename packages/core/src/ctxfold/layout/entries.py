@@ -173,6 +173,8 @@ class Layout:
     """How often entries that had been sent were changed."""
     folded_at: int = 0
     """The number of steps when the last fold was made."""
+    weighed: int = 0
+    """The size after the last fold, or when one was last found not to be worth it."""
     reminded: bool = False
     lost: int = 0
     """The tokens that folds have taken from a model that cannot fetch them back."""
@@ -191,6 +193,7 @@ class Layout:
             "folded_at": self.folded_at,
             "reminded": self.reminded,
             "lost": self.lost,
+            "weighed": self.weighed,
             "prefix": self.prefix,
         }
 
