@@ -8,6 +8,7 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 os.environ.update(LITELLM_LOCAL_MODEL_COST_MAP="True", LANGSMITH_TRACING="false", DO_NOT_TRACK="1")
+os.environ.update(LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS="True")
 
 from support.claude_agents import FRAMEWORKS, bill, script
 from support.provider import FakeProvider

@@ -44,7 +44,7 @@ def play(route, seed, requests=40):
     preset = rng.choice(["balanced", "lean"])
     compressor = Compressor(budget=budget, preset=preset, store="memory", clock=lambda: now[0])
     history = {"chat": ChatHistory, "anthropic": AnthropicHistory, "responses": ResponsesHistory}[protocol](
-        rng, model, plain=framework == ["llamaindex"]
+        rng, model, *framework
     )
     if framework:
         from support.framework_wire import sender
@@ -81,10 +81,11 @@ def play(route, seed, requests=40):
 class History:
     """`turns` is a coroutine: it yields when a request is due, and is given the request that went out."""
 
-    def __init__(self, rng, model, plain):
-        self.rng, self.model, self.plain = rng, model, plain
+    def __init__(self, rng, model, framework=None):
+        self.rng, self.model, self.framework = rng, model, framework
+        self.plain = framework == "llamaindex"  # its messages hold none of the rare blocks
         self.messages, self.needed, self._serials = [], [], count(1)
-        self.own_marks = "claude" in model and not plain and rng.random() < 0.3
+        self.own_marks = "claude" in model and not self.plain and rng.random() < 0.3
 
     def serial(self, prefix):
         return f"{prefix}{next(self._serials):05}"
@@ -284,7 +285,8 @@ class ResponsesHistory(History):
         return {"model": self.model, "instructions": SYSTEM, "tools": tools, "input": self.copied()}
 
     def rare_turns(self):
-        return [self.tool_search, self.compaction, self.generated_image, self.program, self.approval, self.notice]
+        turns = [self.tool_search, self.compaction, self.generated_image, self.approval, self.notice]
+        return turns if self.framework else [*turns, self.program]  # LangChain's integration drops a program
 
     def turn(self, *items):
         """The first item's id ties it to the reasoning, as the provider's ids do."""

@@ -61,6 +61,14 @@ def test_a_step_of_more_blocks_than_the_provider_looks_back_still_finds_the_cach
     assert agent.step(calls=15, functions=1).read == before
 
 
+def test_a_fold_reads_what_it_leaves_alone_from_the_cache():
+    agent, reads = Agent(budget=9_000).send(), []
+    while len(reads) < 2:
+        if agent.step(functions=30).view.report.fold:
+            reads.append(agent.read)
+    assert 1_500 < reads[0] < reads[1]
+
+
 def test_another_conversation_reads_the_system_prompt_and_tools():
     first, second = Agent().send(), Agent("Another task.")
     second.cache = first.cache

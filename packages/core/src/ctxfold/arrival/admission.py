@@ -10,6 +10,7 @@ from ctxfold.actions import gutters
 from ctxfold.actions.envelope import unwrap
 from ctxfold.arrival.bookkeeping import without_bookkeeping
 from ctxfold.arrival.dedup import without_repeats
+from ctxfold.arrival.images import images_within
 from ctxfold.arrival.imitation import disowned
 from ctxfold.arrival.markers import pointer
 from ctxfold.arrival.numbering import needs_every_number
@@ -57,12 +58,14 @@ class Admission:
             decided.append(arrived)
             if exchange is not exchanges[-1]:
                 sources.append(result_source(exchange, arrived.text))
+        images, image_tokens = images_within(self.transcript, exchanges, page_tokens)
         return Shown(
             index,
+            images=images,
             results=tuple((one.exchange.slot, one.text) for one in decided if one.text != one.exchange.result.text),
             filtered=sum(one.filtered for one in decided),
             deduplicated=sum(one.deduplicated for one in decided),
-            added=sum(one.added for one in decided),
+            added=sum(one.added for one in decided) + image_tokens,
         )
 
     def in_view(self, entries: Sequence[Entry]) -> tuple[Source, ...]:

@@ -35,7 +35,7 @@ class Placement:
 
     def on(self, messages: list[Any], anchors: Sequence[int], system: bool) -> Marked:
         """In order of worth: the end, where the last request ended, the `anchors`, and the `system` prompt."""
-        free = MOST - len(self.theirs) - bool(self.transcript.marked)  # a fold may have taken a spare one
+        free = MOST - len(self.theirs)
         marked: dict[int, Sequence[Any]] = {}
         on_request = False
         if free > 0 and not self._has_theirs_at_end():

@@ -148,4 +148,7 @@ def _result(item: Json) -> Result:
     if _is_shell_output(item):
         streams = (as_json(run).get(stream) for run in item["output"] for stream in ("stdout", "stderr"))
         return Result(call_id, "\n".join(filter(None, streams)), any(map(_has_failed, item["output"])))
-    return Result(call_id, "", attached=(opaque(item),), exact=True)
+    block = opaque(item)
+    if isinstance(output, dict) and output.get("type") == "computer_screenshot":
+        block = replace(block, nature="image", native={**output, "type": "input_image"})  # as a function may return it
+    return Result(call_id, "", attached=(block,), exact=True)

@@ -74,6 +74,8 @@ class CacheUse:
             return view
         prompt = overhead + sum(message.tokens for message in transcript.messages[: transcript.prompt_end])
         system = prompt >= least and not self.host.breakpoints
+        # A fold that must shorten the summaries too still leaves the opening alone.
+        anchors = (*anchors, *(step.start - 1 for step in transcript.steps[:1]))
         if system and not self.host.system and transcript.prompt_end:
             anchors = (*anchors, transcript.prompt_end - 1)
         control = self._control()

@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from ctxfold.arrival.images import restored_images
 from ctxfold.dialects import Dialect, Edit
 from ctxfold.layout.entries import EMPTIED, Entry, Frame, Layout, Reply, Shown, Summary, WorkingSet, Written
 from ctxfold.layout.tally import is_reply, is_step_part
@@ -107,7 +108,10 @@ def _shown(entry: Shown, transcript: Transcript, native: Any, dialect: Dialect[A
         return dialect.edit(dialect.without_results(native), Edit(append=added))
     if message.role == "user":  # its result, if any, is a text-protocol one
         return dialect.edit(native, Edit(text=dict(entry.results).get(0), append=added))
-    return dialect.edit(native, Edit(dict(entry.results), append=added, drop_thinking=entry.without_thinking))
+    images = restored_images(transcript, entry.index, entry.images)
+    return dialect.edit(
+        native, Edit(dict(entry.results), append=added, drop_thinking=entry.without_thinking, attach=images)
+    )
 
 
 def _frame(entry: Frame, carried: str, transcript: Transcript, native: Any, dialect: Dialect[Any]) -> Any:

@@ -27,6 +27,8 @@ class Shown:
     """Tokens that the replacements save, by layer."""
     added: int = 0
     """Tokens that they add: notices, and text brought back."""
+    images: tuple[tuple[int, int], ...] = ()
+    """For a context tool's answer, by slot: how many images of what it restores are shown with it."""
     memory: str = ""
     reminder: str = ""
     without_thinking: bool = False
@@ -37,7 +39,9 @@ class Shown:
 
     @property
     def is_untouched(self) -> bool:
-        return not (self.results or self.memory or self.reminder or self.without_thinking or self.words_only)
+        return not (
+            self.results or self.images or self.memory or self.reminder or self.without_thinking or self.words_only
+        )
 
     @cached_property
     def memory_tokens(self) -> int:
