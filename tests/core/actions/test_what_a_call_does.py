@@ -75,6 +75,9 @@ def test_kind(name, values, kind):
         "echo x >> shop/cart.py",
         "bash -c 'generate > shop/cart.py'",
         "rm -rf shop",
+        "docker compose exec -T web sed -i s/a/b/ /app/shop/cart.py",
+        "ssh build 'cd /srv && git pull'",
+        "(cd docs && make); cp new.py shop/cart.py",
         "git -C . checkout main",
         "grep -rl a . | xargs sed -i s/a/b/",
         "find . -name '*.py' -exec sed -i s/a/b/ {} +",
@@ -98,6 +101,7 @@ def test_after_a_change_that_cannot_be_followed_the_old_text_is_not_shown_as_cur
         "sed -n 1,5p shop/cart.py 2>&1 > /dev/null",
         "echo 'cp a shop/cart.py; git checkout .'",
         "git checkout -b fix",
+        "docker exec web cat shop/cart.py",
         "git commit -m 'merge and restore'",
         "ruff format --check",
         "sed -i s/a/b/ tests/cart.py",
@@ -179,3 +183,7 @@ def test_only_a_tool_that_asks_the_user_speaks_for_them():
     asking = ["ask_user", "AskUserQuestion", "mcp__ui__ask_followup_question", "request_user_input", "askHuman"]
     others = ["get_task_users", "mask_user_data", "sanitize_user_input", "ask_user_database", "mcp__forum__question"]
     assert [name for name in asking + others if asks_user(name)] == asking
+
+
+def test_a_subshell_keeps_its_folder_to_itself():
+    assert shell("cd src; (cd lib && cat a.py); cat b.py").paths == ("src/lib/a.py", "src/b.py")

@@ -166,10 +166,9 @@ class Action:
 
     def _overwritten(self) -> list[str]:
         texts = [value for value in self.values.values() if isinstance(value, str)]
-        if any("*** Begin Patch" in text for text in [*texts, self.command or ""]):
-            return re.findall(r"^\*\*\* Move to: (.+)", "\n".join([*texts, self.command or ""]), re.M)
-        if self.command is not None:
-            return writes.overwritten(self._pipelines)
+        moved = re.findall(r"^\*\*\* Move to: (.+)", "\n".join([*texts, self.command or ""]), re.M)
+        if self.command is not None or moved:
+            return [*moved, *writes.overwritten(self._pipelines)]
         if self.kind != "other" or self.verb in ("read", "search"):
             return []
         if isinstance(code := self.values.get("code"), str) and not self.given_paths:

@@ -4,16 +4,13 @@ import re
 from dataclasses import dataclass
 
 from ctxfold.actions import filetext, scripts
-from ctxfold.actions.shell.parser import Invocation, Pipeline, delegate, operands, pipelines
+from ctxfold.actions.shell.parser import GO_BETWEENS, Invocation, Pipeline, delegate, operands, pipelines
 from ctxfold.actions.shell.reads import SEARCHERS as SEARCHERS
 from ctxfold.actions.shell.reads import files_printed, is_search, prints_file_text
 
 _WINDOWS = frozenset({"head", "sed"})
 _ONE_TEST = re.compile(r"\S+\.py::|-run\b|--testNamePattern")
 _CONTEXT_OPTION = re.compile(r"-[a-zA-Z]*[ABC]\d*$|-\d+$|--(?:after-|before-)?context|--passthru")
-_GO_BETWEENS = frozenset(
-    {"docker", "docker-compose", "podman", "kubectl", "oc", "ssh", "vagrant", "adb", "wsl", "echo", "printf"}
-)
 _INNER_READ = re.compile(r"(?:^|[ (`])(?:cat|nl|sed -n|Get-Content|type) [^|]*$")
 # Whatever these print about a file that they are given, it is not the file.
 _PROCESSORS = frozenset({"jq", "yq", "xmllint", "curl", "wget", "ruff", "eslint", "pytest", "sqlite3", "duckdb"})
@@ -95,7 +92,7 @@ def _reads_indirectly(pipeline: Pipeline) -> bool:
     words = " ".join(first.arguments)
     if _LOG_FILE.search(words) or not all(_names(step) & (SEARCHERS | _WINDOWS | {"tail", "tr"}) for step in later):
         return False
-    if first.program in _GO_BETWEENS:
+    if first.program in GO_BETWEENS or first.program in {"echo", "printf"}:
         return _INNER_READ.search(words[-2000:]) is not None
     if first.program in {"curl", "wget"}:
         return any(map(_FILE_URL.match, first.arguments)) and not _DATA_FILE.search(words)

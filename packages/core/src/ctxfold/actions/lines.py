@@ -6,6 +6,8 @@ from functools import lru_cache
 from itertools import pairwise
 from typing import NamedTuple
 
+from ctxfold.actions.lookalikes import defused
+
 _GUTTERS = (
     re.compile(r" *(\d{1,7})(?:→|\t|$)"),
     re.compile(r" *(\d{1,7})(?:[:|] |[:|]$)"),
@@ -71,6 +73,6 @@ def counts_from(text: str, starts: Container[int]) -> bool:
 
 
 def one_line(text: str, limit: int) -> str:
-    """Text for use inside a note or marker, where a line break would let it pose as another."""
-    flat = " ".join(text[: limit * 4].split())
+    """Text for use inside a note or marker, where a line break or a bracket would let it pose as another."""
+    flat = defused(" ".join(text[: limit * 4].split()))
     return flat if len(flat) <= limit and len(text) <= limit * 4 else flat[: limit - 1] + "…"

@@ -10,6 +10,7 @@ from itertools import groupby
 
 from ctxfold import tokens
 from ctxfold.actions.lines import one_line
+from ctxfold.actions.lookalikes import imitates
 from ctxfold.dialects.model import MESSAGE_TOKENS
 from ctxfold.folding.copies import Copy, Piece, copies_from
 from ctxfold.transcript.exchange import Exchange
@@ -100,9 +101,10 @@ def _chunks(copy: Copy) -> Iterator[Chunk]:
     covered: set[int] = set()
     for piece in reversed(copy.pieces):
         start = size = 0
-        first = piece.first
+        first, is_suspect = piece.first, imitates("\n".join(piece.lines))
         for at, line in enumerate([*piece.lines, ""]):
             stop = at == len(piece.lines) or (first is not None and first + at in covered)
+            stop = stop or (is_suspect and imitates(line))  # among our own text, it would pass for ours
             if stop or size > 2 * _CHUNK or (size > _CHUNK and not piece.lines[at - 1].strip()):
                 if size:
                     yield Chunk(copy, piece, start, at, "\n".join(piece.lines[start:at]))

@@ -7,8 +7,8 @@ from itertools import chain, islice
 from ctxfold import tokens
 from ctxfold.actions.envelope import unwrap
 from ctxfold.actions.lines import one_line
+from ctxfold.actions.lookalikes import imitates
 from ctxfold.arrival.admission import Admission
-from ctxfold.arrival.imitation import imitates
 from ctxfold.arrival.markers import pointer
 from ctxfold.layout.entries import Entry, Layout, Shown
 from ctxfold.layout.tally import tally

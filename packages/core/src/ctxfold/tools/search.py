@@ -8,6 +8,7 @@ from ctxfold.tools.decompress import numbered
 from ctxfold.tools.passages import Query
 from ctxfold.transcript.exchange import Exchange
 from ctxfold.transcript.prose import labelled
+from ctxfold.transcript.references import of_steps
 from ctxfold.transcript.transcript import Transcript
 
 _MOST_HITS = 8
@@ -43,7 +44,7 @@ def _texts(transcript: Transcript, layout: Layout) -> Iterator[_Text]:
         if isinstance(entry, Summary):
             first, last = transcript.step_number(entry.start - 1) + 1, transcript.step_number(entry.end - 1)
             if first <= last:
-                yield _Text(f"s{first}-{last}", "notes", entry.text)
+                yield _Text(of_steps(transcript, first, last), "notes", entry.text)
     for index in range(len(transcript.messages)):
         results = {exchange.ref: exchange for exchange in transcript.exchanges_at(index)}
         for ref, label, text in labelled(transcript, index):

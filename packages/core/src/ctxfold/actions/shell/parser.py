@@ -10,6 +10,8 @@ _COMMAND_KEYS = ("command", "cmd", "script", "commandline", "command_line", "com
 _EDITOR_KEYS = frozenset({"path", "file_path", "filepath", "old_path"})
 _SHELLS = frozenset({"sh", "bash", "zsh", "dash", "ksh", "fish"})
 _WINDOWS_SHELLS = frozenset({"pwsh", "powershell", "cmd"})
+GO_BETWEENS = frozenset({"docker", "docker-compose", "podman", "kubectl", "oc", "ssh", "vagrant", "adb", "wsl"})
+"""They run a command somewhere else, and their own options are too many to tell where it starts."""
 _MAX_NESTING = 4
 _TOKEN = re.compile(
     r"""(?P<comment>\#[^\n]*)
@@ -130,7 +132,12 @@ def command_of(arguments: Mapping[str, Any]) -> str | None:
 def parse(command: str, folder: str = "", depth: int = 0) -> list[Pipeline]:
     """Every pipeline of a command, in order, with the scripts of inner shells opened up."""
     found: list[Pipeline] = []
+    outside: list[str] = []
     for steps in _pipelines(command):
+        if isinstance(steps, str):  # a `cd` in a subshell ends with it
+            outside += [folder] if steps == "(" else []
+            folder = outside.pop() if steps == ")" and outside else folder
+            continue
         first = steps[0]
         script = _inline_script([first.program, *first.arguments])
         if first.heredoc and first.program in _SHELLS and not operands(first):
@@ -220,7 +227,8 @@ def _tokens(command: str) -> list[tuple[str | None, str | Heredoc]]:
     return [*found, ("operator", "\n")]
 
 
-def _pipelines(command: str) -> Iterator[tuple[Invocation, ...]]:
+def _pipelines(command: str) -> Iterator[tuple[Invocation, ...] | str]:
+    """The steps of each pipeline, and the parentheses between them."""
     steps: list[Invocation] = []
     words: list[str] = []
     outputs: list[Redirect] = []
@@ -246,6 +254,8 @@ def _pipelines(command: str) -> Iterator[tuple[Invocation, ...]]:
             if text not in {"|", "|&"} and steps:
                 yield tuple(steps)
                 steps = []
+            if text in {"(", ")"}:
+                yield text
 
 
 def _launched(words: tuple[str, ...], *, keep_xargs: bool = False) -> tuple[str, tuple[str, ...]]:

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 
 from ctxfold.actions import scripts
 from ctxfold.actions.changes import Change
-from ctxfold.actions.paths import ANY_FILE
-from ctxfold.actions.shell.parser import Invocation, Pipeline, delegate, operands
+from ctxfold.actions.paths import ANY_FILE, file_name
+from ctxfold.actions.shell.parser import GO_BETWEENS, Invocation, Pipeline, delegate, operands, parse
 from ctxfold.actions.shell.reads import sed_operands
 
 _CHANGE_OPERANDS = frozenset(
@@ -25,6 +25,7 @@ _GIT_CHANGES_ANY = re.compile(
     r"(?:checkout(?! -[bB] \S+$)|switch(?! -[cC] \S+$)|restore|stash(?! list| show)|reset\b.* --(?:hard|merge|keep)"
     r"|apply|am|merge|pull|rebase|revert|cherry-pick|clean|bisect)(?: |$)"
 )
+_LATEST_START = 20  # words
 _NOT_A_NAME = re.compile(r"[*?$`{]|^/dev/|^&")
 
 
@@ -93,7 +94,12 @@ def _targets(step: Invocation) -> Iterator[str]:
         yield from names
     elif step.program in _COPIERS and names:
         # The last may be a folder, or given first with -t; either way the copies keep their names.
-        yield from (names[-1], *(name.rpartition("/")[2] for name in names[:-1] if not re.search(r"\.\w+$", names[-1])))
+        yield from (
+            names[-1],
+            *(file_name(name.rstrip("/")) for name in names[:-1] if not re.search(r"\.\w+$", names[-1])),
+        )
+    elif step.program in GO_BETWEENS:
+        yield from _targets_elsewhere(step)
     elif _formats(step):
         files = [name for name in names if re.search(r"\w\.\w+$", name)]
         yield from files or [ANY_FILE]
@@ -105,6 +111,14 @@ def _targets(step: Invocation) -> Iterator[str]:
                 yield word.partition("=")[2]
             elif flag in {"-o", "-O", "--output", "-OutFile"} and step.program in {"curl", "wget", "sort", "iconv"}:
                 yield word
+
+
+def _targets_elsewhere(step: Invocation) -> Iterator[str]:
+    """The command may start at any word, and a container may have the files under another path."""
+    for at, word in enumerate(step.arguments[:_LATEST_START]):
+        inner = parse(word) if " " in word else [Pipeline((Invocation(word, step.arguments[at + 1 :]),), "")]
+        here = [one for one in inner if not any(part.program in GO_BETWEENS for part in one.steps)]
+        yield from map(file_name, overwritten(here))
 
 
 def _formats(step: Invocation) -> bool:
