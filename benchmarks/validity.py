@@ -1,6 +1,7 @@
 """Plays generated conversations on every route, and counts the views that the strict provider would refuse."""
 
 import argparse
+import logging
 import re
 import sys
 import time
@@ -19,6 +20,7 @@ def main():
     parser.add_argument("--seed", type=int, default=100, help="the first; the tests use those below 100")
     parser.add_argument("--only", default="", help="a pattern for the routes")
     options = parser.parse_args()
+    logging.getLogger("ctxfold").setLevel(logging.ERROR)  # budgets this small force losses, and each is logged
     routes = [route for route in ROUTES if re.search(options.only, route)]
     requests, folds, over, faults, examples = Counter(), Counter(), Counter(), Counter(), {}
     for seed in count(options.seed):

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from demo_agent import ScriptedModel, repair
+from demo_cache import MODEL, Cost, costs_of
 from langchain.agents import create_agent
 from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
 from project_tools import tools_for
@@ -14,9 +15,7 @@ from rich.panel import Panel
 from rich.table import Column, Table
 from rich.text import Text
 
-from ctxfold import Report, dialects
-from ctxfold.replay.meter import Cost, Meter
-from ctxfold.settings import Prices
+from ctxfold import Report
 from ctxfold_langchain import CtxfoldMiddleware
 
 BUDGET = 3_000
@@ -35,25 +34,25 @@ def run(*middleware: CtxfoldMiddleware) -> Run:
         project = Path(shutil.copytree(Path(__file__).with_name("parcels"), Path(folder, "parcels")))
         agent = create_agent(model, tools_for(project), system_prompt="You repair code.", middleware=middleware)
         history = agent.invoke({"messages": [{"role": "user", "content": TASK}]})["messages"]
-    meter = Meter(dialects.named("chat"), Prices(), cache_ttl=300)
-    return Run(history, model.requests, [meter.charge(body, now=0) for body in model.requests])
+    return Run(history, model.requests, costs_of(model.requests))
 
 
 def steps(folded: Run, reports: list[Report]) -> Table:
-    figures = (Column(name, justify="right") for name in ("History", "Sent"))
-    table = Table("Step", "The model's call", *figures, "What ctxfold did", box=None)
+    figures = (Column(name, justify="right") for name in ("History", "Sent", "Cached"))
+    table = Table("Step", "The model's call", *figures, "Its result, and folds", box=None)
     replies = [message for message in folded.history if isinstance(message, AIMessage)]
     # A step's result first goes out with the next request.
     for number, (reply, report) in enumerate(zip(replies, reports[1:], strict=False), 1):
         call = reply.tool_calls[0]
         done = [
-            f"result {one.tokens_before:,} → {one.tokens_after:,}"
+            f"{one.tokens_before:,} → {one.tokens_after:,}"
             for one in report.outputs
             if one.tokens_after < one.tokens_before
         ]
         done += ["folded"] if report.fold else []
-        asked = f"{call['name']} {next(iter(call['args'].values()))}"
-        table.add_row(str(number), asked, f"{report.tokens_before:,}", f"{report.tokens_after:,}", ", ".join(done))
+        asked = f"{call['name']} {Path(next(iter(call['args'].values()))).name}"
+        sizes = (report.tokens_before, report.tokens_after, folded.costs[number].read)
+        table.add_row(str(number), asked, *(f"{size:,}" for size in sizes), ", ".join(done))
     return table
 
 
@@ -78,21 +77,27 @@ def _start_of(text: str, most: int = 7) -> Text:
 
 
 def totals(plain: Run, folded: Run) -> Table:
-    table = Table("", *(Column(name, justify="right") for name in ("Before", "After", "Change")), box=None)
+    table = Table(
+        "", *(Column(name, justify="right") for name in ("Plain", "Caching on", "ctxfold", "Against plain")), box=None
+    )
     measures = {
         "Model calls": len,
         "Largest request, tokens": lambda costs: max(cost.tokens for cost in costs),
         "All requests, tokens": lambda costs: sum(cost.tokens for cost in costs),
+        "Read from the cache, tokens": lambda costs: sum(cost.read for cost in costs),
         "Input bill, in uncached tokens": lambda costs: sum(cost.bill for cost in costs),
     }
     for name, measure in measures.items():
-        before, after = measure(plain.costs), measure(folded.costs)
-        table.add_row(name, f"{before:,.0f}", f"{after:,.0f}", f"{after / before - 1:+.0%}")
+        figures = [
+            measure(costs) for costs in (plain.costs, costs_of(plain.requests, always_at_end=True), folded.costs)
+        ]
+        change = f"{figures[-1] / figures[0] - 1:+.0%}" if figures[0] else ""
+        table.add_row(name, *(f"{figure:,.0f}" for figure in figures), change)
     return table
 
 
 def main() -> None:
-    console, prices = Console(highlight=False), Prices()
+    console = Console(highlight=False)
     console.print("A LangChain agent repairs examples/parcels, without ctxfold and then with it.")
     console.print("[bold]The model is scripted.[/] File reads, edits, test runs and compression are real.")
     console.print(f"The budget is only {BUDGET:,} tokens, so that a small project needs a fold.\n")
@@ -102,7 +107,8 @@ def main() -> None:
     console.print(steps(folded, reports), "", *recovery(folded))
     console.print(f"\nWithout ctxfold: {plain.history[-1].text}\nWith ctxfold:    {folded.history[-1].text}\n")
     console.print(totals(plain, folded))
-    console.print(f"\nThe bill simulates a prefix cache: reads cost {prices.cache_read}, writes {prices.cache_write}.")
+    console.print(f"\nThe bill simulates Claude's cache: reads cost {MODEL.cache_read}, writes {MODEL.cache_write}.")
+    console.print("It caches only at breakpoints. LangChain sets none by default; ctxfold does.")
     console.print("For your own conversations: ctxfold replay FILE")
 
 

@@ -4,6 +4,7 @@ import re
 from collections.abc import Generator, Sequence
 from typing import Any
 
+from demo_cache import MODEL
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, BaseMessage, convert_to_openai_messages
 from langchain_core.outputs import ChatGeneration, ChatResult
@@ -55,14 +56,15 @@ def repair() -> Script:
 
 
 class ScriptedModel(BaseChatModel):
-    """No language model: it plays a script, and keeps each request as a Chat Completions body."""
+    """No language model: it plays a script under Claude's name, and keeps each request as a Chat Completions body."""
 
     script: Any
+    model: str = MODEL.name
     requests: list[dict[str, Any]] = Field(default_factory=list)
 
     @property
     def _llm_type(self) -> str:
-        return "scripted"
+        return "anthropic-chat"
 
     def bind_tools(self, tools: Sequence[Any], **options: Any) -> Runnable[Any, AIMessage]:
         return self.bind(tools=[convert_to_openai_tool(one) for one in tools])
@@ -71,10 +73,18 @@ class ScriptedModel(BaseChatModel):
         self, messages: list[BaseMessage], stop: Any = None, run_manager: Any = None, **options: Any
     ) -> ChatResult:
         reply = self.script.send(messages if self.requests else None)
-        self.requests.append({"tools": options["tools"], "messages": convert_to_openai_messages(messages)})
+        self.requests.append({"tools": options["tools"], "messages": [_as_chat(message) for message in messages]})
         for call in reply.tool_calls:
             call["id"] = f"call_{len(self.requests)}"
         return ChatResult(generations=[ChatGeneration(message=reply)])
+
+
+def _as_chat(message: BaseMessage) -> dict[str, Any]:
+    """LangChain's conversion drops a breakpoint."""
+    marks = [
+        block["cache_control"] for block in message.content if isinstance(block, dict) and "cache_control" in block
+    ]
+    return convert_to_openai_messages(message) | ({"cache_control": marks[-1]} if marks else {})
 
 
 def _call(said: str, name: str, **arguments: str) -> AIMessage:
