@@ -72,6 +72,7 @@ class Report:
             "tokens_saved": self.tokens_before - sent,
             **({} if self.observed else {name: getattr(self, name) for name in layers}),
             "fold": None if self.observed else self.fold,
+            "lost": None if self.observed else self.lost or None,
             "over_budget": self.over_budget,
             "failed": self.failed,
             "task": self.task,

@@ -133,7 +133,7 @@ def _outline(facts: CallFacts, settings: Settings, observed: bool) -> RequestOut
         facts.layout.folds,
         tool_tokens=facts.tool_tokens,
         system_tokens=tokens.count_remembered(system),
-        signs=signs_in(transcript, facts.last_sent, not observed),
+        signs=signs_in(facts, not observed),
         model=facts.model,
     )
 

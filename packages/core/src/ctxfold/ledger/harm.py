@@ -5,9 +5,12 @@ from typing import NamedTuple
 
 from ctxfold.actions.context_tools import Decompress, Search
 from ctxfold.layout.entries import Layout, Shown
-from ctxfold.store.figures import SOON
+from ctxfold.ledger.facts import CallFacts
 from ctxfold.transcript.exchange import Exchange
 from ctxfold.transcript.transcript import Step, Transcript
+
+SOON = 5
+"""The steps after a fold in which an edit counts as made after it."""
 
 
 class Signs(NamedTuple):
@@ -18,6 +21,8 @@ class Signs(NamedTuple):
     failed_edits: int = 0
     edits_after_fold: int = 0
     failed_after_fold: int = 0
+    losses: int = 0
+    loss_tokens: int = 0
 
 
 class _Past(NamedTuple):
@@ -26,8 +31,10 @@ class _Past(NamedTuple):
     last_edit: int = 0
 
 
-def signs_in(transcript: Transcript, sent: Layout, in_force: bool) -> Signs:
-    """Of the steps that the model took on the view with the layout `sent`. In observe mode that was not in force."""
+def signs_in(facts: CallFacts, in_force: bool) -> Signs:
+    """Of the steps that the model took on the last view. In observe mode, that view was not in force."""
+    transcript, sent = facts.transcript, facts.last_sent
+    lost = max(facts.layout.lost - sent.lost, 0) if in_force else 0
     first = transcript.step_number(sent.position - 1)
     new = [exchange for step in transcript.steps[first:] for exchange in step.exchanges] if sent.position else []
     edits = [one for one in new if one.kind == "edit"]
@@ -41,6 +48,8 @@ def signs_in(transcript: Transcript, sent: Layout, in_force: bool) -> Signs:
         failed_edits=sum(one.failed for one in edits),
         edits_after_fold=len(soon),
         failed_after_fold=sum(one.failed for one in soon),
+        losses=int(lost > 0),
+        loss_tokens=lost,
     )
 
 

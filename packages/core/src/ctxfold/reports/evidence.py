@@ -2,10 +2,10 @@
 
 from typing import TYPE_CHECKING, Any
 
+from ctxfold.ledger.harm import SOON
 from ctxfold.reports import wording
 from ctxfold.reports.stats import Stats
 from ctxfold.reports.wording import Grid, counted, share
-from ctxfold.store.figures import SOON
 
 if TYPE_CHECKING:
     from ctxfold.reports.comparison import Comparison, Measure

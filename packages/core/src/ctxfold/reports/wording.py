@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
+from ctxfold.ledger.harm import Signs
 from ctxfold.reports.stats import Stats
 from ctxfold.store.figures import Figures
 
@@ -16,10 +17,6 @@ LAYERS = {
     "retrieval": "Retrieval rounds",
     "summarizer": "Summarizer calls",
 }
-_HARM = (
-    *("tool_calls", "fetches", "repeats", "edits", "failed_edits", "edits_after_fold", "failed_after_fold"),
-    *("losses", "loss_tokens"),
-)
 CAUSES = {
     "expiry": ("Cache expired", "The pause outlasted the cache; ask the provider for a longer lifetime."),
     "model": ("Model switched", "Each model has its own cache; keep a conversation on one."),
@@ -155,7 +152,7 @@ def as_json(figures: Figures) -> dict[str, Any]:
                 "charged": charges(f),
                 "observed": {"tokens_saved": f.projected_tokens, "saved": f.projected},
             },
-            "harm": {name: getattr(f, name) for name in _HARM},
+            "harm": {name: getattr(f, name) for name in Signs._fields},
             "tasks": {
                 "started": f.started,
                 "finished": f.finished,

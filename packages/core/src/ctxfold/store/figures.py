@@ -2,9 +2,6 @@
 
 from dataclasses import dataclass, fields
 
-SOON = 5
-"""The steps after a fold in which an edit counts as made after it."""
-
 
 @dataclass
 class Figures:

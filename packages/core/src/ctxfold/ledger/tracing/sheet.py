@@ -39,7 +39,7 @@ class Capture:
     messages: Sequence[Any]
     tools: Sequence[Mapping[str, Any]]
     memory: str
-    """What was added to a system prompt that is not among the messages."""
+    """The opening memory."""
 
     def rows(self) -> list[Row]:
         if self.facts is None:
@@ -58,7 +58,9 @@ class Capture:
         return {**self.report.as_metadata(), "model": self.report.model, "filters": filters}
 
     def _prompt_rows(self, facts: CallFacts) -> Iterator[Row]:
-        system = "\n\n".join(filter(None, [facts.system, self.memory]))
+        opening = map(self.dialect.read, self.messages[: facts.transcript.prompt_end + 1] if self.memory else ())
+        is_in_a_message = any(self.memory in message.text for message in opening)
+        system = "\n\n".join(filter(None, [facts.system, "" if is_in_a_message else self.memory]))
         for role, reason, given, sent in (
             ("tools", "tools", _listed(facts.tools), _listed(self.tools)),
             ("system", "memory", facts.system, system),

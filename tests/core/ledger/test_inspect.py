@@ -1,0 +1,164 @@
+import json
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+from ctxfold import Compressor, dialects
+from ctxfold.ledger.tracing.passages import of_message
+from support.cli import invoke
+from support.conversation import DIALECTS, Conversation, numbered, source_file
+from support.inspection import HOSTILE, busy_conversation
+from support.ledger import DAY, Clock
+
+HELLO = [{"role": "user", "content": "Hello"}]
+
+
+def inspected(*arguments):
+    result = invoke("inspect", *arguments, "--json")
+    assert result.exit_code == 0, result.output
+    return json.loads(result.stdout)
+
+
+def dumped(compressor):
+    compressor.flush()
+    with closing(sqlite3.connect(compressor.settings.store.removeprefix("sqlite:///"))) as store:
+        return "\n".join(line for line in store.iterdump() if line.startswith('INSERT INTO "ctxfold_traced'))
+
+
+def parts(natives, dialect):
+    return [[list(part) for part in of_message(dialects.named(dialect).read(one)).parts] for one in natives]
+
+
+@pytest.mark.parametrize("dialect", DIALECTS)
+def test_every_call_shows_exactly_what_was_sent_beside_what_was_held(dialect, store_url):
+    talk = busy_conversation(Compressor(budget=6_000, trace=True, store=store_url), dialect)
+    prompt = 1 if dialect == "chat" else 2  # the tools, and a system prompt that is not a message
+    for view in talk.views[::4] + talk.views[-1:]:
+        call = inspected(view.report.id, "--store", store_url)
+        history, seen = (
+            [one["parts"] for row in call["rows"][prompt:] for one in row[side]] for side in ("history", "view")
+        )
+        assert seen == parts(view.messages, dialect)
+        assert history[prompt % 2 :] == parts(talk.history, dialect)[: len(history) - prompt % 2]
+        saved = sum(reason["saved"] for row in call["rows"] for reason in row["reasons"])
+        assert saved == pytest.approx(view.report.tokens_before - view.report.tokens_after, abs=40, rel=0.02)
+
+
+def test_each_change_has_its_reason():
+    talk = busy_conversation(Compressor(budget=6_000, trace=True))
+    calls = [inspected(view.report.id) for view in talk.views]
+    reasons = {reason["text"] for call in calls for row in call["rows"] for reason in row["reasons"]}
+    assert {text.partition(":")[0].partition(" (")[0] for text in reasons} >= {
+        "Filtered",
+        "Repeat, replaced by a reference",
+        "Folded",
+        "Memory added",
+        "Tools changed by ctxfold",
+        "Round with the context tools, which a proxy hides from its client",
+    }
+    assert "Filtered (json)" in reasons and "Folded: the model asked" in reasons
+
+
+def test_the_terminal_shows_the_calls_and_keeps_text_as_text():
+    compressor = Compressor(trace=True)
+    view = compressor.compress([{"role": "user", "content": HOSTILE}], tools=True, conversation_id=HOSTILE)
+    compressor.record_usage(view, {"prompt_tokens": 50}, reply=[{"role": "assistant", "content": "Zebra."}])
+    assert [one["conversation"] for one in inspected()] == [HOSTILE]
+    for arguments in ([], [HOSTILE, "--full"]):
+        output = invoke("inspect", *arguments).output
+        assert "\x1b" not in output and "[/bold]" in output
+    assert view.report.id in output and "Zebra." in output
+
+
+def test_each_message_is_stored_once_and_a_call_adds_only_what_is_new():
+    clock = Clock()
+    compressor = Compressor(trace=True, clock=clock)
+    sizes = []
+    for words in ("First.", "Second."):
+        talk = Conversation(compressor, system="You are a zebra.").user(words)
+        for number in range(30):
+            talk.read(f"{number}.txt", f"Short {words} {number}")
+            sizes.append(len(dumped(compressor)))
+        clock.now += 7_200
+        talk.send()
+    stored = dumped(compressor)
+    assert stored.count("You are a zebra.") == stored.count("Short First. 17") == 1
+    assert sizes[29] - sizes[28] < 1.1 * (sizes[3] - sizes[2])
+
+
+def test_nothing_is_traced_unless_asked_for():
+    compressor = Compressor()
+    compressor.compress(HELLO, conversation_id="t1")
+    assert not dumped(compressor) and "trace = true" in invoke("inspect").output
+
+
+def test_tenants_are_kept_apart_and_forget_erases_theirs(store_url, monkeypatch):
+    monkeypatch.setenv("CTXFOLD_STORE", store_url)
+    compressor = Compressor(trace=True)
+    ann, bob = (compressor.for_tenant(tenant, "pat") for tenant in ("acme", "bolt"))
+    call = ann.compress(HELLO, conversation_id="t1").report.id
+    bob.compress(HELLO, conversation_id="t1")
+    assert "--tenant" in invoke("inspect", "t1").output
+    assert invoke("inspect", call, "--tenant", "bolt").exit_code == 1
+    invoke("forget", "--tenant", "acme", "--user", "pat")
+    assert [one["tenant"] for one in inspected()] == ["bolt"]
+    assert inspected("t1")["rows"][0]["view"][0]["parts"] == [["", "Hello"]]
+    # This process still remembers the erased call, and must not build on it.
+    ann.compress([*HELLO, {"role": "assistant", "content": "Hi"}, *HELLO], conversation_id="t1")
+    assert [row["view"][0]["role"] for row in inspected("t1", "--tenant", "acme")["rows"]] == [
+        "user",
+        "assistant",
+        "user",
+    ]
+
+
+def test_traces_expire_and_a_conversation_that_goes_on_stays_whole():
+    clock = Clock()
+    compressor = Compressor(trace=True, retention_days=2, clock=clock)
+    compressor.compress([{"role": "user", "content": "Zebra"}])
+    talk = Conversation(compressor).user("Tidy the shop.")
+    for number in range(4):
+        talk.read(f"{number}.py", numbered(source_file(f"m{number}", 3)))
+        compressor.flush()
+        clock.now += 0.9 * DAY
+    assert "Zebra" not in dumped(compressor)
+    call = inspected(talk.views[-1].report.id)
+    assert len(call["calls"]) == 3
+    assert [one["parts"] for row in call["rows"][1:] for one in row["view"]] == parts(talk.views[-1].messages, "chat")
+
+
+def test_a_fork_and_a_restart_of_one_conversation(monkeypatch):
+    compressor, reply = Compressor(trace=True), {"role": "assistant", "content": "Hi"}
+    for ending in ("One", "Two"):
+        compressor.compress([*HELLO, reply, {"role": "user", "content": ending}], conversation_id="t1")
+        compressor.flush()
+    monkeypatch.setattr("ctxfold.ledger.tracing.recorder._chains", {})
+    compressor.compress(HELLO, conversation_id="t1")
+    last = [inspected("t1", "--call", number)["rows"][-1]["view"][0]["parts"][0][1] for number in (1, 2, 3)]
+    assert last == ["One", "Two", "Hello"]
+
+
+def test_a_request_whose_history_the_provider_holds_shows_what_was_sent():
+    body = {
+        "previous_response_id": "resp_1",
+        "input": [{"type": "function_call_output", "call_id": "c", "output": "42"}],
+    }
+    view = Compressor(trace=True).compress_request(body, "responses")
+    assert [row["view"][0]["parts"] for row in inspected(view.report.id)["rows"]] == [[["result c", "42"]]]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "complaint"),
+    [
+        (["nobody"], "no traced conversation or call 'nobody'"),
+        (["t1", "--call", "2"], "the traced calls are 1-1"),
+        (["t1", "--html", "missing/page.html"], "cannot write"),
+        (["--html", "page.html"], "name a conversation"),
+    ],
+)
+def test_bad_arguments_are_named(arguments, complaint, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Compressor(trace=True).compress(HELLO, conversation_id="t1")
+    result = invoke("inspect", *arguments)
+    assert result.exit_code and complaint in result.output
