@@ -55,7 +55,6 @@ def proxy(shared_provider, tmp_path_factory):
     settings = config["callback_settings"]["ctxfold"]
     settings["keys"]["hasty"] = {"timeout": 1}
     settings["teams"] |= {"notes": {"remember": True}, "exempt": {"enabled": False}}
-    settings["teams"]["audited"] = {"observe": True, "locked": ["observe"]}
     settings["teams"]["bound"] = {"locked": "Enabled"}
     for name in ("cheap", "haiku", "guarded"):
         settings["teams"][f"to-{name}"] = {"routing": {"explore": {"model": name}, "build": {"tools": ["edit"]}}}

@@ -149,10 +149,34 @@ def test_the_core_is_told_of_the_deployments_and_not_of_their_alias(litellm, pro
     claude, gpt = "anthropic/claude-sonnet-4-5", "openai/gpt-4.1"
     models = [("gpt-4o", claude, None), ("mixed", gpt, own), ("mixed", claude, None)]
     router = litellm.Router([deployment(name, model, provider, info) for name, model, info in models])
-    aliased, mixed = (Deployments.of({"model": name}, router=router).host.facts for name in ("gpt-4o", "mixed"))
+    aliased, mixed = (Deployments({"model": name}, router=router).host().facts for name in ("gpt-4o", "mixed"))
 
-    assert (aliased.cache, aliased.takes_cache_key, aliased.input_price) == ("breakpoints", False, 3)
-    assert (mixed.cache, mixed.takes_cache_key, mixed.window, mixed.cache_read) == ("unknown", False, 9_000, 0.5)
+    assert (aliased.cache, aliased.input_price) == ("breakpoints", 3)
+    assert (mixed.cache, mixed.window, mixed.cache_read) == ("unknown", 9_000, 0.5)
+
+
+@pytest.mark.parametrize(
+    ("model", "request_", "asks"),
+    [
+        ("claude", {}, "breakpoints"),
+        ("claude", {"fallbacks": ["gpt"]}, "breakpoints"),
+        ("claude", {"fallbacks": [{"claude": ["chained"]}, {"chained": ["gemini"]}]}, None),
+        ("claude", {"content_policy_fallbacks": [{"*": [{"model": "gemini"}]}]}, None),
+        ("claude", {"fallbacks": [{"gpt": ["gemini"]}]}, "breakpoints"),
+        ("claude", {"cache_control_injection_points": [{"location": "message", "index": -1}]}, None),
+        ("gpt", {}, "key"),
+        ("gpt", {"router_settings_override": {"fallbacks": [{"gpt": ["claude"]}]}}, None),
+        ("gpt", {"fallbacks": [{"model": "claude"}], "disable_fallbacks": True}, "key"),
+    ],
+)
+def test_the_cache_is_asked_for_only_in_ways_that_every_fallback_takes(model, request_, asks, litellm, provider):
+    from ctxfold_litellm.models import Deployments
+
+    names = {"claude": "anthropic/claude-sonnet-4-5", "gpt": "openai/gpt-4.1", "gemini": "gemini/gemini-2.5-pro"}
+    names["chained"] = names["claude"]
+    router = litellm.Router([deployment(name, real, provider) for name, real in names.items()])
+    host = Deployments({"model": model, **request_}, router=router).host()
+    assert ("key" if host.takes_options else "breakpoints" if host.facts.cache == "breakpoints" else None) == asks
 
 
 def test_the_guides_code_runs(litellm, provider, proxy, monkeypatch):

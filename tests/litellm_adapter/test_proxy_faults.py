@@ -125,6 +125,18 @@ def test_the_clients_breakpoints_keep_the_cache_after_a_fold(kind, provider, pro
     assert all(after.cached_tokens == before.tokens for before, after in pairs if after not in folds)
 
 
+@pytest.mark.parametrize("model", ["claude", "gpt"])
+def test_a_client_that_asks_for_no_cache_gets_one(model, connect, provider):
+    provider.reset([READ, SEARCH, READ, "Done."])
+    agent = connect(model=model)
+    agent.answer(agent.answer(agent.say(source(0, 200)), source(1)), source(2))
+
+    assert all(after.cached_tokens > before.tokens - 128 for before, after in pairwise(provider.exchanges))
+    keys = {body.get("prompt_cache_key") for body in provider.bodies}
+    assert len(keys) == 1 and (model == "gpt") == (keys != {None})
+    assert "ctxfold-" not in repr([agent.events, agent.history])
+
+
 def test_hidden_rounds_count_toward_the_keys_budget(kind, provider, proxy):
     provider.reset()
     plain = kind(proxy.url)

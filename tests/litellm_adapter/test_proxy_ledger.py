@@ -2,10 +2,12 @@
 
 import json
 import uuid
+from functools import partial
 
 import httpx
 import pytest
 from litellm_adapter.agents import READ, SEARCH, Chat, Messages, new_key, source
+from litellm_adapter.proxy_process import wait_for
 from prometheus_client.parser import text_string_to_metric_families
 
 from support.ledger import output_of
@@ -134,3 +136,31 @@ def test_prometheus_has_our_figures(provider, proxy):
     assert (ours["calls_total"], ours["hidden_rounds_total"], ours["folds_total"]) == (2, 1, 1)
     assert ours["tokens_after_total"] == pytest.approx(billed(provider)["input"], rel=0.15)
     assert ours["tokens_before_total"] == pytest.approx(12 * count_text(source(5)), rel=0.15)
+
+
+def test_a_fallback_is_priced_on_the_model_that_answered(connect, provider, proxy):
+    provider.reset(lambda prompt: Reply("Down", status=503) if prompt.model == "gpt-4o" else "Fine.")
+    team = uuid.uuid4().hex
+    agent = connect(model="flaky", key=new_key(team_id=team))
+    agent.say(source(0))
+
+    (row,) = proxy.ledger(f"team:{team}", 1, "--by", "model")["rows"]
+    assert row["model"] == "anthropic/claude-sonnet-4-5"
+    assert row["measured"]["cost"] == pytest.approx(proxy.spend(agent.alias, 1)[0]["response_cost"], rel=0.01)
+
+
+def test_a_reply_from_the_response_cache_is_no_call_and_keys_are_told_apart(connect, provider, proxy):
+    team = uuid.uuid4().hex
+    keys = [new_key(team_id=team), new_key(team_id=team)]
+    for asked in range(1, 4):
+        agent = connect(key=keys[0], extra_body={"cache": {"use-cache": True}})
+        assert agent.say(f"Hello from {team}", metadata={"ctxfold_key": "another"}).text == "OK"
+        proxy.spend(agent.alias, asked)
+    other = connect(key=keys[1])
+    other.say("Hello")
+
+    read = partial(proxy.ledger, f"team:{team}", 2, "--by", "key")
+    wait_for(lambda: all(row["measured"]["calls"] for row in read()["rows"]))
+    rows = read()["rows"]
+    assert len(provider.exchanges) == 2
+    assert {row["key"]: row["measured"]["calls"] for row in rows} == {agent.alias: 1, other.alias: 1}

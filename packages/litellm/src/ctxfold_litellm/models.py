@@ -1,13 +1,15 @@
 """What LiteLLM's configuration and model table say about the model that a request names."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import litellm
 
 from ctxfold.adapter import Host, Json, Model, common_model, model_named
 
+_TOO_LONG, _SDK_TOO_LONG = "context_window_fallbacks", "context_window_fallback_dict"
+_FALLBACKS = ("fallbacks", _TOO_LONG, "content_policy_fallbacks")
 _PRICES = {
     "cache_read": "cache_read_input_token_cost",
     "cache_write": "cache_creation_input_token_cost",
@@ -16,40 +18,54 @@ _PRICES = {
 }
 
 
-@dataclass(frozen=True)
 class Deployments:
-    """A name can stand for several deployments, and a request must suit each."""
+    """Those that a request can reach: it must suit each. `routed` are the models that routing may choose instead."""
 
-    entries: list[Json]
-    overflow: list["Deployments"]
-    """Where LiteLLM sends a request that is too long for these."""
+    def __init__(self, body: Json, *routed: str, router: Any = None, team: str | None = None) -> None:
+        self._body, self._router, self._team = body, router, team
+        self._names = [body["model"], *routed]
+        self._entries = entries = self._named(*self._names)
+        self.is_a_proxy = any(str(entry["model"]).startswith("litellm_proxy/") for entry in entries)
+        # A model that the table does not know is trusted: the client has sent it tools too.
+        self.takes_tools = all(entry.get("supports_function_calling") is not False for entry in entries)
 
-    @classmethod
-    def of(cls, body: Json, *routed: str, router: Any = None, team: str | None = None) -> "Deployments":
-        """For the model that a request asks for, and those that routing may choose instead."""
-
-        def named(*names: str) -> list[Json]:
-            found = [(router.get_model_list(model_name=name, team_id=team) if router else None, name) for name in names]
-            return [_entry(one) for listed, name in found for one in listed or [{"litellm_params": {"model": name}}]]
-
-        overflow = [] if routed else [cls(named(name), []) for name in _overflow(body, router)]
-        return cls(named(body["model"], *routed), overflow)
-
-    @property
-    def is_a_proxy(self) -> bool:
-        return any(str(entry["model"]).startswith("litellm_proxy/") for entry in self.entries)
-
-    @property
-    def takes_tools(self) -> bool:
-        """A model that the table does not know is trusted: the client has sent it tools too."""
-        return all(entry.get("supports_function_calling") is not False for entry in self.entries)
-
-    @property
     def host(self) -> Host:
-        """The window is the largest that the request can reach."""
-        model, *others = (common_model([*map(_model, one.entries)]) for one in (self, *self.overflow))
-        windows = [one.window or 0 for one in (model, *others)]
-        return Host(facts=replace(model, window=max(windows) if all(windows) else None), window_caps_budget=True)
+        model, reachable = common_model([*map(_model, self._entries)]), list(self._names)
+        # What is too long for this model goes whole to a larger one, where the operator has named one.
+        for name in self._fallbacks(reachable[0], _TOO_LONG) if len(reachable) == 1 else ():
+            window = common_model([*map(_model, self._named(name))]).window
+            model = replace(model, window=max(window, model.window) if window and model.window else None)
+        for name in reachable:
+            reachable += {other for kind in _FALLBACKS for other in self._fallbacks(name, kind)} - {*reachable}
+        entries = self._named(*reachable)
+        models = [*map(_model, entries)]
+        # LiteLLM drops Claude's breakpoints for OpenAI, but others refuse them, and for Gemini it buys a cache.
+        is_safe = all(one.cache == "breakpoints" or one.takes_cache_key for one in models)
+        is_placed = any(source.get("cache_control_injection_points") for source in (self._body, *entries))
+        if model.cache == "breakpoints" and (is_placed or not is_safe):
+            model = replace(model, cache="unknown")
+        options = ["prompt_cache_key"] if all(one.takes_cache_key for one in models) else []
+        return Host(facts=model, window_caps_budget=True, takes_options=options)
+
+    def _named(self, *names: str) -> list[Json]:
+        entries: list[Json] = []
+        for name in names:
+            listed = self._router and self._router.get_model_list(model_name=name, team_id=self._team)
+            entries += map(_entry, listed or [{"litellm_params": {"model": name}}])
+        return entries
+
+    def _fallbacks(self, name: str, kind: str) -> list[str]:
+        """A request's own rules win over its key's or team's, and those over the router's."""
+        body = self._body
+        own = body.get(kind) or (body.get("router_settings_override") or {}).get(kind)
+        rules = own or getattr(self._router, kind, None) or ([body.get(_SDK_TOO_LONG)] if kind == _TOO_LONG else [])
+        if body.get("disable_fallbacks") or not any(rules):
+            return []
+        by_model = {key: to for rule in reversed(rules) if isinstance(rule, dict) for key, to in rule.items()}
+        found = next(filter(None, map(by_model.get, (name, name.rpartition("/")[2], "*"))), rules)
+        listed = [found] if isinstance(found, str) else found
+        targets = (one.get("model") if isinstance(one, dict) else one for one in listed)
+        return [target for target in targets if isinstance(target, str)]
 
 
 def name_of(deployment: Mapping[str, Any]) -> str:
@@ -71,15 +87,3 @@ def _model(entry: Json) -> Model:
     prices = {name: entry[key] / unit for name, key in _PRICES.items() if unit and entry.get(key)}
     limits = {"window": entry.get("max_input_tokens") or None, "max_output": entry.get("max_output_tokens")}
     return model_named(entry["name"]).overridden(**limits, **prices, input_price=unit * 1e6 if unit else None)
-
-
-def _overflow(body: Json, router: Any) -> list[str]:
-    """A request's own `context_window_fallbacks` win over its key's or team's, and those over the router's."""
-    if body.get("disable_fallbacks"):
-        return []
-    if one := (body.get("context_window_fallback_dict") or {}).get(body["model"]):
-        return [one]
-    key = "context_window_fallbacks"
-    rules = body.get(key) or (body.get("router_settings_override") or {}).get(key) or getattr(router, key, None)
-    by_model = {name: names for rule in reversed(rules or ()) if isinstance(rule, dict) for name, names in rule.items()}
-    return [name for name in by_model.get(body["model"]) or by_model.get("*") or () if isinstance(name, str)]

@@ -7,7 +7,7 @@ from typing import Any
 
 import litellm
 
-from ctxfold.adapter import Next, Relay, Reply, Turn
+from ctxfold.adapter import Json, Next, Relay, Reply, Turn
 from ctxfold_litellm.models import name_of
 
 _log = logging.getLogger("ctxfold")
@@ -23,28 +23,30 @@ class LiteLLMRelay(Relay, ABC):
     @staticmethod
     def assemble(chunks: list[Any]) -> Any:
         response: Any = litellm.stream_chunk_builder(chunks)
-        response.usage = hidden_params(chunks[-1]).get("usage")  # the builder's own may be a guess
+        response.usage = _hidden_params(chunks[-1]).get("usage")  # the builder's own may be a guess
         return response
 
-    async def take(self, reply: Reply) -> Next | None:
+    async def take(self, reply: Reply) -> Next:
         try:
-            hidden = hidden_params(self.response)
-            deployment = self._router.get_model_info(hidden.get("model_id")) if self._router else None
-            model = name_of(deployment) if deployment else hidden.get("litellm_model_name") or ""
-            cost = None if isinstance(self.response, AsyncIterator) else self.cost()
-            reply = reply._replace(model=model, cached=bool(hidden.get("cache_hit")), cost=cost)
+            facts = self.facts()
+            deployment = self._router and self._router.get_model_info(facts.get("model_id"))
+            model = name_of(deployment) if deployment else facts.get("litellm_model_name") or ""
+            # A stream's cost is worked out only after its last chunk, so there the ledger prices the usage.
+            cost = None if isinstance(self.response, AsyncIterator) else facts.get("response_cost") or None
+            reply = reply._replace(model=model, cached=bool(facts.get("cache_hit")), cost=cost)
+            self.costs += [] if cost is None else [0 if reply.cached else cost]
         except Exception:
             _log.warning("ctxfold could not read who answered a call, and at what cost", exc_info=True)
-        self.costs += [] if reply.cost is None else [0 if reply.cached else reply.cost]
         return await self.record(reply)
 
-    async def record(self, reply: Reply) -> Next | None:
+    async def record(self, reply: Reply) -> Next:
         return await super().take(reply)
 
-    def cost(self) -> float | None:
-        return hidden_params(self.response).get("response_cost") or None
+    def facts(self) -> Json:
+        """What LiteLLM has noted on the latest reply."""
+        return _hidden_params(self.response)
 
 
-def hidden_params(response: Any) -> dict[str, Any]:
+def _hidden_params(response: Any) -> Json:
     found = response.get("_hidden_params") if isinstance(response, dict) else getattr(response, "_hidden_params", None)
     return found if isinstance(found, dict) else {}

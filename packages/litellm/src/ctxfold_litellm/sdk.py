@@ -47,10 +47,10 @@ class _Wrapped:
     def _relay(self, body: Json, loop: AbstractEventLoop | None) -> "_SdkRelay":
         router, host, tools = self._target if hasattr(self._target, "get_model_list") else None, Host(), False
         try:
-            model = Deployments.of(body, router=router)
+            model = Deployments(body, router=router)
             if model.is_a_proxy:
                 body["extra_headers"] = {**(body.get("extra_headers") or {}), "x-ctxfold": "off"}
-            host = model.host
+            host = model.host()
             tools = bool(self._max_rounds) and model.takes_tools and not reason_against_tools(body, "chat")
         except Exception:
             _log.warning("ctxfold could not read a call's model or tools, and used only its settings", exc_info=True)

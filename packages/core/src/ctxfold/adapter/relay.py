@@ -38,14 +38,14 @@ class Relay(ABC):
 
     async def preview(self) -> View | None:
         """What the first round would send, for a host that may yet refuse the request. None after a fault."""
-        view = await self.attempt(self.turn.preview)
+        view = await self._attempt(self.turn.preview)
         self._is_previewed = view is not None
         return view
 
     async def reply(self) -> Any:
         """The client's reply, or what `stream` makes of its chunks."""
         turn = self.turn
-        view = await self.attempt(turn.issue if self._is_previewed else turn.prepare)
+        view = await self._attempt(turn.issue if self._is_previewed else turn.prepare)
         self._is_bypassed = view is None
         await self._call(view or View([], Report(failed="no view"), turn.body))
         if view is None:
@@ -75,15 +75,15 @@ class Relay(ABC):
         """Called before each hidden round's successor is sent. It may raise an error for the client."""
         return True
 
-    async def take(self, reply: Reply) -> Next | None:
+    async def take(self, reply: Reply) -> Next:
         """Hand a round's reply to the turn."""
-        return await self.attempt(self.turn.receive, self.view, reply)
+        return await self.wait(self.turn.receive, self.view, reply)
 
     async def wait(self, work: Callable[..., _T], *arguments: Any) -> _T:
         """Run work that may wait for the store."""
         return work(*arguments) if self.blocking else await asyncio.to_thread(work, *arguments)
 
-    async def attempt(self, work: Callable[..., _T], *arguments: Any) -> _T | None:
+    async def _attempt(self, work: Callable[..., _T], *arguments: Any) -> _T | None:
         """`wait`, with None after a fault."""
         try:
             return await self.wait(work, *arguments)
@@ -110,11 +110,14 @@ class Relay(ABC):
 
     async def _take(self, reply: Reply | None) -> Next:
         reply = reply or Reply()
-        step = await self.take(reply)
-        return step or ("close" if _guarded(self.turn.awaits_us, reply.messages) else "done")
+        try:
+            return await self.take(reply)
+        except Exception:
+            _log.warning("ctxfold carried on after a fault", exc_info=True)
+        return "close" if _guarded(self.turn.awaits_us, reply.messages) else "done"
 
     async def _ask_again(self) -> bool:
-        view = await self.attempt(self.turn.prepare)
+        view = await self._attempt(self.turn.prepare)
         if view is None or not await self.may_continue(view):
             return False
         await self._call(view)
@@ -129,7 +132,7 @@ class Relay(ABC):
             if self._is_bypassed:  # the client's thinking was signed over a view, which this is not
                 mended = _guarded(refusals.without_refused_thinking, self.turn, view, error)
             else:
-                mended = await self.attempt(refusals.mended, self.turn, view, error)
+                mended = await self._attempt(refusals.mended, self.turn, view, error)
             if mended is None:
                 raise
             view, self.response = mended, await self.send(mended)

@@ -44,7 +44,7 @@ class CtxfoldHook(CustomLogger):
             return None
         settings = compressor.settings
         allowed = [name for name in getattr(settings.routing, "models", ()) if await internals.may_use(auth, name)]
-        model = Deployments.of(data, *allowed, router=internals.router(), team=auth.team_id)
+        model = Deployments(data, *allowed, router=internals.router(), team=auth.team_id)
         compressor = compressor.for_tenant(*caller.scope_of(auth, data, client.request.headers))
         label = {**asked, "ctxfold_key": auth.key_alias or caller.key_hash(auth)}
         compressor = compressor.with_metadata(label).routed({data["model"], *allowed}.__contains__)
@@ -59,7 +59,7 @@ class CtxfoldHook(CustomLogger):
             max_rounds=options.max_rounds if options.tools else 0,
             conversation_id=data.get("litellm_session_id"),
             loop=asyncio.get_running_loop(),
-            host=model.host,
+            host=model.host(),
         )
         timeout = options.timeout + (settings.summarizer_timeout if settings.summarizer else 0)
         return ProxyRelay(turn, auth, call_type, client, timeout)

@@ -164,8 +164,9 @@ def finish_log(data: Json) -> None:
     _flush_stream_log(data)
 
 
-def logged_cost(response: Any, data: Json) -> float | None:
-    return _logged_cost(response=response, logging_obj=data["litellm_logging_obj"]) or None
+def logged_facts(response: Any, data: Json) -> Json:
+    log = data["litellm_logging_obj"]
+    return {"response_cost": _logged_cost(response=response, logging_obj=log), **(log.caching_details or {})}
 
 
 class SplicedStream(_StreamWrapper):  # type: ignore[misc, valid-type]

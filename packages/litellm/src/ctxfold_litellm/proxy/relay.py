@@ -91,7 +91,7 @@ class ProxyRelay(LiteLLMRelay):
             return False
         return True
 
-    async def record(self, reply: Reply) -> Next | None:
+    async def record(self, reply: Reply) -> Next:
         if not reply.cached:
             figures.count(self.view.report, self.turn.rounds, reply.model, self._auth.team_id)
         if not self.turn.is_routine(reply):
@@ -109,9 +109,10 @@ class ProxyRelay(LiteLLMRelay):
             error.add_note(f"ctxfold waits at most {self._timeout:g} s for its own work or its store")
             raise
 
-    def cost(self) -> float | None:
-        """A reply in Anthropic's own format does not carry it."""
-        return super().cost() or internals.logged_cost(self.response, self._data)
+    def facts(self) -> Json:
+        """A reply in Anthropic's own format is a dict, on which LiteLLM notes less."""
+        logged = internals.logged_facts(self.response, self._data) if isinstance(self.response, dict) else {}
+        return super().facts() | logged
 
     async def _with_errors_reported(self, chunks: AsyncGenerator[Any, None]) -> AsyncGenerator[Any, None]:
         """In mid-stream the proxy drops the connection for a guardrail's HTTPException, but reports other errors."""
