@@ -1,6 +1,6 @@
 import pytest
 
-from ctxfold import Compressor
+from ctxfold.engine.receipt import Receipt
 from ctxfold_langchain._warnings import warn_once
 from support.provider import FakeProvider
 
@@ -22,14 +22,14 @@ def provider(server):
 
 @pytest.fixture
 def recorded(monkeypatch):
-    """The input tokens of each call of `record_usage`."""
-    inputs, record = [], Compressor.record_usage
+    """The input tokens of each reply that is recorded."""
+    inputs, settle = [], Receipt.settle
 
-    def spy(self, view, usage, **options):
-        inputs.append(usage["input_tokens"])
-        return record(self, view, usage, **options)
+    def spy(self, reply, **options):
+        inputs.append(reply.usage["input_tokens"])
+        return settle(self, reply, **options)
 
-    monkeypatch.setattr(Compressor, "record_usage", spy)
+    monkeypatch.setattr(Receipt, "settle", spy)
     return inputs
 
 

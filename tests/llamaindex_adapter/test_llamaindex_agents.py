@@ -10,8 +10,8 @@ from llama_index.core.workflow import Context, HumanResponseEvent, InputRequired
 from pydantic import BaseModel
 
 from ctxfold import Compressor, tokens
-from ctxfold.store import Database
 from ctxfold.adapter import Turn
+from ctxfold.store import Database
 from ctxfold_llamaindex import CtxfoldLLM, CtxfoldMemory
 from support.provider import Call, Reply
 

@@ -20,6 +20,7 @@ from openai import RateLimitError
 
 from ctxfold import Compressor, SettingsError
 from ctxfold.dialects import Edit
+from ctxfold.engine.receipt import Receipt
 from ctxfold_llamaindex import CtxfoldLLM, CtxfoldMemory
 from ctxfold_llamaindex._dialect import DIALECT
 from ctxfold_llamaindex._react import unpacked
@@ -34,10 +35,8 @@ CALLS = [
 
 @pytest.fixture
 def usages(monkeypatch):
-    seen, record = [], Compressor.record_usage
-    monkeypatch.setattr(
-        Compressor, "record_usage", lambda *given, **more: seen.append(given[2]) or record(*given, **more)
-    )
+    seen, settle = [], Receipt.settle
+    monkeypatch.setattr(Receipt, "settle", lambda self, reply: seen.append(reply.usage) or settle(self, reply))
     return seen
 
 

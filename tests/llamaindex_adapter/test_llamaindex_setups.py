@@ -19,7 +19,9 @@ async def test_the_call_for_typed_output_keeps_to_the_budget(provider, openai):
     provider.reset(playing([*reads(20), "All twenty parts are sound.", Call("Verdict", {"text": "sound"})]))
     llm = CtxfoldLLM(openai, Compressor(budget=6_000))
 
-    answer = await FunctionAgent(llm=llm, tools=[read_file, *llm.tools()], output_cls=Verdict).run(RULE, max_iterations=30)
+    answer = await FunctionAgent(llm=llm, tools=[read_file, *llm.tools()], output_cls=Verdict).run(
+        RULE, max_iterations=30
+    )
 
     assert answer.structured_response == {"text": "sound"}
     assert max(exchange.tokens for exchange in provider.exchanges) <= 6_000
@@ -29,7 +31,10 @@ async def test_the_call_for_typed_output_keeps_to_the_budget(provider, openai):
 
 async def test_observing_changes_no_request(provider, openai):
     llm, sent = CtxfoldLLM(openai, Compressor(budget=2_000, observe=True)), []
-    for agent in (FunctionAgent(llm=llm, tools=[read_file, *llm.tools()]), FunctionAgent(llm=openai, tools=[read_file])):
+    for agent in (
+        FunctionAgent(llm=llm, tools=[read_file, *llm.tools()]),
+        FunctionAgent(llm=openai, tools=[read_file]),
+    ):
         provider.reset([*(Call(call.name, call.arguments, f"call_{n}") for n, call in enumerate(reads(5))), "Done."])
         await agent.run(RULE)
         sent.append(provider.bodies)

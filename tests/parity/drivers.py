@@ -12,7 +12,7 @@ from llama_index.core.agent.workflow import FunctionAgent
 from llama_index.core.tools import FunctionTool
 from llama_index.llms.openai import OpenAI
 
-from ctxfold_langchain import CtxfoldMiddleware
+from ctxfold_langchain import CtxfoldCallback, CtxfoldMiddleware
 from ctxfold_litellm import wrap
 from ctxfold_llamaindex import CtxfoldLLM, CtxfoldMemory
 
@@ -42,13 +42,15 @@ LANGCHAIN_TOOLS = [
 
 
 async def through_langchain(provider, compressor, turns, context_tools=False):
-    middleware = CtxfoldMiddleware(compressor)
-    if not context_tools:
-        middleware.tools = []
     model = ChatOpenAI(model=MODEL, base_url=provider.openai_url, api_key="test", max_retries=0)
-    agent, history = create_agent(model, LANGCHAIN_TOOLS, system_prompt=SYSTEM, middleware=[middleware]), []
+    middleware, callbacks = (
+        ([CtxfoldMiddleware(compressor)], []) if context_tools else ([], [CtxfoldCallback(compressor)])
+    )
+    agent, history = create_agent(model, LANGCHAIN_TOOLS, system_prompt=SYSTEM, middleware=middleware), []
     for words in turns:
-        history = (await agent.ainvoke({"messages": [*history, HumanMessage(words)]}))["messages"]
+        history = (await agent.ainvoke({"messages": [*history, HumanMessage(words)]}, {"callbacks": callbacks}))[
+            "messages"
+        ]
 
 
 async def through_llamaindex(provider, compressor, turns, context_tools=False):
@@ -61,14 +63,14 @@ async def through_llamaindex(provider, compressor, turns, context_tools=False):
 
 
 async def through_litellm(provider, compressor, turns, context_tools=False):
-    """The SDK wrapper offers no context tools. With them, this takes the path of the proxy's hook up to the wire."""
+    """The wrapper would hide the context tools' rounds, which the other two keep in their histories."""
     history = [{"role": "system", "content": SYSTEM}]
     options = {"api_base": provider.openai_url, "api_key": "test", "num_retries": 0}
 
     def complete():
         body = {"model": MODEL, "messages": list(history), "tools": SCHEMAS}
         if not context_tools:
-            return wrap(litellm, compressor).completion(**body, **options)
+            return wrap(litellm, compressor, tools=False).completion(**body, **options)
         return litellm.completion(**compressor.compress_request(body, tools=True).request, **options)
 
     def answer(call):

@@ -259,7 +259,12 @@ class AnthropicHistory(History):
         self.reply(request, "", calls, [{"type": "server_tool_use", "id": id_, "name": "web_search", "input": {}}])
         self.results(calls)
         request, calls = (yield), [self.call()]
-        hit = {"type": "web_search_result", "url": "https://example.com", "title": "A", "encrypted_content": PICTURE[:900]}
+        hit = {
+            "type": "web_search_result",
+            "url": "https://example.com",
+            "title": "A",
+            "encrypted_content": PICTURE[:900],
+        }
         self.reply(request, "", calls, [{"type": "web_search_tool_result", "tool_use_id": id_, "content": [hit]}])
         self.results(calls)
 

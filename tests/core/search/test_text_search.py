@@ -59,7 +59,9 @@ def found(result, query):
 
 @pytest.mark.parametrize("written", [json.dumps, repr, lambda rows: repr([tuple(row.values()) for row in rows])])
 def test_on_one_long_line_the_best_record_is_shown(written):
-    rows = [{"id": n, "city": "Oslo" if n % 2 else "Lima", "state": "late" if n % 2 == 0 else "paid"} for n in range(900)]
+    rows = [
+        {"id": n, "city": "Oslo" if n % 2 else "Lima", "state": "late" if n % 2 == 0 else "paid"} for n in range(900)
+    ]
     rows[701]["state"] = "late"
     hits = [line for line in found(written(rows), "late orders in Oslo").split("\n") if "line 1:" in line]
     assert [hit for hit in hits if "Oslo" in hit and "late" in hit] == [f"  line 1: …{written([rows[701]])[1:-1]},…"]

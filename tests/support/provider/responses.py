@@ -79,7 +79,9 @@ def _check_reasoning(before, item, after):
     kind, name = item.get("type", "message"), item.get("id") or ""
     follower = after.get("type", "")
     if kind == "reasoning" and not (
-        after.get("role") == "assistant" or follower in ("reasoning", "program", "mcp_approval_request") or follower.endswith("_call")
+        after.get("role") == "assistant"
+        or follower in ("reasoning", "program", "mcp_approval_request")
+        or follower.endswith("_call")
     ):
         message = f"Item '{name}' of type 'reasoning' was provided without its required following item."
         raise Rejected(message, param="input")
