@@ -126,7 +126,7 @@ def test_a_supervisor_takes_a_compressed_model(provider):
     result = create_supervisor([writer], model=model, tools=[read_file]).compile().invoke(TASK)
 
     assert len(provider.exchanges) == 9 and max(sizes(provider)) <= 3_000
-    assert [one.text for one in result["messages"] if isinstance(one, ToolMessage)][0] == source("m1.py")
+    assert next(one.text for one in result["messages"] if isinstance(one, ToolMessage)) == source("m1.py")
 
 
 @pytest.mark.parametrize("selector_first", [True, False])

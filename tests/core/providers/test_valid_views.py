@@ -28,7 +28,7 @@ LARGE = PICTURE * 20
 @pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(1, 6))])
 @pytest.mark.parametrize("route", ROUTES)
 def test_generated_conversations(route, seed):
-    assert any([report.fold for _, report in play(route, seed, requests=30)])
+    assert sum(bool(report.fold) for _, report in play(route, seed, requests=30))
 
 
 def turn(*content):

@@ -59,11 +59,13 @@ class Report:
     user: str = ""
     held_out: bool = False
     """Its conversation is in the control group, so it is `observed` too."""
+    deferred: int = 0
+    """What this view saves by keeping a large catalogue of tools out of the request."""
 
     def as_metadata(self) -> dict[str, str | int | bool]:
         """Flat values for a log or a run's metadata. In observe mode, `tokens_after` is what went out."""
         sent = self.tokens_before if self.observed else self.tokens_after
-        layers = ("filtered", "deduplicated", "folded", "added_tools", "added_memory")
+        layers = ("filtered", "deduplicated", "folded", "deferred", "added_tools", "added_memory")
         values = {
             "id": self.id,
             "mode": self.mode,

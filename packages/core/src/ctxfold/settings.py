@@ -92,6 +92,8 @@ class Settings(BaseModel):
     cache_ttl: float = Field(default=300, gt=0)
     protected_tools: Names = ()
     protected_paths: Names = ()
+    defer_tools: Annotated[bool | Literal["auto"], BeforeValidator(_lower)] = "auto"
+    always_tools: Names = ()
     filters: tuple[Callable[[str, str | None], str | None], ...] = ()
     summarizer: Summarizer | None = None
     summarizer_timeout: float = Field(default=30, gt=0)

@@ -35,6 +35,8 @@ class Host:
     """Which of `cache_control` and `prompt_cache_key` it can send as parameters of the request."""
     forces_tool: bool = False
     """Whether the reply must call one named tool, as in an extraction. Such a request is seldom continued."""
+    translates_calls: bool = False
+    """Whether it sends `View.tools` and passes replies through `Turn.translated`, so that tools can be deferred."""
 
 
 class Reply(NamedTuple):

@@ -10,6 +10,7 @@ from ctxfold import View
 from ctxfold.adapter import Edit, Reply, Turn, handoff
 from ctxfold_langchain._caller import Caller
 from ctxfold_langchain._dialect import DIALECT, role_of
+from ctxfold_langchain._gate import Gate
 from ctxfold_langchain._target import Target
 
 
@@ -20,6 +21,7 @@ class OpenCall:
     turn: Turn
     view: View[BaseMessage]
     is_answered: bool = False
+    gate: Gate | None = None
 
     def record(self, reply: BaseMessage | None) -> None:
         if isinstance(reply, AIMessage) and not self.is_answered:

@@ -11,6 +11,7 @@ from ctxfold.adapter import Call, Dialect, Edit, Json, Message, Model, Result, R
 
 # Blocks that repeat what `tool_calls` and `invalid_tool_calls` hold.
 _CALLS = ("tool_use", "tool_call", "tool_call_chunk", "invalid_tool_call", "function_call", "custom_tool_call")
+_COPIES = ("tool_calls", "function_call")  # of `tool_calls`, in `additional_kwargs`
 _REASONING_EXTRAS = ("thinking_blocks", "reasoning", "__openai_function_call_ids__")
 _ROLES: dict[str, Role] = {
     "system": "system",
@@ -67,6 +68,18 @@ class LangChain(Dialect[BaseMessage]):
         return (
             SystemMessage(text) if role == "system" else AIMessage(text) if role == "assistant" else HumanMessage(text)
         )
+
+    def with_calls(self, native: BaseMessage, calls: Mapping[str, Call]) -> BaseMessage:
+        if not isinstance(native, AIMessage):
+            call = calls.get(getattr(native, "tool_call_id", ""))
+            return native.model_copy(update={"name": call.name}) if call and native.name else native
+        content = native.content
+        changes = {
+            "content": content if isinstance(content, str) else [_as(block, calls) for block in content],
+            "tool_calls": [_as(call, calls) for call in native.tool_calls],
+            "additional_kwargs": {key: value for key, value in native.additional_kwargs.items() if key not in _COPIES},
+        }
+        return native.model_copy(update=changes)
 
     def with_breakpoint(self, native: BaseMessage, cache_control: Mapping[str, Any]) -> BaseMessage:
         return native.model_copy(update={"content": blocks.with_breakpoint(native.content, cache_control)})
@@ -146,6 +159,15 @@ def _calls(message: BaseMessage) -> tuple[Call, ...]:
     )
     invalid = (Call(call["id"] or "", call["name"] or "", call["args"] or "") for call in message.invalid_tool_calls)
     return (*valid, *invalid)
+
+
+def _as(own: Any, calls: Mapping[str, Call]) -> Any:
+    """A call or its block, in whichever provider's format, as the one in `calls` that has its id."""
+    is_call = isinstance(own, dict) and own.get("type", "tool_call") in _CALLS
+    if not (call := calls.get(own.get("call_id") or own.get("id") or "") if is_call else None):
+        return own
+    forms = {"args": call.values, "input": call.values, "arguments": call.arguments, "partial_json": call.arguments}
+    return {**own, "name": call.name, **{key: value for key, value in forms.items() if key in own}}
 
 
 def _signed(block: Json, message: BaseMessage) -> str | None:

@@ -2,7 +2,7 @@
 
 import asyncio
 import json
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Annotated, Any, NotRequired
 
@@ -14,8 +14,10 @@ from langchain_core.runnables import ensure_config
 from langgraph.managed.base import ManagedValue
 
 from ctxfold import Compressor
+from ctxfold.adapter import CONTEXT_TOOLS, tool_name
 from ctxfold_langchain._call import OpenCall, call_behind, prepared
 from ctxfold_langchain._caller import Caller, Identity
+from ctxfold_langchain._gate import Gate, gated, in_force
 from ctxfold_langchain._metadata import figures_on_runs
 from ctxfold_langchain._options import compressor_from
 from ctxfold_langchain._routing import Choices, checked
@@ -54,18 +56,20 @@ class CtxfoldMiddleware(AgentMiddleware[Any, Any, Any]):
         self.compressor = compressor_from(compressor, settings)
         self.tools = context_tools(self.compressor, identity=identity)
         self._identity = identity
+        self._may_defer = True
         self._models = checked(models or {}, self.compressor.settings.routing)
 
     def wrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]
     ) -> ModelResponse[Any]:
-        sent, call = self._prepared(request, None)
-        with figures_on_runs(call):
-            response = _recorded(call, handler(sent))
+        def ask(request: ModelRequest[Any]) -> tuple[OpenCall | None, ModelResponse[Any]]:
+            sent, call = self._prepared(request, None)
+            with figures_on_runs(call), in_force(call.gate if call else None):
+                return call, self._received(call, handler(sent))
+
+        call, response = ask(request)
         if held := _held(call, response):
-            sent, call = self._prepared(request.override(messages=[*request.messages, *held]), None)
-            with figures_on_runs(call):
-                response = _recorded(call, handler(sent))
+            _, response = ask(request.override(messages=[*request.messages, *held]))
         return replace(response, result=[*held, *response.result])
 
     async def awrap_model_call(
@@ -73,8 +77,8 @@ class CtxfoldMiddleware(AgentMiddleware[Any, Any, Any]):
     ) -> ModelResponse[Any]:
         async def ask(request: ModelRequest[Any]) -> tuple[OpenCall | None, ModelResponse[Any]]:
             sent, call = await asyncio.to_thread(self._prepared, request, asyncio.get_running_loop())
-            with figures_on_runs(call):
-                return call, await asyncio.to_thread(_recorded, call, await handler(sent))
+            with figures_on_runs(call), in_force(call.gate if call else None):
+                return call, await asyncio.to_thread(self._received, call, await handler(sent))
 
         call, response = await ask(request)
         if held := await asyncio.to_thread(_held, call, response):
@@ -98,6 +102,10 @@ class CtxfoldMiddleware(AgentMiddleware[Any, Any, Any]):
         has_tools = bool(request.tools) or caller.compressor.settings.observe
         target = target._replace(system=_output_schemas(request.response_format), adds_context_tools=has_tools)
         target = target._replace(takes_cache_key=target.integration == "openai-chat" and not routing)
+        is_free = request.tool_choice in (None, "auto") and request.response_format is None
+        target = target._replace(
+            translates_calls=self._may_defer and is_free and isinstance(request.model, BaseChatModel)
+        )
         system = [request.system_message] if request.system_message else []
         sent, call = prepared(caller, target, [*system, *request.messages], loop)
         messages: list[Any] = sent
@@ -107,7 +115,8 @@ class CtxfoldMiddleware(AgentMiddleware[Any, Any, Any]):
             options = call.view.options | getattr(request.model, "model_kwargs", {})
             request = request.override(model=request.model.model_copy(update={"model_kwargs": options}))
         route = call.view.report.route
-        return choices.redirected(request, route) if route else request, call
+        request = choices.redirected(request, route) if route else request
+        return self._behind_gate(request, call, target.tools), call
 
     def _offered(self, request: ModelRequest[Any], call: OpenCall) -> list[Any]:
         """Ours go as schemas, which middleware that picks tools passes on untouched."""
@@ -115,14 +124,26 @@ class CtxfoldMiddleware(AgentMiddleware[Any, Any, Any]):
         theirs = {id(schema): tool for schema, tool in given if not self._is_ours(tool)}
         return [theirs.get(id(schema), schema) for schema in call.view.tools]
 
+    def _behind_gate(self, request: ModelRequest[Any], call: OpenCall, given: Sequence[Any]) -> ModelRequest[Any]:
+        """The request with its deferred tools put back, for a model that will leave them out again."""
+        names, offered = [*map(tool_name, call.turn.host.tools)], {*map(tool_name, call.view.tools)}
+        deferred = {name: tool for name, tool in zip(names, given, strict=True) if name and name not in offered}
+        if not deferred.keys() - CONTEXT_TOOLS:
+            return request
+        call.gate = Gate(frozenset(deferred), frozenset(filter(None, offered - {*names} - CONTEXT_TOOLS)))
+        return request.override(model=gated(request.model), tools=[*deferred.values(), *request.tools])
+
+    def _received(self, call: OpenCall | None, response: ModelResponse[Any]) -> ModelResponse[Any]:
+        if call is None:
+            return response
+        call.record(next((message for message in response.result if isinstance(message, AIMessage)), None))
+        if call.gate and not call.gate.is_passed:
+            self._may_defer = False  # other middleware picks the tools or the model
+            return response
+        return replace(response, result=[*map(call.turn.translated, response.result)])
+
     def _is_ours(self, tool: object) -> bool:
         return any(tool is ours for ours in self.tools)
-
-
-def _recorded(call: OpenCall | None, response: ModelResponse[Any]) -> ModelResponse[Any]:
-    if call:
-        call.record(next((message for message in response.result if isinstance(message, AIMessage)), None))
-    return response
 
 
 def _held(call: OpenCall | None, response: ModelResponse[Any]) -> list[Any]:

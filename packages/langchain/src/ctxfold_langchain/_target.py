@@ -29,6 +29,7 @@ class Target(NamedTuple):
     integration: str = ""
     """The model's `_llm_type`."""
     takes_cache_key: bool = False
+    translates_calls: bool = False
 
     @classmethod
     def of(cls, model: Any, tools: Sequence[Any], options: Mapping[str, Any], others: Iterable[Any] = ()) -> "Target":
@@ -71,6 +72,7 @@ class Target(NamedTuple):
             self.reply_tokens,
             mark=marker_for(self.integration),
             takes_options=["prompt_cache_key"] if self.takes_cache_key else [],
+            translates_calls=self.translates_calls,
             forces_tool=len(tools) == 1 and choice not in (None, "auto", "none") and choice != {"type": "auto"},
         )
 

@@ -88,6 +88,20 @@ class _LlamaIndex(Dialect[ChatMessage]):
     def message(self, role: str, text: str) -> ChatMessage:
         return ChatMessage(text, role=role)
 
+    def with_calls(self, native: ChatMessage, calls: Mapping[str, Call]) -> ChatMessage:
+        def changed(block: ContentBlock) -> ContentBlock:
+            if not (isinstance(block, ToolCallBlock) and (call := calls.get(block.tool_call_id or ""))):
+                return block
+            arguments = call.arguments if isinstance(block.tool_kwargs, str) else call.values
+            return block.model_copy(update={"tool_name": call.name, "tool_kwargs": arguments})
+
+        extras = native.additional_kwargs
+        if older := extras.get("tool_calls"):
+            has_blocks = any(isinstance(block, ToolCallBlock) for block in native.blocks)
+            extras = {key: value for key, value in extras.items() if key != "tool_calls"}
+            extras |= {} if has_blocks else {"tool_calls": [_older_call(one, calls) for one in older]}
+        return native.model_copy(update={"blocks": [*map(changed, native.blocks)], "additional_kwargs": extras})
+
     def with_breakpoint(self, native: ChatMessage, cache_control: Mapping[str, Any]) -> ChatMessage:
         point = CachePoint(cache_control=CacheControl(**cache_control))
         return native.model_copy(update={"blocks": [*native.blocks, point]})
@@ -119,6 +133,12 @@ def _calls(native: ChatMessage) -> tuple[Call, ...]:
     if calls or not (older := native.additional_kwargs.get("tool_calls")):
         return calls
     return dialect_named("chat").read({"role": "assistant", "tool_calls": older}).calls
+
+
+def _older_call(own: Any, calls: Mapping[str, Call]) -> Any:
+    """An integration that keeps its SDK's objects wants the same kind back."""
+    (call,) = dialect_named("chat").with_calls({"role": "assistant", "tool_calls": [own]}, calls)["tool_calls"]
+    return call if isinstance(own, dict) else type(own).model_validate(call)
 
 
 def _arguments(arguments: dict[str, Any] | str) -> str:

@@ -11,7 +11,7 @@ from llama_index.core.tools import BaseTool
 
 from ctxfold import Compressor, View
 from ctxfold.adapter import CONTEXT_TOOLS, Host, Reply, Turn, usage_of
-from ctxfold_llamaindex import _caching, _core, _events, _flattened, _handover, _react
+from ctxfold_llamaindex import _caching, _core, _events, _flattened, _handover, _react, _schemas
 from ctxfold_llamaindex._dialect import DIALECT, appended, breakpoints_of, is_system
 from ctxfold_llamaindex._history import History
 
@@ -39,8 +39,13 @@ class Request:
         _events.announce(self.view.report)
 
     def offered(self, tools: Sequence[BaseTool]) -> Sequence[BaseTool]:
-        """The control group is not offered the context tools."""
-        return [tool for tool in tools if not (self.view.report.held_out and tool.metadata.name in CONTEXT_TOOLS)]
+        """Without those that the view leaves out, and with any that stand in for them."""
+        if not tools:
+            return tools
+        given = {tool.metadata.get_name(): tool for tool in tools}
+        wanted = [schema["function"] for schema in self.view.tools]
+        kept = (one for one in wanted if one["name"] in given or one["name"] not in CONTEXT_TOOLS)
+        return [given.get(one["name"]) or _schemas.tool_from(one) for one in kept]
 
     @classmethod
     def for_chat(
@@ -62,6 +67,7 @@ class Request:
             tools=[tool.metadata.to_openai_tool(skip_length_check=True) for tool in tools],
             breakpoints=[point for message in history.head for point in breakpoints_of(message)],
             memory_in="caller",
+            translates_calls=not (options.get("tool_required") or options.get("tool_choice")),
         )
         names = [tool.metadata.name for tool in tools]
         can_recover = _RECOVERY_TOOL in names or _react.offers(host.system, _RECOVERY_TOOL)
@@ -98,7 +104,7 @@ class Request:
         if self.is_react:
             reply = [_react.as_resent(message) for message in reply]
         self.turn.receive(self.view, Reply(reply, _usage_in(response) or self._usage))
-        return response
+        return self._translated(response)
 
     async def aanswered(self, response: Response) -> Response:
         return await asyncio.to_thread(self.answered, response)
@@ -108,7 +114,7 @@ class Request:
         try:
             for last in chunks:
                 self._usage = _usage_in(last) or self._usage
-                yield last
+                yield self._translated(last)
         finally:
             if last is not None:
                 self.answered(last)
@@ -119,10 +125,18 @@ class Request:
             async with aclosing(chunks):
                 async for last in chunks:
                     self._usage = _usage_in(last) or self._usage
-                    yield last
+                    yield self._translated(last)
         finally:
             if last is not None:
                 await self.aanswered(last)
+
+    def _translated(self, response: Response) -> Response:
+        if (
+            isinstance(response, ChatResponse)
+            and (real := self.turn.translated(response.message)) is not response.message
+        ):
+            return response.model_copy(update={"message": real})
+        return response
 
 
 def _with_memory(history: History, memory: str, system_role: MessageRole) -> list[ChatMessage]:

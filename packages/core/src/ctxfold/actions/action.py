@@ -13,6 +13,7 @@ from ctxfold.actions.names import Verb, verb_in
 from ctxfold.actions.paths import FILE_NAME, ends_like, may_cover
 from ctxfold.actions.shell import parser, reads, writes
 from ctxfold.actions.skills import skills_loaded
+from ctxfold.actions.tool_lookups import lookup_in
 from ctxfold.dialects import Call
 
 Kind = Literal["context", "skill", "edit", "read", "search", "plan", "run", "other"]
@@ -32,6 +33,8 @@ class Action:
 
     @cached_property
     def kind(self) -> Kind:
+        if self.call.name.startswith("ctx_") and lookup_in(self.call.name, self.call.values):
+            return "skill"  # a tool's schema is kept as a skill is
         if self.call.name in OWN_TOOLS:
             return "context"
         if self.changes:

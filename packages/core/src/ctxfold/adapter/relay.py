@@ -56,8 +56,7 @@ class Relay(ABC):
         if isinstance(self.response, Iterator | AsyncIterator):
             return self.stream(self._chunks())
         while True:
-            step = await self._take(_guarded(self._splice.read, self.response))
-            self._splice.settle({}, is_answer=step == "done")
+            step, _ = await self._settled(_guarded(self._splice.read, self.response))
             if turn.has_objected:
                 self._splice.show_only_the_last_round()
             if step != "again" or not await self._ask_again():
@@ -98,8 +97,8 @@ class Relay(ABC):
                 shown: list[Any] | None = _guarded(list, self._splice.feed(chunk))
                 for piece in [chunk] if shown is None else shown:
                     yield piece
-            step = await self._take(_guarded(self._splice.end_round))
-            for piece in _guarded(self._splice.settle, {}, is_answer=step == "done") or ():
+            step, waiting = await self._settled(_guarded(self._splice.end_round))
+            for piece in waiting:
                 yield piece
             if step != "again" or not await self._ask_again():
                 break
@@ -108,8 +107,13 @@ class Relay(ABC):
         for piece in _guarded(list, self._splice.tail("" if step == "done" else CLOSING)) or ():
             yield piece
 
-    async def _take(self, reply: Reply | None) -> Next:
+    async def _settled(self, reply: Reply | None) -> tuple[Next, list[Any]]:
+        """What follows a round, and the chunks that waited for its end."""
         reply = reply or Reply()
+        step, real_calls = await self._take(reply), _guarded(self.turn.real_calls, reply.messages) or {}
+        return step, _guarded(self._splice.settle, real_calls, is_answer=step == "done") or []
+
+    async def _take(self, reply: Reply) -> Next:
         try:
             return await self.take(reply)
         except Exception:

@@ -4,16 +4,19 @@ import asyncio
 import threading
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, Literal
 
 from cachetools import TTLCache
 
 from ctxfold import dialects
 from ctxfold.actions.context_tools import TOOLS
+from ctxfold.actions.tool_lookups import CALL, LOAD
 from ctxfold.adapter.hidden_rounds import HiddenRounds, ServerContinuation
 from ctxfold.adapter.offer import withdrawn
 from ctxfold.compressor import Compressor
 from ctxfold.dialects import Call, Dialect, Json, WireDialect
+from ctxfold.dialects.base import as_json
 from ctxfold.dialects.tools import names_in
 from ctxfold.engine.answer import answer
 from ctxfold.engine.budget import SMALLEST, budget_for, model_of
@@ -81,10 +84,12 @@ class Turn:
         """Empty for a list of messages."""
         return self.request if isinstance(self.request, dict) else {}
 
-    @property
+    @cached_property
     def hidden_tools(self) -> frozenset[str]:
         """The tools whose calls the host must not see."""
-        return frozenset(TOOLS if self.body and self.tools and not self.compressor.settings.observe else ())
+        if not (self.body and self.tools) or self.compressor.settings.observe:
+            return frozenset()
+        return frozenset({*TOOLS, *{LOAD, CALL} - names_in([*map(as_json, self.body.get("tools") or ())])})
 
     def prepare(self) -> View:
         """What to send next. It counts as a model call."""
@@ -111,6 +116,7 @@ class Turn:
 
     def receive(self, view: View, reply: Reply) -> Next:
         """Record the provider's reply to a view, and answer the calls in it that are ours to answer."""
+        reply = reply._replace(messages=[*map(self.translated, reply.messages)])
         if self.body:
             reply = reply._replace(messages=self._wire.replayable(list(reply.messages), self.body))
         if receipt := view._receipt or self.issue()._receipt:
@@ -121,6 +127,15 @@ class Turn:
             with _lock:
                 _asking[_key(self.compressor, self.conversation_id, reply.id)] = self
         return "done"
+
+    def translated(self, message: Any) -> Any:
+        """A message of the reply as the host is to have it: a call to a deferred tool becomes an ordinary call."""
+        calls = self._for_host([message])
+        return self._dialect.with_calls(message, calls) if calls else message
+
+    def real_calls(self, reply: Sequence[Any]) -> dict[str, tuple[str, Json]]:
+        """The same for a host that edits replies itself: by call id, the name and arguments of its own tool."""
+        return {key: (call.name, call.values) for key, call in self._for_host(reply).items() if call.name not in TOOLS}
 
     @staticmethod
     def that_asked(compressor: Compressor, conversation_id: str | None, reply_id: str) -> "Turn | None":
@@ -144,7 +159,7 @@ class Turn:
 
     def awaits_us(self, reply: Sequence[Any]) -> bool:
         """Whether a reply calls the hidden tools and no others."""
-        called = {call.name for call in self._calls(reply)}
+        called = {call.name for call in self._calls([*map(self.translated, reply)])}
         return bool(called) and called <= self.hidden_tools
 
     def is_routine(self, reply: Reply) -> bool:
@@ -177,6 +192,11 @@ class Turn:
 
     def _calls(self, messages: Sequence[Any]) -> list[Call]:
         return [call for message in messages for call in self._dialect.read(message).calls]
+
+    def _for_host(self, messages: Sequence[Any]) -> dict[str, Call]:
+        if not (deferral := self._prepared.deferral):
+            return {}
+        return {call.id: real for call in self._calls(messages) if (real := deferral.for_host(call)) is not call}
 
     def _prepared_body(self) -> Prepared:
         body, wire, runtime = self.body, self._wire, self.compressor._runtime

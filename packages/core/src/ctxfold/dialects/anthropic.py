@@ -7,6 +7,7 @@ from typing import Any
 from ctxfold.dialects import blocks
 from ctxfold.dialects.base import Json, WireDialect, as_json, overlaid
 from ctxfold.dialects.model import Call, Edit, Message, Result, Role
+from ctxfold.models import Model
 
 
 class Anthropic(WireDialect):
@@ -59,6 +60,14 @@ class Anthropic(WireDialect):
         message = as_json(native)
         return {**message, "content": [*blocks.listed(message["content"]), *blocks.listed(words["content"])]}
 
+    def with_calls(self, native: Any, calls: Mapping[str, Call]) -> Json:
+        def changed(block: Json) -> Json:
+            call = calls.get(block["id"]) if block.get("type") == "tool_use" else None
+            return {**block, "name": call.name, "input": call.values} if call else block
+
+        message = as_json(native)
+        return {**message, "content": [*map(changed, blocks.listed(message["content"]))]}
+
     def with_breakpoint(self, native: Any, cache_control: Mapping[str, Any]) -> Json:
         return {**native, "content": blocks.with_breakpoint(native["content"], cache_control)}
 
@@ -73,6 +82,11 @@ class Anthropic(WireDialect):
 
     def tool(self, name: str, description: str, parameters: Json) -> Json:
         return {"name": name, "description": description, "input_schema": parameters}
+
+    def tool_search(self, model: Model) -> Json | None:
+        is_direct = model.name.removeprefix("anthropic/").startswith("claude-") and "@" not in model.name
+        search = {"type": "tool_search_tool_bm25_20251119", "name": "tool_search_tool_bm25"}
+        return search if model.defers_tools and is_direct else None
 
     def forbidding_calls(self, body: Json) -> Json:
         return {**body, "tool_choice": {"type": "none"}}

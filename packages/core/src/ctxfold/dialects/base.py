@@ -7,7 +7,7 @@ from typing import Any, Generic
 
 from typing_extensions import TypeVar
 
-from ctxfold.dialects.model import Edit, Message
+from ctxfold.dialects.model import Call, Edit, Message
 from ctxfold.models import Model
 
 Json = dict[str, Any]
@@ -46,6 +46,11 @@ class Dialect(ABC, Generic[Native]):
         """A reply as another model may see it: reasoning is signed or encrypted for the one that wrote it."""
         return native if self.read(native).thinking is None else self.edit(native, Edit(drop_thinking=True))
 
+    def with_calls(self, native: Native, calls: Mapping[str, Call]) -> Native:
+        """A copy in which the calls with these ids have another name and other arguments, and their results that name.
+        Only a host that translates calls needs it."""
+        raise NotImplementedError(f"{type(self).__name__} cannot rewrite calls")
+
     def with_breakpoint(self, native: Native, cache_control: Mapping[str, Any]) -> Native:
         """A copy that ends in a cache breakpoint, for one of the client's own whose message was folded."""
         return native
@@ -70,6 +75,10 @@ class WireDialect(Dialect[Any]):
 
     @abstractmethod
     def tool(self, name: str, description: str, parameters: Json) -> Json: ...
+
+    def tool_search(self, model: Model) -> Json | None:
+        """The tool by which the provider itself loads tools marked `defer_loading`, if it does so for that model."""
+        return None
 
     def marked(self, native: Any, cache_control: Mapping[str, Any]) -> list[Any] | None:
         """A message of the view with a breakpoint at its end, or None if it cannot have one."""

@@ -64,6 +64,13 @@ class Chat(WireDialect):
         plain = () if "deepseek" in reader.name.lower() else ("reasoning_content",)
         return without(as_json(kept), *_REASONING, *plain)
 
+    def with_calls(self, native: Any, calls: Mapping[str, Call]) -> Json:
+        message = as_json(native)
+        if message["role"] != "assistant":
+            call = calls.get(message.get("tool_call_id", ""))
+            return {**message, "name": call.name} if call and message.get("name") else message
+        return {**message, "tool_calls": [_as(as_json(own), calls) for own in message["tool_calls"]]}
+
     def with_breakpoint(self, native: Any, cache_control: Mapping[str, Any]) -> Json:
         message = as_json(native)
         if message["role"] == "tool":  # Claude wants it on the result, not inside it
@@ -72,7 +79,9 @@ class Chat(WireDialect):
 
     def marked(self, native: Any, cache_control: Mapping[str, Any]) -> list[Any] | None:
         message = as_json(native)
-        is_fit = message["role"] == "tool" or (blocks.takes_breakpoint(message.get("content")) and not message.get("tool_calls"))
+        is_fit = message["role"] == "tool" or (
+            blocks.takes_breakpoint(message.get("content")) and not message.get("tool_calls")
+        )
         return [self.with_breakpoint(message, cache_control)] if is_fit else None
 
     def tool(self, name: str, description: str, parameters: Json) -> Json:
@@ -111,6 +120,15 @@ def _reasoning(message: Json) -> str:
 
 def _has_signed_details(message: Json) -> bool:
     return any(part.get("signature") for part in blocks.listed(message.get("reasoning_details")))
+
+
+def _as(own: Json, calls: Mapping[str, Call]) -> Json:
+    call = calls.get(own["id"])
+    return (
+        {**own, "function": {**as_json(own["function"]), "name": call.name, "arguments": call.arguments}}
+        if call
+        else own
+    )
 
 
 def _call(call: Json) -> Call:

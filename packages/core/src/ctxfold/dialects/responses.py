@@ -70,6 +70,11 @@ class Responses(WireDialect):
         is_whole = item.get("type", "message") in ("message", "function_call", "custom_tool_call")
         return without(item, "id") if is_whole else item
 
+    def with_calls(self, native: Any, calls: Mapping[str, Call]) -> Json:
+        item = as_json(native)
+        call = calls.get(item["call_id"]) if item.get("type") == "function_call" else None
+        return {**item, "name": call.name, "arguments": call.arguments} if call else item
+
     def with_breakpoint(self, native: Any, cache_control: Mapping[str, Any]) -> Json:
         return {**as_json(native), "cache_control": dict(cache_control)}
 
@@ -83,6 +88,10 @@ class Responses(WireDialect):
 
     def tool(self, name: str, description: str, parameters: Json) -> Json:
         return {"type": "function", "name": name, "description": description, "parameters": parameters, "strict": False}
+
+    def tool_search(self, model: Model) -> Json | None:
+        is_direct = model.name.removeprefix("openai/").startswith("gpt-")
+        return {"type": "tool_search"} if model.defers_tools and is_direct else None
 
     def with_effort(self, body: Json, effort: str) -> Json:
         return {**body, "reasoning": {**(body.get("reasoning") or {}), "effort": effort}}

@@ -3,12 +3,24 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+_PLAIN = {"type", "function", "name", "description", "parameters", "input_schema", "strict", "eager_input_streaming"}
 _WEB_TOOLS = ("websearch", "webfetch", "googlesearch", "enterprisewebsearch", "urlcontext")
 
 
 def name_of(tool: Mapping[str, Any]) -> str | None:
     inner = tool.get("function") or tool.get("custom") or tool.get("toolSpec") or tool
     return str(inner["name"]) if inner.get("name") else None
+
+
+def function_in(tool: Mapping[str, Any]) -> tuple[str, str, dict[str, Any]] | None:
+    """The name, description and parameters of a plain function. Any other field would be lost on a stand-in."""
+    inner = tool.get("function") or tool
+    if tool.get("type") not in (None, "function", "custom") or not {*tool, *inner} <= _PLAIN or not inner.get("name"):
+        return None
+    parameters = inner.get("parameters") or inner.get("input_schema")
+    if tool.get("type") == "custom" and not parameters:  # OpenAI's, which takes free text
+        return None
+    return str(inner["name"]), str(inner.get("description") or ""), dict(parameters or {})
 
 
 def names_in(tools: Sequence[Mapping[str, Any]]) -> set[str]:

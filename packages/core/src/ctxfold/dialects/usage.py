@@ -24,7 +24,12 @@ _WRITE = (
     *("cache_creation_input_tokens", "cache_write_tokens", "cache_creation_tokens", "cache_creation"),
     "cacheWriteInputTokens",
 )
-_BESIDE_INPUT = ("cache_read_input_tokens", "cache_creation_input_tokens", "cacheReadInputTokens", "cacheWriteInputTokens")
+_BESIDE_INPUT = (
+    "cache_read_input_tokens",
+    "cache_creation_input_tokens",
+    "cacheReadInputTokens",
+    "cacheWriteInputTokens",
+)
 
 
 def usage_of(reported: Any) -> Usage:

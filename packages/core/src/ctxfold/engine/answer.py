@@ -8,6 +8,10 @@ from typing import Any
 
 from ctxfold import tokens
 from ctxfold.actions.context_tools import TOOLS, Arguments, Compress, Decompress, Revise, Search, parsed
+from ctxfold.actions.tool_lookups import Lookup, lookup_in
+from ctxfold.catalogue.arguments import values_in
+from ctxfold.catalogue.lookup import looked_up
+from ctxfold.catalogue.plan import last_offered
 from ctxfold.dialects import Dialect, named
 from ctxfold.engine.runtime import Runtime
 from ctxfold.errors import StoreError
@@ -32,6 +36,8 @@ def answer(
     dialect: Dialect[Any],
     budget: int | None = None,
 ) -> str:
+    if lookup := lookup_in(name, values_in(arguments) or {}):
+        return _looked_up(runtime, lookup, natives, dialect)
     offered = {name: tool for name, tool in TOOLS.items() if runtime.settings.remember or tool is not Revise}
     if name not in offered:
         return f"Error: there is no tool {name[:60]!r}. The context tools are {', '.join(offered)}."
@@ -43,6 +49,14 @@ def answer(
     except Exception:
         _log.warning("ctxfold could not answer %s", name, exc_info=True)
         return f"Error: {name} is unavailable. Do not retry; run the original call again if you need its output."
+
+
+def _looked_up(runtime: Runtime, lookup: Lookup, natives: Sequence[Any], dialect: Dialect[Any]) -> str:
+    try:
+        return looked_up(lookup, last_offered(runtime.session(natives, dialect).transcript.hashes))
+    except Exception:
+        _log.warning("ctxfold could not look a tool up", exc_info=True)
+        return looked_up(lookup, None)
 
 
 def dialect_of(natives: Sequence[Any]) -> Dialect[Any]:

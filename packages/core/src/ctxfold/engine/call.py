@@ -72,15 +72,16 @@ class ModelCall(Generic[Native]):
         transcript = session.transcript
         self._choose_route(transcript)
         host, model, toolset = self.host, model_of(self.host), self.toolset()
-        can_fetch = bool(toolset.ours)
+        can_fetch = toolset.can_fetch
 
         # Find the layout that was last sent for this history, by any process.
         journal = None if settings.observe else Journal(runtime.decisions, transcript, can_fetch)
         before = self._resumed(journal, session.states.get(can_fetch, State()))
+        toolset.follow(before.layout, transcript)
 
         # See what room there is for messages, and whether the provider still has the last request in its cache.
         budget, ratio = budget_for(settings, host, model, can_fetch=can_fetch), runtime.route_record(host.model).ratio
-        overhead = tokens.count_remembered(host.system) + toolset.own_tokens
+        overhead = tokens.count_remembered(host.system) + toolset.sent_tokens
         limit, ceiling = (int(size / ratio * _MARGIN) - overhead - toolset.added_tokens for size in budget)
         system = host.system + transcript.system_text()
         prefix = hashlib.sha256(f"{host.model}\n{toolset.own_text}\n{system}".encode(errors="replace")).hexdigest()[:16]
@@ -101,37 +102,41 @@ class ModelCall(Generic[Native]):
         layout = self._updated(update, before.layout, transcript)
         with self._faults.survived():
             layout = with_missed_text(update.admission, layout, update.start, limit)
+        layout = toolset.noted_in(layout, transcript, has_folded=bool(update.reason))
 
         # Store the decisions. If another writer was first, its decisions stand.
         state = session.states[can_fetch] = self._recorded(journal, before, layout, now)
         if before.used_at is None or now // _DAY != before.used_at // _DAY:
             self._keep_originals_alive(transcript, now)
+        toolset.adopt(state.layout)
 
         # Add the view up, and write it out in the caller's own messages.
-        report = report_of(transcript, state.layout, update, overhead, toolset.added_tokens)
+        report = report_of(transcript, state.layout, update, tokens.count_remembered(host.system), toolset)
         is_over = report.tokens_after * ratio > budget.target
         report = replace(report, over_budget=is_over, failed=self._faults.first, model=host.model, route=self._route)
-        prompt = host.system, toolset.own, f"{can_fetch}{toolset.own_text}", toolset.own_tokens
+        prompt = host.system, toolset.own, f"{can_fetch}{toolset.index}{toolset.own_text}", toolset.sent_tokens
         arrived = [(one.exchange.index, one.filter) for one in update.admission.arrived.values()]
         layouts = before.layout, state.layout
         facts = CallFacts(transcript, self.natives, model, *prompt, cache.terms.lifetime, *layouts, arrived)
         if settings.observe:
             return Prepared(View(list(self.natives), replace(report, observed=True), tools=toolset.own), facts)
-        messages = rendered(state.layout, transcript, self._handed_over or self.natives, self.dialect, host)
-        view = View(messages, report, memory=state.layout.preamble, tools=toolset.offered)
+        natives = self._handed_over or self.natives
+        if toolset.deferral:
+            natives = toolset.deferral.as_the_model_wrote(natives, state.layout, transcript, self.dialect)
+        preamble = "\n\n".join(filter(None, [toolset.index, state.layout.preamble]))
+        messages = rendered(replace(state.layout, preamble=preamble), transcript, natives, self.dialect, host)
+        view = View(messages, report, memory=preamble, tools=toolset.offered)
         with self._faults.survived():
             anchors = settled_end(state.layout, transcript, len(messages)) if model.cache == "breakpoints" else ()
             view = cache.asking(view, state.layout, anchors, overhead + toolset.added_tokens)
         bind = None if transcript.steps else partial(self._bind, state, can_fetch)
         learning = Learning(runtime, transcript, self.dialect, host.system, self.loop) if settings.learn else None
-        return Prepared(
-            view, facts, bind, budget.target, learning, cache.learner(state.layout, report.tokens_after, budget.target)
-        )
+        take_usage = cache.learner(state.layout, report.tokens_after, budget.target)
+        return Prepared(view, facts, bind, budget.target, learning, take_usage, toolset.deferral)
 
     def toolset(self) -> Toolset:
         wire = self.dialect if isinstance(self.dialect, WireDialect) else named("chat")
-        settings = self.runtime.settings
-        return Toolset.of(self.host.tools, wire, model_of(self.host), with_ours=self.with_tools, settings=settings)
+        return Toolset(self.host, wire, model_of(self.host), self.runtime.settings, with_ours=self.with_tools)
 
     def _choose_route(self, transcript: Transcript) -> None:
         settings, allowed = self.runtime.settings, self.runtime.allowed

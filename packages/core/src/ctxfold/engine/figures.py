@@ -1,6 +1,7 @@
 """Adds a view up for its report."""
 
 from ctxfold import tokens
+from ctxfold.engine.toolset import Toolset
 from ctxfold.engine.update import LayoutUpdate
 from ctxfold.layout.entries import Layout
 from ctxfold.layout.tally import tally
@@ -8,17 +9,19 @@ from ctxfold.report import Output, Report
 from ctxfold.transcript.transcript import Transcript
 
 
-def report_of(transcript: Transcript, layout: Layout, update: LayoutUpdate, overhead: int, added_tools: int) -> Report:
+def report_of(transcript: Transcript, layout: Layout, update: LayoutUpdate, system: int, toolset: Toolset) -> Report:
+    own_tools, sent_tools, added_tools = toolset.own_tokens, toolset.sent_tokens, toolset.added_tokens
     sizes, preamble = tally(transcript, layout.entries), tokens.count_remembered(layout.preamble)
     memory, added = preamble + sizes.memory, added_tools + sizes.reminders
-    before, after = transcript.tokens + overhead, sizes.size + preamble + overhead + added_tools
-    filtered, deduplicated = sizes.filtered, sizes.deduplicated
+    before, after = transcript.tokens + system + own_tools, sizes.size + preamble + system + sent_tools + added_tools
+    filtered, deduplicated, deferred = sizes.filtered, sizes.deduplicated, own_tools - sent_tools
     return Report(
         tokens_before=before,
         tokens_after=after,
         filtered=filtered,
         deduplicated=deduplicated,
-        folded=before + memory + added - filtered - deduplicated - after,
+        folded=before + memory + added - filtered - deduplicated - deferred - after,
+        deferred=deferred,
         added_tools=added,
         added_memory=memory,
         fold=update.reason,

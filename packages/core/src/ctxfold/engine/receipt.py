@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Generic, Self
 
+from ctxfold.catalogue.deferral import Deferral
 from ctxfold.dialects.base import Dialect, Json, Native
 from ctxfold.dialects.usage import Usage, usage_of
 from ctxfold.engine.learning import Learning
@@ -35,6 +36,7 @@ class Prepared(Generic[Native]):
     learning: Learning | None = None
     take_usage: Callable[[Usage], None] | None = None
     """Learns from the usage how the route counts and caches tokens."""
+    deferral: Deferral | None = None
     seconds: float = 0
     """How long it took to make."""
 

@@ -44,6 +44,7 @@ def _host_of(body: Json, wire: WireDialect, known: Host) -> Host:
         model=str(body.get("model") or ""),
         breakpoints=blocks.breakpoints_of(*own_tools, *blocks.listed(system), body),
         forces_tool=wire.tool_choice(body) == "named",
+        translates_calls=wire.tool_choice(body) in ("auto", "none") and not wire.continues_on_server(body),
         facts=known.facts.overridden(lifetime=wire.cache_lifetime(body)),
         memory_in="caller" if wire.system_key else "system",
         reply_tokens=next((body[key] for key in _REPLY_LIMITS if isinstance(body.get(key), int)), None),
@@ -69,7 +70,7 @@ def _body_of(view: View, body: Json, wire: WireDialect) -> Json:
 def _only_filtered(call: ModelCall, dialect: WireDialect) -> View:
     """The provider holds the history, so only new results can shrink, and their originals go to the store."""
     runtime, settings, toolset = call.runtime, call.runtime.settings, call.toolset()
-    tools = bool(toolset.ours)
+    tools = toolset.can_fetch
     shown, before, saved, failure = [], 0, 0, None
     for item in call.natives:
         message = dialect.read(item)

@@ -1,53 +1,113 @@
-"""The tools of a request: the caller's own, and the context tools where there is room for them."""
+"""The tools of a request: the caller's own, whole or deferred, and the context tools where there is room for them."""
 
 import json
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from functools import cached_property
-from typing import Any, Self
+from collections.abc import Sequence
+from dataclasses import replace
 
 from ctxfold import tokens
+from ctxfold.catalogue.catalogue import catalogue_of
+from ctxfold.catalogue.choice import MOST_TOOLS, always_offered, defers_for_itself
+from ctxfold.catalogue.deferral import Deferral
+from ctxfold.catalogue.plan import DeferralPlan, recalled_with
 from ctxfold.dialects import Json, WireDialect, blocks
 from ctxfold.dialects.tools import name_of
+from ctxfold.layout.entries import Frame, Layout, Reply, Shown
 from ctxfold.models import Model
 from ctxfold.settings import Settings
 from ctxfold.tools.schemas import schemas
+from ctxfold.transcript.transcript import Transcript
+from ctxfold.view import Host
 
 
-@dataclass(frozen=True)
 class Toolset:
-    own: list[Json]
-    ours: list[Json]
-    """Empty if the model cannot call the context tools."""
-    offered: list[Json]
-    """Both. Those of ours that the host registered itself keep their place."""
+    def __init__(self, host: Host, wire: WireDialect, model: Model, settings: Settings, *, with_ours: bool) -> None:
+        self._host, self._wire, self._model, self._settings = host, wire, model, settings
+        self._given = [tool if isinstance(tool, dict) else dict(tool) for tool in host.tools]
+        self._ours = {name_of(tool): tool for tool in schemas(wire, settings)} if with_ours else {}
+        self.own = [tool for tool in self._given if name_of(tool) not in self._ours]
+        self.own_text = _dumped(self.own)
+        self._too_many = len(self.own) + len(self._ours) > (model.max_tools or float("inf"))
+        self._may_defer = with_ours and host.translates_calls and not defers_for_itself(self.own)
+        self._plan: DeferralPlan | None = None
+        self.deferral: Deferral | None = None
 
-    @classmethod
-    def of(
-        cls, given: Sequence[Mapping[str, Any]], wire: WireDialect, model: Model, *, with_ours: bool, settings: Settings
-    ) -> Self:
-        listed = [tool if isinstance(tool, dict) else dict(tool) for tool in given]
-        ours = {name_of(tool): tool for tool in schemas(wire, settings)} if with_ours else {}
-        names = [name_of(tool) for tool in listed]
-        own = [tool for tool, name in zip(listed, names, strict=True) if name not in ours]
-        if model.max_tools and len(own) + len(ours) > model.max_tools:
-            return cls(own, [], own)
-        return cls(own, list(ours.values()), [*listed, *(tool for name, tool in ours.items() if name not in names)])
+    @property
+    def can_fetch(self) -> bool:
+        """Whether the model is given the context tools."""
+        if not (self._too_many and self._may_defer and self._settings.defer_tools):
+            return bool(self._ours) and not self._too_many
+        plain = catalogue_of(self.own, self.own_text).definitions
+        return len(self.own) - len(plain) + len(always_offered(plain, self._settings)) <= MOST_TOOLS
 
-    @cached_property
-    def own_text(self) -> str:
-        return _dumped(self.own)
+    @property
+    def offered(self) -> list[Json]:
+        """Those of ours that the host registered itself keep their place."""
+        if self._too_many and not self.deferral:
+            return self.own
+        names = set(map(name_of, self._given))
+        ours = [tool for name, tool in self._ours.items() if name not in names]
+        return [*(self.deferral.kept(self._given) if self.deferral else self._given), *ours, *self._stand_ins]
+
+    @property
+    def index(self) -> str:
+        return self.deferral.index if self.deferral else ""
 
     @property
     def own_tokens(self) -> int:
+        """Before any deferral of ours."""
         loaded = [tool for tool in self.own if not tool.get("defer_loading")]
         return tokens.count_remembered(self.own_text if len(loaded) == len(self.own) else _dumped(loaded))
 
     @property
+    def sent_tokens(self) -> int:
+        """The same with it, its index and its tools included."""
+        if not (deferral := self.deferral):
+            return self.own_tokens
+        sent = [tool for tool in self.own if not deferral.defers(name_of(tool))] + self._stand_ins
+        return tokens.count_remembered(_dumped(sent) + deferral.index)
+
+    @property
     def added_tokens(self) -> int:
-        return tokens.count_remembered(_dumped(self.ours))
+        return tokens.count_remembered(_dumped(list(self._ours.values()))) if self.can_fetch else 0
+
+    def follow(self, layout: Layout, transcript: Transcript) -> None:
+        """Defer what the conversation has deferred so far; at its opening, choose."""
+        is_many = len(self.own) > MOST_TOOLS or self._settings.defer_tools is True
+        if self._may_defer and self.can_fetch and (is_many or recalled_with(layout, None) != layout.recalled):
+            search = self._wire.tool_search(self._model) if not self._too_many else None
+            system, catalogue = self._host.system + transcript.system_text(), catalogue_of(self.own, self.own_text)
+            self._plan = DeferralPlan(catalogue, transcript, system, self._settings, search, self._too_many)
+            self.deferral = self._plan.following(layout)
+
+    def noted_in(self, layout: Layout, transcript: Transcript, *, has_folded: bool) -> Layout:
+        if self._plan and has_folded:
+            self.deferral = self._plan.at_fold(self.deferral)
+        if (recalled := recalled_with(layout, self.deferral)) == layout.recalled:
+            return layout
+        layout = replace(layout, recalled=recalled, folds=layout.folds + bool(transcript.steps))
+        return _without_thinking(layout, transcript) if self._model.voids_thinking else layout
+
+    def adopt(self, layout: Layout) -> None:
+        """Another writer's choice may have been stored first."""
+        if self._plan:
+            self.deferral = self._plan.held_by(layout)
+
+    @property
+    def _stand_ins(self) -> list[Json]:
+        return self.deferral.added(self._wire) if self.deferral else []
+
+
+def _without_thinking(layout: Layout, transcript: Transcript) -> Layout:
+    """It was signed over other tools."""
+    entries = tuple(
+        replace(entry, without_thinking=True)
+        if isinstance(entry, Shown | Frame | Reply) and transcript.messages[entry.index].thinking is not None
+        else entry
+        for entry in layout.entries
+    )
+    return replace(layout, entries=entries)
 
 
 def _dumped(tools: Sequence[Json]) -> str:
-    plain = [blocks.without_breakpoint(tool) for tool in tools]
+    plain = [blocks.without_breakpoint(tool) if "cache_control" in tool else tool for tool in tools]
     return json.dumps(plain, ensure_ascii=False, default=str) if plain else ""

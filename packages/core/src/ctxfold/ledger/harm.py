@@ -42,7 +42,7 @@ def signs_in(facts: CallFacts, in_force: bool) -> Signs:
     soon = [one for one in edits if has_folded and one.step - sent.folded_at <= SOON]
     return Signs(
         tool_calls=len(new),
-        fetches=sum(one.call.name in (Decompress.name, Search.name) for one in new),
+        fetches=sum(one.call.name in (Decompress.name, Search.name) and one.kind == "context" for one in new),
         repeats=_repeats(new, transcript, first, sent) if has_folded and new else 0,
         edits=len(edits),
         failed_edits=sum(one.failed for one in edits),

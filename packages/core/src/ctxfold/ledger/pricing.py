@@ -261,6 +261,7 @@ class Pricing:
             filtered=report.filtered,
             deduplicated=report.deduplicated,
             folded=report.folded,
+            deferred=report.deferred,
             added_tools=report.added_tools,
             added_memory=report.added_memory,
             retrieval_tokens=own,

@@ -55,6 +55,7 @@ def view_made(report: Report, seconds: float) -> None:
         (_removed, "filters", report.filtered),
         (_removed, "deduplication", report.deduplicated),
         (_removed, "folds", report.folded),
+        (_removed, "deferral", report.deferred),
         (_added, "tool_schemas", report.added_tools),
         (_added, "memory", report.added_memory),
     ):

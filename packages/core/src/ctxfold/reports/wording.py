@@ -12,6 +12,7 @@ LAYERS = {
     "filters": "Tool output, filtered",
     "deduplication": "Repeats, replaced by references",
     "folds": "Old steps, folded",
+    "deferral": "Tool schemas, deferred",
     "tool_schemas": "Context tools, added",
     "memory": "Memory, added",
     "retrieval": "Retrieval rounds",

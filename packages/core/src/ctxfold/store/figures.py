@@ -41,6 +41,7 @@ class Figures:
     filtered: int = 0
     deduplicated: int = 0
     folded: int = 0
+    deferred: int = 0
     added_tools: int = 0
     added_memory: int = 0
     system_tokens: int = 0
@@ -105,6 +106,7 @@ class Figures:
             "filters": self.filtered,
             "deduplication": self.deduplicated,
             "folds": self.folded,
+            "deferral": self.deferred,
             "tool_schemas": -self.added_tools,
             "memory": -self.added_memory,
             "retrieval": -self.retrieval_tokens,

@@ -3,7 +3,7 @@
 from sqlalchemy import Connection
 
 _COUNTS = (
-    "started cached_replies capped system_tokens tool_tokens losses loss_tokens"
+    "started cached_replies capped deferred system_tokens tool_tokens losses loss_tokens"
     " tool_calls fetches repeats edits failed_edits edits_after_fold failed_after_fold"
 )
 

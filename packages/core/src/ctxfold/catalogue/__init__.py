@@ -1,0 +1,1 @@
+"""Keeps a large catalogue of tools out of the request until the model needs them."""

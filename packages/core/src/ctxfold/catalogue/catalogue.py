@@ -1,0 +1,68 @@
+"""A request's tools, ready to be searched. Reading a catalogue takes a while, so each is read once."""
+
+import json
+import re
+import threading
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from cachetools import LRUCache, cached
+
+from ctxfold import tokens
+from ctxfold.dialects import Json
+from ctxfold.dialects.tools import function_in
+from ctxfold.search import Index
+
+_PLAIN_NAME = re.compile(r"[\w.-]{1,128}", re.A)
+_NAME_WEIGHT = 3
+_DESCRIPTION_READ = 1_000  # characters; what follows is examples and caveats
+_SERVER_WEIGHT = 0.5
+
+
+@dataclass(frozen=True, eq=False)
+class Definition:
+    name: str
+    description: str
+    parameters: Json
+    tokens: int
+
+    @property
+    def server(self) -> str:
+        """MCP clients put the server's name and two underscores before a tool's."""
+        return self.name[: self.name.rfind("__") + 2] if "__" in self.name else ""
+
+    def written(self) -> str:
+        schema = {"name": self.name, "description": self.description, "parameters": self.parameters}
+        return json.dumps(schema, ensure_ascii=False, separators=(",", ":"), default=str)
+
+
+class Catalogue:
+    """Only plain functions: the provider's own tools, and those that it treats specially, cannot be stood in for."""
+
+    def __init__(self, tools: Sequence[Json]) -> None:
+        self.definitions: dict[str, Definition] = {}
+        for tool in tools:
+            if (function := function_in(tool)) and _PLAIN_NAME.fullmatch(function[0]):
+                size = tokens.count(json.dumps(tool, ensure_ascii=False, default=str))
+                self.definitions[function[0]] = Definition(*function, size)
+        self.tokens = sum(one.tokens for one in self.definitions.values())
+
+    def scores(self, query: str) -> Mapping[Definition, float]:
+        """Of the tools that match. A task that needs one tool of a server is likely to need its neighbours."""
+        own = list(zip(self.definitions.values(), self._index.scores(query), strict=True))
+        best: dict[str, float] = {}
+        for tool, score in own:
+            best[tool.server] = max(best.get(tool.server, 0), score if tool.server else 0)
+        return {tool: total for tool, score in own if (total := score + _SERVER_WEIGHT * best[tool.server])}
+
+    @cached_property
+    def _index(self) -> Index:
+        tools = self.definitions.values()
+        return Index(f"{tool.name} " * _NAME_WEIGHT + tool.description[:_DESCRIPTION_READ] for tool in tools)
+
+
+@cached(LRUCache(16), key=lambda tools, text: text, lock=threading.Lock())
+def catalogue_of(tools: Sequence[Json], text: str) -> Catalogue:
+    """`text` is the same tools as JSON."""
+    return Catalogue(tools)

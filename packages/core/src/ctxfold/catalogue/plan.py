@@ -1,0 +1,90 @@
+"""Decides, call by call, which tools a conversation is offered. Once made, the choice holds still."""
+
+import threading
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from cachetools import LRUCache
+
+from ctxfold.actions.tool_lookups import CALL
+from ctxfold.catalogue.catalogue import Catalogue
+from ctxfold.catalogue.choice import is_large, ready_tools
+from ctxfold.catalogue.deferral import Deferral
+from ctxfold.dialects import Json
+from ctxfold.layout.entries import Layout
+from ctxfold.settings import Settings
+from ctxfold.transcript.transcript import Transcript
+
+# The choice is stored among the keys of what a conversation has been given.
+_DEFERRED, _BY_PROVIDER, _READY = "tools:deferred", "tools:by provider", "tools:ready:"
+
+# By the hash of a history, for the tool call that follows it: whoever runs that call is not handed the tools.
+_offered: LRUCache[str, Catalogue] = LRUCache(4_096)
+_lock = threading.Lock()
+
+
+@dataclass(frozen=True)
+class DeferralPlan:
+    catalogue: Catalogue
+    transcript: Transcript
+    system: str
+    settings: Settings
+    provider_search: Json | None
+    too_many: bool
+    """The provider would refuse the whole catalogue."""
+
+    def following(self, layout: Layout) -> Deferral | None:
+        """For the call after the one that sent `layout`."""
+        transcript, held = self.transcript, self.held_by(layout)
+        with _lock:
+            _offered[transcript.hashes[-1]] = self.catalogue
+        if not (layout.position and transcript.steps) or (self.too_many and not held):
+            return self._chosen()
+        if held is None:
+            return None
+        # A host that does not translate calls leaves them in its history. Those tools then have to be offered.
+        new = transcript.steps[max(transcript.step_number(layout.position) - 1, 0) :]
+        calls = (held.for_host(one.call) for step in new for one in step.exchanges if one.call.name == CALL)
+        return replace(held, ready=held.ready | {call.name for call in calls if held.defers(call.name)})
+
+    def at_fold(self, held: Deferral | None) -> Deferral | None:
+        """New settings take effect here."""
+        return held if held and self._is_wanted else self._chosen()
+
+    def held_by(self, layout: Layout) -> Deferral | None:
+        if _DEFERRED not in layout.recalled:
+            return None
+        ready = frozenset(key.removeprefix(_READY) for key in layout.recalled if key.startswith(_READY))
+        return Deferral(self.catalogue, ready, self.provider_search if _BY_PROVIDER in layout.recalled else None)
+
+    @property
+    def _is_wanted(self) -> bool:
+        wish = self.settings.defer_tools
+        return wish is True or (wish == "auto" and (self.too_many or is_large(self.catalogue)))
+
+    def _chosen(self) -> Deferral | None:
+        if not self._is_wanted:
+            return None
+        ready = ready_tools(self.catalogue, self.transcript, self.system, self.settings)
+        return (
+            Deferral(self.catalogue, ready, self.provider_search)
+            if len(ready) < len(self.catalogue.definitions)
+            else None
+        )
+
+
+def recalled_with(layout: Layout, deferral: Deferral | None) -> frozenset[str]:
+    others = frozenset(key for key in layout.recalled if not key.startswith("tools:"))
+    if deferral is None:
+        return others
+    return others | {
+        _DEFERRED,
+        *[_BY_PROVIDER] * bool(deferral.provider_search),
+        *(_READY + name for name in deferral.ready),
+    }
+
+
+def last_offered(hashes: Sequence[str]) -> Catalogue | None:
+    """The catalogue of the latest call in a history that this process has served."""
+    with _lock:
+        return next(filter(None, map(_offered.get, reversed(hashes))), None)
