@@ -13,7 +13,7 @@ Reason = Literal["budget", "requested", "cold cache", "saving"]
 
 _SUMMARY_PER_STEP = 45  # tokens
 _LEAST_SAVING = 0.2  # of the view
-_LEAST_FREE_SAVING = 0.1
+_LEAST_TIDYING = 0.1
 _FEW_TOKENS = 1_500
 _GROWTH = 1.2  # of the view, between two tries at a fold that may turn out to save too little
 _NEARLY_FREE = 0.2  # of the price of a write
@@ -50,12 +50,13 @@ class Planner:
         return self._paid(layout, sizes, policy) if sizes.size >= policy.start else None
 
     def _free(self, sizes: Tally, policy: Policy) -> Plan | None:
-        """The prompt is paid for in full anyway. A small view loses only what is superseded."""
+        """The prompt is paid for in full anyway. A small view loses only what is superseded. A larger one loses
+        more, which is no cheaper to fetch again than after any other fold, so it must save as much."""
         is_small = sizes.size < policy.start
         if is_small and self._disruption() > 1:
             return None
         chosen = replace(self.policy, working=self.policy.start, only_tidies=True) if is_small else self.policy
-        least = max(int(sizes.size * _LEAST_FREE_SAVING), _FEW_TOKENS)
+        least = max(int(sizes.size * (_LEAST_TIDYING if is_small else _LEAST_SAVING)), _FEW_TOKENS)
         return Plan("cold cache" if self.cold else "saving", chosen, least, is_free=True)
 
     def _paid(self, layout: Layout, sizes: Tally, policy: Policy) -> Plan | None:
