@@ -120,6 +120,24 @@ def test_claude_code_parallel_calls_rewinds_subagents_and_compaction(read):
     assert [message["content"] for message in second.messages] == [[text("The summary")], [text("Going on")]]
 
 
+def test_claude_code_words_that_were_typed_while_the_agent_worked(read):
+    queued = {"type": "queued_command", "prompt": "Leave the tests alone", "commandMode": "prompt"}
+    (conversation,) = read(
+        lines(
+            [
+                row("1", None, text("Go")),
+                row("2", "1", use("a"), "m1"),
+                row("3", "2", result("a")),
+                {"type": "attachment", "uuid": "4", "parentUuid": "3", "attachment": queued},
+                {"type": "attachment", "uuid": "5", "parentUuid": "4", "attachment": {"type": "hook_success"}},
+                row("6", "5", text("Done"), "m2"),
+            ]
+        )
+    )
+    assert conversation.messages[2]["content"] == [result("a"), text("Leave the tests alone")]
+    assert conversation.call_ends == [1, 3]
+
+
 ITEMS = [
     {"type": "message", "role": "user", "content": [{"type": "input_text", "text": "Go"}]},
     {"type": "reasoning", "summary": []},
@@ -143,6 +161,22 @@ def test_codex_rollout_with_a_compaction(read):
     )
     assert [body for body, _ in first.requests()] == [{"instructions": "Be brief", "input": ITEMS[:n]} for n in (1, 4)]
     assert second.call_ends == [3]
+
+
+@pytest.mark.parametrize("order", ["01234aAb", "012a3A4b", "0a123b4", "0123aA4bc"])
+def test_codex_usage_goes_to_its_call_wherever_it_is_told(read, order):
+    def told(number):
+        last = {"input_tokens": 100 * number, "cached_input_tokens": 50, "output_tokens": 5}
+        info = {"last_token_usage": last, "total_token_usage": {"total_tokens": number}}
+        return {"type": "event_msg", "payload": {"type": "token_count", "info": info}}
+
+    rows = {str(at): {"type": "response_item", "payload": item} for at, item in enumerate(ITEMS)}
+    rows |= {"a": told(1), "A": told(1), "b": told(2), "c": told(3)}
+    (conversation,) = read(lines([{"type": "turn_context", "payload": {"model": "gpt-5"}}, *map(rows.get, order)]))
+    assert {at: one[:2] for at, one in conversation.billed.items()} == {
+        1: ((100, 50, 0, 5), "gpt-5"),
+        4: ((200, 50, 0, 5), "gpt-5"),
+    }
 
 
 @pytest.mark.parametrize("records", [[{"id": "1", "instructions": None}, {"record_type": "state"}, *ITEMS], ITEMS])

@@ -10,7 +10,6 @@ import pytest
 
 from ctxfold import dialects
 from ctxfold.replay.meter import Meter
-from ctxfold.settings import Prices
 from support.cli import CTXFOLD, invoke
 from support.page import Parsed
 from support.provider import check
@@ -101,9 +100,7 @@ def test_every_layer_saves_and_the_series_adds_up(save, recording):
     request = figures(file, "--budget", 4000, "--show", 19)
     assert TASK in json.dumps(request)
     assert check(recording.__name__, request).results == [source(15)]
-    assert (
-        Meter(dialects.named(recording.__name__), Prices(), 1).charge(request, 0).tokens == calls[-1]["after"]["tokens"]
-    )
+    assert Meter(dialects.named(recording.__name__), 1).measure(request, 0).tokens == calls[-1]["after"]["tokens"]
 
 
 def test_the_bill_follows_the_prices(save, monkeypatch):
@@ -139,14 +136,14 @@ def test_a_recorded_pause_expires_the_cache(save, written_for_an_hour, warm):
 
 
 def test_a_moved_breakpoint_is_no_cache_miss():
-    meter = Meter(dialects.named("anthropic"), Prices(), 300)
+    meter = Meter(dialects.named("anthropic"), 300)
     block = {"type": "text", "text": TASK}
     marked = {**block, "cache_control": {"type": "ephemeral"}}
-    costs = [
-        meter.charge({"messages": [{"role": "user", "content": [sent]}]}, 0)
+    sizes = [
+        meter.measure({"messages": [{"role": "user", "content": [sent]}]}, 0)
         for sent in (marked, block, {**block, "text": "Another task"})
     ]
-    assert [cost.cache_hit for cost in costs] == [0, 1, 0]
+    assert [size.repeated / size.tokens for size in sizes] == [0, 1, 0]
 
 
 def test_the_users_store_memory_and_observe_mode_play_no_part(save, tmp_path, monkeypatch):

@@ -16,7 +16,7 @@ def replay(
         typer.Argument(
             metavar="FILE|DIR",
             readable=False,
-            help="Messages as JSON or JSON Lines, Claude Code transcripts or Codex rollouts; gzipped or not.",
+            help="Messages, request logs, traces, or the sessions of Claude Code or Codex, as JSON or JSON Lines.",
         ),
     ],
     budget: Annotated[int | None, typer.Option("--budget", help="The most tokens in one request.")] = None,

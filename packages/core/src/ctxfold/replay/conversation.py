@@ -6,6 +6,7 @@ from functools import cached_property
 
 from ctxfold import dialects
 from ctxfold.dialects import Json
+from ctxfold.replay.billed import Billed
 
 
 @dataclass
@@ -13,14 +14,20 @@ class Recording:
     dialect: str
     messages: list[Json] = field(default_factory=list)
     opening: Json = field(default_factory=dict)
-    """The rest of the request: system prompt and tools."""
+    """The rest of the request: model, system prompt and tools."""
     times: dict[int, float] = field(default_factory=dict)
     """When messages were written, by position, where that was recorded."""
     cache_ttl: float | None = None
     """The cache lifetime in seconds, if the recording shows it."""
     inherited: int = 0
     """Messages carried over from before a compaction. They are not calls of this conversation."""
+    billed: dict[int, Billed] = field(default_factory=dict)
+    """The provider's usage, by the position at which its reply starts."""
     name: str = ""
+    folder: str = ""
+    """Where the client ran, if that was recorded."""
+    delegated: bool = False
+    """Whether it is a subagent's, whose user is another model."""
 
     def add(self, message: Json, time: float | None) -> None:
         if time is not None:
@@ -49,4 +56,5 @@ class Recording:
         """Each call's request body, and its time."""
         key = dialects.named(self.dialect).history_key
         for end in self.call_ends:
-            yield {**self.opening, key: self.messages[:end]}, self.times.get(end - 1)
+            model = {"model": self.billed[end].model} if end in self.billed and self.billed[end].model else {}
+            yield {**self.opening, **model, key: self.messages[:end]}, self.times.get(end - 1)

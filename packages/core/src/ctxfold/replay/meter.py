@@ -1,11 +1,10 @@
-"""What a provider with a prefix cache would charge for a series of requests."""
+"""The size of each request in a series, and how much of it a prefix cache would hold."""
 
 import json
 from dataclasses import dataclass, replace
 
 from ctxfold import tokens
 from ctxfold.dialects import Json, WireDialect
-from ctxfold.settings import Prices
 
 _TOOLS, _SYSTEM, _FIRST_MESSAGE = range(3)  # the order in which a provider reads a request
 
@@ -25,26 +24,35 @@ class Cost:
         return self.cached / self.tokens if self.tokens else 0
 
 
-class Meter:
-    """Whatever equals the start of the previous request is read from the cache, and the rest is written to it."""
+@dataclass(frozen=True)
+class Size:
+    """In our own tokens."""
 
-    def __init__(self, dialect: WireDialect, prices: Prices, cache_ttl: float) -> None:
+    tokens: int
+    opening: int
+    """The tools and the system prompt."""
+    repeated: int
+    """What equals the start of the previous request."""
+    is_warm: bool
+    """Whether that request is recent enough to be in the cache."""
+
+
+class Meter:
+    def __init__(self, dialect: WireDialect, cache_ttl: float) -> None:
         self._dialect = dialect
-        self._prices = prices
         self._cache_ttl = cache_ttl
         self._parts: list[object] = []
         self._sizes: list[int] = []
         self._used_at = 0.0
 
-    def charge(self, body: Json, now: float) -> Cost:
+    def measure(self, body: Json, now: float) -> Size:
         parts = [body.get("tools"), body.get(self._dialect.system_key or ""), *self._dialect.history(body)]
         common = min(len(parts), len(self._parts))
         same = next((at for at in range(common) if not self._same(at, parts[at])), common)
         self._sizes[same:] = [self._size(at, parts[at]) for at in range(same, len(parts))]
-        total = sum(self._sizes)
-        cached = sum(self._sizes[:same]) if now - self._used_at <= self._cache_ttl else 0
+        sizes, is_warm = self._sizes, now - self._used_at <= self._cache_ttl
         self._parts, self._used_at = parts, now
-        return Cost(total, cached, cached * self._prices.cache_read + (total - cached) * self._prices.cache_write)
+        return Size(sum(sizes), sum(sizes[:_FIRST_MESSAGE]), sum(sizes[:same]), is_warm)
 
     def _same(self, position: int, part: object) -> bool:
         known = self._parts[position]

@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass
 from functools import cached_property
 
 from ctxfold.dialects import Json
+from ctxfold.replay.invoice import Invoice
 from ctxfold.replay.meter import Cost
 from ctxfold.settings import Settings
 
@@ -23,6 +24,8 @@ class ReplayedCall:
     """Why this call folded, as in `Report.fold`."""
     over_budget: bool
     failed: str | None
+    invoice: Invoice | None
+    """None unless the call's usage was recorded."""
 
 
 @dataclass(frozen=True)
@@ -39,10 +42,12 @@ class Totals:
     folds: int
     over_budget: int
     failed: int
+    invoice: Invoice | None
 
     @classmethod
     def of(cls, series: Iterable[ReplayedCall]) -> "Totals":
         calls = list(series)
+        invoices = [call.invoice for call in calls if call.invoice]
         return cls(
             calls=len(calls),
             before=sum((call.before for call in calls), Cost()),
@@ -56,6 +61,7 @@ class Totals:
             folds=sum(call.fold is not None for call in calls),
             over_budget=sum(call.over_budget for call in calls),
             failed=sum(call.failed is not None for call in calls),
+            invoice=sum(invoices, Invoice()) if invoices else None,
         )
 
 
@@ -105,7 +111,10 @@ class Replay:
 
 
 def _figures(measured: Totals | ReplayedCall) -> Json:
-    return {**asdict(measured), "before": _cost(measured.before), "after": _cost(measured.after)}
+    figures = {**asdict(measured), "before": _cost(measured.before), "after": _cost(measured.after)}
+    if invoice := measured.invoice:
+        figures["invoice"] |= {"before": invoice.before, "after": invoice.after}
+    return figures
 
 
 def _cost(cost: Cost) -> Json:

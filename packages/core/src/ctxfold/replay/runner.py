@@ -8,8 +8,10 @@ from typing import Any
 
 from ctxfold import dialects, tokens
 from ctxfold.compressor import Compressor
+from ctxfold.dialects import Json
 from ctxfold.errors import CtxfoldError
 from ctxfold.replay.conversation import Recording
+from ctxfold.replay.invoice import Biller
 from ctxfold.replay.meter import Meter
 from ctxfold.replay.readers import read_file
 from ctxfold.replay.result import Replay, ReplayedCall, ReplayedConversation
@@ -18,12 +20,18 @@ from ctxfold.view import View
 
 class Runner:
     def __init__(
-        self, warn: Callable[[str], None], *, budget: int | None = None, preset: str | None = None, tools: bool = True
+        self,
+        warn: Callable[[str], None],
+        *,
+        budget: int | None = None,
+        preset: str | None = None,
+        tools: bool = True,
     ) -> None:
         self._warn = warn
         self._tools = tools
         # No memory: today's project files were not there when the recording was made.
-        isolated: dict[str, Any] = {"store": "memory", "observe": False, "memory_budget": 0, "embedder": _no_model}
+        isolated: dict[str, Any] = {"store": "memory", "memory_budget": 0, "embedder": _no_model, "learn": False}
+        isolated |= {"observe": False, "holdout": 0, "trace": False, "telemetry": False}
         self._compressor = partial(Compressor, budget=budget, preset=preset, **isolated)
         self._settings = self._compressor().settings
         self.skipped: dict[Path, str] = {}
@@ -64,18 +72,32 @@ class Runner:
             return []
 
     def _calls(self, conversation: Recording) -> Iterator[tuple[ReplayedCall, View]]:
-        now = min(conversation.times.values(), default=0.0)
+        now = 0.0
         cache_ttl = conversation.cache_ttl or self._settings.cache_ttl
-        compressor = self._compressor(cache_ttl=cache_ttl, clock=lambda: now)
         dialect = dialects.named(conversation.dialect)
-        without, with_ = (Meter(dialect, self._settings.prices, cache_ttl) for _ in range(2))
-        for body, time in conversation.requests():
-            now = max(now, time or now)
+        without, with_ = Meter(dialect, cache_ttl), Meter(dialect, cache_ttl)
+        recorded = [without.measure(body, at) for body, at in _timed(conversation)]
+        calls = list(zip(recorded, map(conversation.billed.get, conversation.call_ends), strict=True))
+        biller = Biller(self._settings, calls)
+        compressor = self._compressor(cache_ttl=conversation.cache_ttl, clock=lambda: now)
+        for (body, now), (raw, billed) in zip(_timed(conversation), calls, strict=True):
             view = compressor.compress_request(body, conversation.dialect, tools=self._tools)
-            before, after, report = without.charge(body, now), with_.charge(view.request, now), view.report
-            saved = report.filtered, report.deduplicated, report.folded
+            charge, report = biller.charge(raw, with_.measure(view.request, now), billed), view.report
+            before, after = charge.before, charge.after
+            if billed:  # live, ctxfold would have heard this, and kept to its budget in the provider's count
+                compressor.record_usage(view, billed.usage._replace(input=after.tokens, cache_read=after.cached))
+            saved = [round(charge.scale * layer) for layer in (report.filtered, report.deduplicated, report.folded)]
             added = after.tokens - (before.tokens - sum(saved))
-            yield ReplayedCall(before, after, *saved, added, report.fold, report.over_budget, report.failed), view
+            outcome = report.fold, report.over_budget, report.failed, charge.invoice
+            yield ReplayedCall(before, after, saved[0], saved[1], saved[2], added, *outcome), view
+
+
+def _timed(conversation: Recording) -> Iterator[tuple[Json, float]]:
+    """A request with no time of its own follows the last one at once."""
+    now = min(conversation.times.values(), default=0.0)
+    for body, time in conversation.requests():
+        now = max(now, time or now)
+        yield body, now
 
 
 def _no_model(texts: list[str]) -> list[list[float]]:

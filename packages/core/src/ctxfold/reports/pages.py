@@ -96,6 +96,9 @@ def replay_page(replay: "Replay", notes: Sequence[str]) -> ReportPage:
         Card("Cache hit", share(total.after.cache_hit), f"estimated; {share(total.before.cache_hit)} without"),
         Card("Largest request", f"{total.peak_after:,}", f"tokens; {total.peak_before:,} without"),
     ]
+    if (invoice := total.invoice) and invoice.dollars_before:
+        recorded = f"dollars, with output; {brief(invoice.dollars_before, True)} recorded"
+        cards.insert(0, Card("Whole invoice", brief(invoice.dollars_after, True), recorded))
     rows = [
         [
             basename(name),

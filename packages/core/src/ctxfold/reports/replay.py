@@ -11,8 +11,9 @@ from rich.text import Text
 
 from ctxfold import dialects
 from ctxfold.dialects import Json, Message
+from ctxfold.replay.invoice import Invoice
 from ctxfold.replay.result import Replay, ReplayedCall, Totals
-from ctxfold.reports.wording import LAYERS, counted
+from ctxfold.reports.wording import LAYERS, cost, counted
 
 _MOST_ROWS = 20
 _UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
@@ -32,6 +33,8 @@ def print_figures(replay: Replay, console: Console) -> None:
     if len(replay.conversations) > 1:
         console.print(_conversations(replay))
     console.print(_comparison(totals))
+    if totals.invoice:
+        console.print(_invoice(totals.invoice))
     console.print(_layers(totals))
     for note in notes(replay):
         console.print(note, soft_wrap=True)
@@ -91,6 +94,20 @@ def _comparison(totals: Totals) -> Table:
     return table
 
 
+def _invoice(invoice: Invoice) -> Table:
+    table = _table("Whole invoice", "Recorded", "With ctxfold", "Change")
+    for label, before, after in (
+        ("Input", invoice.input_before, invoice.input_after),
+        ("Output", invoice.output, invoice.output),
+        ("Total", invoice.before, invoice.after),
+        ("In dollars", invoice.dollars_before, invoice.dollars_after),
+    ):
+        if before is not None and after is not None:
+            is_money = label == "In dollars"
+            table.add_row(label, cost(before, is_money), cost(after, is_money), _change(before, after))
+    return table
+
+
 def _layers(totals: Totals) -> Table:
     table = _table("Where the tokens went", "Tokens", "Share")
     for label, change in (
@@ -107,10 +124,17 @@ def _layers(totals: Totals) -> Table:
 
 def notes(replay: Replay) -> Iterator[str]:
     prices, totals = replay.settings.prices, replay.totals
-    yield (
-        "The bill is for input, in uncached tokens: "
-        f"a cache read costs {prices.cache_read:g} and a write {prices.cache_write:g}."
-    )
+    measured = totals.invoice.calls if totals.invoice else 0
+    if measured:
+        yield (
+            f"The invoice is for the {counted(measured, 'call')} whose usage was recorded, "
+            "at each model's list prices unless you set your own. Costs are in uncached input tokens."
+        )
+    if measured < totals.calls:
+        yield (
+            f"{'For the other calls, the' if measured else 'The'} bill is for input, in uncached tokens: "
+            f"a cache read costs {prices.cache_read:g} and a write {prices.cache_write:g}."
+        )
     yield "The model's turns are as recorded; live, it may spend calls on fetching what was folded."
     if totals.over_budget:
         yield f"{counted(totals.over_budget, 'call')} stayed over the budget, with nothing more that may be cut."

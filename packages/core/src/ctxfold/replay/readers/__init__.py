@@ -5,12 +5,12 @@ from pathlib import Path
 
 from ctxfold.errors import CtxfoldError
 from ctxfold.replay.conversation import Recording
-from ctxfold.replay.readers import api, claude_code, codex
+from ctxfold.replay.readers import claude_code, codex, logs
 from ctxfold.replay.readers.records import Unreadable, load
 
 __all__ = ["find_files", "read_file"]
 
-_SUFFIXES = (".json", ".jsonl", ".ndjson")
+_SUFFIXES = tuple(kind + packing for kind in (".json", ".jsonl", ".ndjson") for packing in ("", ".gz", ".zst"))
 
 
 def find_files(paths: Iterable[Path]) -> list[Path]:
@@ -18,7 +18,7 @@ def find_files(paths: Iterable[Path]) -> list[Path]:
     files: list[Path] = []
     for path in paths:
         below = path.rglob("*") if path.is_dir() else ()
-        found = [file for file in below if file.name.lower().removesuffix(".gz").endswith(_SUFFIXES)]
+        found = [file for file in below if file.name.lower().endswith(_SUFFIXES)]
         files += sorted(file for file in found if not file.is_dir()) or [path]
     return list(dict.fromkeys(files))
 
@@ -29,13 +29,14 @@ def read_file(file: Path, warn: Callable[[str], None]) -> list[Recording]:
         raise CtxfoldError(f"{file}: no .json or .jsonl files in this folder")
     try:
         records = load(file, warn)
-        reader = next((reader for reader in (claude_code, codex) if reader.recognises(records)), api)
-        conversations: list[Recording] = [found for found in reader.read(records) if found.call_ends]
+        client = next((reader for reader in (claude_code, codex) if reader.recognises(records)), None)
+        every = client.read(records) if client else logs.read(records, lambda problem: warn(f"{file}: {problem}"))
+        conversations: list[Recording] = [found for found in every if found.call_ends]
         for conversation in conversations:
             conversation.check()
     except Unreadable as error:
         raise CtxfoldError(f"{file}: {error}") from None
-    except (KeyError, TypeError, AttributeError, ValueError) as error:
+    except (LookupError, TypeError, AttributeError, ValueError) as error:
         raise CtxfoldError(f"{file}: a message has a missing or malformed field ({error})") from None
     if not conversations:
         raise CtxfoldError(f"{file}: no reply from a model, so no call to replay")

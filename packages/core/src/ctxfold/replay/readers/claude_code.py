@@ -1,6 +1,7 @@
 """Claude Code transcripts: a tree of rows, each with one block of a reply or one tool result."""
 
 from ctxfold.dialects import Json
+from ctxfold.replay.billed import billed, written_for_an_hour
 from ctxfold.replay.conversation import Recording
 from ctxfold.replay.readers.records import time_of
 
@@ -18,8 +19,16 @@ def read(records: list[Json]) -> list[Recording]:
     for row in main if recognises(main) else records:
         if row.get("subtype") == "compact_boundary":
             parts.append([])
-        parts[-1].append(row)
+        parts[-1].append(_with_queued_words(row))
     return [_conversation(_last_branch(rows)) for rows in parts]
+
+
+def _with_queued_words(row: Json) -> Json:
+    """What the user types while the agent works is an attachment here, and reaches the model with the next results."""
+    attached = row.get("attachment") or {}
+    if attached.get("type") != "queued_command" or not attached.get("prompt"):
+        return row
+    return {**row, "type": "user", "message": {"role": "user", "content": attached["prompt"]}}
 
 
 def _is_message(row: Json) -> bool:
@@ -55,17 +64,18 @@ def _last_branch(rows: list[Json]) -> list[Json]:
 
 
 def _conversation(rows: list[Json]) -> Recording:
-    conversation = Recording("anthropic")
+    first = rows[0] if rows else {}
+    conversation = Recording("anthropic", folder=str(first.get("cwd") or ""), delegated=bool(first.get("isSidechain")))
     messages = conversation.messages
-    replies: dict[str, Json] = {}
+    replies: dict[str, int] = {}
     for row in rows:
         recorded, blocks = row["message"], _blocks(row)
         if recorded.get("model") == "<synthetic>":  # the client's own notice, not a model's reply
             continue
-        if ((recorded.get("usage") or {}).get("cache_creation") or {}).get("ephemeral_1h_input_tokens"):
+        if written_for_an_hour(recorded.get("usage")):
             conversation.cache_ttl = _HOUR
         if recorded.get("id") in replies:
-            replies[recorded["id"]]["content"] += blocks
+            messages[replies[recorded["id"]]]["content"] += blocks
         elif messages and messages[-1]["role"] == row["type"] and not recorded.get("id"):
             joined = messages.pop()["content"] + blocks
             joined.sort(key=lambda block: block.get("type") != "tool_result")
@@ -73,5 +83,8 @@ def _conversation(rows: list[Json]) -> Recording:
         else:
             conversation.add({"role": row["type"], "content": blocks}, time_of(row))
             if recorded.get("id"):
-                replies[recorded["id"]] = messages[-1]
+                replies[recorded["id"]] = len(messages) - 1
+        # Each row of a reply repeats its usage, with the output so far.
+        if usage := billed(recorded.get("usage"), recorded.get("model")):
+            conversation.billed[replies.get(recorded.get("id"), len(messages) - 1)] = usage
     return conversation

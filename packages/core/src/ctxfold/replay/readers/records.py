@@ -1,18 +1,24 @@
-"""JSON and JSON Lines files, gzipped or not, as lists of objects."""
+"""JSON and JSON Lines files, packed with gzip or Zstandard or not, as lists of objects."""
 
 import gzip
 import json
 import re
+import sys
 import zlib
 from collections.abc import Callable
-from datetime import datetime
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
 from ctxfold.dialects import Json
 
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
+
 MAX_BYTES = 512 * 2**20
-_GZIP_MAGIC = b"\x1f\x8b"
+_GZIP_MAGIC, _ZSTD_MAGIC = b"\x1f\x8b", b"\x28\xb5\x2f\xfd"
 
 
 class Unreadable(Exception):
@@ -33,19 +39,25 @@ def load(file: Path, warn: Callable[[str], None]) -> list[Json]:
     return [value if isinstance(value, dict) else {"messages": value} for value in values]
 
 
-def time_of(record: Json) -> float | None:
+def time_of(record: Json, key: str = "timestamp") -> float | None:
+    value = record.get(key)
+    if isinstance(value, int | float):
+        return value / 1000 if value > 1e11 else value  # so large a number is in milliseconds
     try:
-        return datetime.fromisoformat(record["timestamp"]).timestamp()
-    except (KeyError, TypeError, ValueError):
+        moment = datetime.fromisoformat(str(value))
+    except ValueError:
         return None
+    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
 
 
 def _text(file: Path) -> str:
     try:
-        with file.open("rb") as plain, gzip.open(plain) as unzipped:
-            data = (unzipped if plain.peek(2).startswith(_GZIP_MAGIC) else plain).read(MAX_BYTES + 1)
-    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-        raise Unreadable(f"the gzip data is damaged: {error}") from None
+        with file.open("rb") as plain, gzip.open(plain) as gzipped, zstd.open(plain) as zstd_packed:
+            start = plain.peek(4)
+            is_zstd = start.startswith(_ZSTD_MAGIC)
+            data = (zstd_packed if is_zstd else gzipped if start.startswith(_GZIP_MAGIC) else plain).read(MAX_BYTES + 1)
+    except (gzip.BadGzipFile, EOFError, zlib.error, zstd.ZstdError) as error:
+        raise Unreadable(f"the {'Zstandard' if is_zstd else 'gzip'} data is damaged: {error}") from None
     except OSError as error:
         raise Unreadable(error.strerror) from None
     if len(data) > MAX_BYTES:

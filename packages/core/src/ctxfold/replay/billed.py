@@ -1,0 +1,25 @@
+"""What a provider reported for one recorded call."""
+
+from typing import Any, NamedTuple
+
+from ctxfold.dialects.usage import Usage, usage_of
+
+
+class Billed(NamedTuple):
+    usage: Usage
+    model: str = ""
+    for_an_hour: int = 0
+    """The part of the cache write that bought the longer life."""
+
+
+def billed(reported: Any, model: Any = "") -> Billed | None:
+    """None where the recording has no count of the input."""
+    usage = usage_of(reported)
+    return Billed(usage, str(model or ""), written_for_an_hour(reported)) if usage.input else None
+
+
+def written_for_an_hour(reported: Any) -> int:
+    """Anthropic, LiteLLM and LangChain each nest that count in their own way."""
+    if not isinstance(reported, dict):
+        return 0
+    return int(reported.get("ephemeral_1h_input_tokens") or max(map(written_for_an_hour, reported.values()), default=0))

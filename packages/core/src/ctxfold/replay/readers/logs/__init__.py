@@ -1,0 +1,33 @@
+"""Logs of calls. Each source has a module that finds the calls, and `threads` joins those into conversations."""
+
+from collections.abc import Callable
+
+from ctxfold.dialects import Json
+from ctxfold.replay.conversation import Recording
+from ctxfold.replay.readers.logs import langfuse, langsmith, litellm, otel, plain
+from ctxfold.replay.readers.logs.threads import conversations
+from ctxfold.replay.readers.records import Unreadable
+from ctxfold.replay.readers.shapes import are_messages
+
+_PAGES = ("data", "runs")
+
+
+def read(records: list[Json], warn: Callable[[str], None]) -> list[Recording]:
+    records = [row for record in records for row in _rows(record)]
+    source = next((one for one in (litellm, langsmith, langfuse, otel) if any(map(one.recognises, records))), None)
+    if source is None:
+        return conversations(list(plain.calls(records)))
+    logged = list(source.calls(records))
+    calls = [call for call in logged if are_messages(call.messages) or call.body.get("previous_response_id")]
+    if not calls:
+        raise Unreadable(f"no call in this log has its messages: {source.WITHOUT_TEXT}")
+    if len(calls) < len(logged):
+        warn(
+            f"left out {len(logged) - len(calls):,} of {len(logged):,} calls, which were logged without their messages"
+        )
+    return conversations(calls)
+
+
+def _rows(record: Json) -> list[Json]:
+    """An API's answer holds its rows in a list."""
+    return next((record[key] for key in _PAGES if isinstance(record.get(key), list) and record[key]), [record])

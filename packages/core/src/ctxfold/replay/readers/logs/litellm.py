@@ -1,0 +1,35 @@
+"""LiteLLM's logging payloads and the rows of its spend log."""
+
+from collections.abc import Iterator
+
+from ctxfold.dialects import Json
+from ctxfold.replay.billed import billed
+from ctxfold.replay.readers.logs.call import LoggedCall, unpacked
+from ctxfold.replay.readers.records import Unreadable, time_of
+
+WITHOUT_TEXT = "LiteLLM keeps them in its spend log with `store_prompts_in_spend_logs: true`, unless it redacts them"
+
+
+def recognises(record: Json) -> bool:
+    return "call_type" in record and bool(record.keys() & {"startTime", "request_id", "messages"})
+
+
+def calls(records: list[Json]) -> Iterator[LoggedCall]:
+    for row in records:
+        is_a_chat = any(word in (row.get("call_type") or "") for word in ("completion", "messages", "responses"))
+        if not is_a_chat or row.get("status") == "failure" or str(row.get("cache_hit")).lower() == "true":
+            continue
+        request = unpacked(row.get("proxy_server_request")) or {}
+        body = dict(request.get("body") or request or row.get("model_parameters") or {})
+        if not (body.get("messages") or body.get("input")):
+            body["messages"] = unpacked(row.get("messages"))
+        text = str(body.get("messages") or body.get("input"))
+        if "(litellm_truncated" in text:
+            raise Unreadable("LiteLLM cut the long messages in this log: raise its MAX_STRING_LENGTH_PROMPT_IN_DB")
+        body["model"] = row.get("model") or body.get("model")
+        usage = (unpacked(row.get("metadata")) or {}).get("usage_object") or row
+        if "'redacted-by-litellm'" in text:
+            body = {}
+        yield LoggedCall(
+            body, unpacked(row.get("response")), time_of(row, "startTime"), billed(usage, row.get("model"))
+        )
