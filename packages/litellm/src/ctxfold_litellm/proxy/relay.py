@@ -36,7 +36,7 @@ class ProxyRelay(LiteLLMRelay):
         self._data, self._arguments = data, arguments
         self._metadata_key = "litellm_metadata" if "litellm_metadata" in data else "metadata"
         self._metadata = _copied(data.get(self._metadata_key) or {})  # the router writes into the original
-        self._own = {key: value for key, value in data.items() if value is not self.turn.body.get(key)}
+        self._own = {key: value for key, value in data.items() if value != self.turn.body.get(key)}
         """What goes into each round besides the view. At first: what hooks changed after the turn was made."""
         if self._auth.user_id and self.turn.compressor.tenant.startswith("key:"):  # so that `forget --user` finds it
             _threads.submit(record_owner, self.turn.compressor, self._auth.user_id)
@@ -57,7 +57,8 @@ class ProxyRelay(LiteLLMRelay):
         if not report.observed and (has_new_text or request["model"] != self._data["model"]):
             probe = {**request, self._metadata_key: _copied(self._metadata)}
             request |= await screening.screened(probe, self._data, self._auth, self._call_type)
-        metadata = request.setdefault(self._metadata_key, {})
+        holder = self._own if self.turn.rounds else self._data
+        metadata = request[self._metadata_key] = holder.setdefault(self._metadata_key, {})
         figures.add_to_log(metadata, report, self.turn.rounds, self._data["litellm_call_id"])
         if messages := request.get("messages"):
             self._data["litellm_logging_obj"].update_messages(messages)  # counted if the provider reports no usage
@@ -106,7 +107,8 @@ class ProxyRelay(LiteLLMRelay):
             return await asyncio.wait_for(job, self._timeout)
         except Exception as error:
             self._client.headers["x-ctxfold"] = "failed"
-            error.add_note(f"ctxfold waits at most {self._timeout:g} s for its own work or its store")
+            if isinstance(error, TimeoutError):
+                error.add_note(f"ctxfold waited {self._timeout:g} s for its own work or its store")
             raise
 
     def facts(self) -> Json:

@@ -17,7 +17,7 @@ async def screened(request: Json, own: Json, auth: Auth, call_type: str) -> Json
     """The prompt of a request after the input guardrails. `own` is the request as the client sent it."""
     if not any(isinstance(callback, CustomGuardrail) for callback in litellm.callbacks):
         return {}
-    prompt = _prompt(request)
+    prompt = _copy_of(request, _PROMPT)
     # LiteLLM gives a guardrail no text of a Responses tool result, so those that we wrote pose as user messages.
     sent = {item["call_id"]: item["output"] for _, item in _results(own)}
     ours = {at: item for at, item in _results(prompt) if item["output"] != sent.get(item["call_id"])}
@@ -34,14 +34,15 @@ async def admitted(request: Json, own: Json, auth: Auth, call_type: str) -> Json
 
     None if another hook edits the prompt on the way, since that edit cannot be carried back to the history.
     """
-    passed: Json = await internals.through_limits(auth, {**own, **_prompt(request)}, call_type)
-    if any(passed.get(key) != request.get(key) for key in _PROMPT):
+    sized = (*_PROMPT, "tools")
+    passed: Json = await internals.through_limits(auth, {**own, **_copy_of(request, sized)}, call_type)
+    if any(passed.get(key) != request.get(key) for key in sized):
         return None
-    return {key: own[key] if key in _PROMPT else passed[key] for key in passed if key in own or key not in _PROMPT}
+    return {key: own[key] if key in sized else passed[key] for key in passed if key in own or key not in sized}
 
 
-def _prompt(request: Json) -> Json:
-    return copy.deepcopy({key: request[key] for key in _PROMPT if key in request})
+def _copy_of(request: Json, keys: tuple[str, ...]) -> Json:
+    return copy.deepcopy({key: request[key] for key in keys if key in request})
 
 
 def _results(request: Json) -> list[tuple[int, Any]]:
