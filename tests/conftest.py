@@ -1,4 +1,5 @@
 import os
+import sys
 
 import pytest
 from hypothesis import settings
@@ -7,7 +8,9 @@ from support.stores import store_url  # noqa: F401 (a fixture for every test)
 
 os.environ.update(LITELLM_LOCAL_MODEL_COST_MAP="True", LANGSMITH_TRACING="false", DO_NOT_TRACK="1")
 os.environ.update(HF_HUB_DISABLE_TELEMETRY="1", LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS="True")
-os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or each process that a test starts compiles all of its imports
+# Without bytecode, every run and every process that a test starts spends most of its time compiling imports.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+sys.dont_write_bytecode = False
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
