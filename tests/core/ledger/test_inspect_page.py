@@ -1,5 +1,6 @@
 """The page of `ctxfold inspect`, in Chromium."""
 
+import os
 import shutil
 
 import pytest
@@ -17,8 +18,8 @@ QUIET = ["--disable-background-networking", "--disable-component-update", "--dis
 def page():
     from playwright.sync_api import sync_playwright
 
-    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
-        pytest.skip("Chromium is not on PATH")
+    if not (chromium := os.environ.get("CTXFOLD_TEST_CHROMIUM") or shutil.which("chromium")):
+        pytest.skip("Chromium is not on PATH; .ci/clients installs it")
     faults = []
     with sync_playwright() as playwright:
         page = playwright.chromium.launch(executable_path=chromium, args=QUIET).new_page()
