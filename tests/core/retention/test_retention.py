@@ -6,12 +6,14 @@ import pytest
 from sqlalchemy import MetaData, select
 
 from ctxfold import Compressor
+from ctxfold.store import experience
 from ctxfold.store.chats import ChatLog
 from ctxfold.store.rounds import RoundHead, Rounds
 from support.cli import invoke
 from support.ledger import DAY, Clock, stats
 
 NOT_ANYONES = {"ctxfold_schema", "ctxfold_chores", "ctxfold_owners"}
+NEVER_EXPIRE = ("notes", "shelves", "note_terms", "term_counts", "note_vectors", "chats", "totals", "outputs")
 
 
 @pytest.fixture
@@ -50,6 +52,7 @@ def fill(compressor, word):
         converse(compressor, history, f"{word} once more\n" * 400)
     runtime.originals.keep(word, runtime.settings.clock())
     Rounds(runtime.database, runtime.scope).put(word, RoundHead(word, 1), word, runtime.settings.clock())
+    experience.write(runtime.database, runtime.scope, word, {"pauses": 1}, runtime.settings.clock())
     ChatLog(runtime.database, runtime.scope, "session").append([word])
     compressor.call_tool("ctx_remember", {"text": f"The mascot is {word}"}, history)
     compressor.flush()
@@ -59,7 +62,7 @@ def fill(compressor, word):
 @pytest.fixture
 def compressor(clock):
     return Compressor(
-        clock=clock, remember=True, learn=True, embedder=lambda texts: [[len(text), 1.0] for text in texts]
+        clock=clock, remember=True, learn=True, trace=True, embedder=lambda texts: [[len(text), 1.0] for text in texts]
     )
 
 
@@ -111,9 +114,10 @@ def test_prune_takes_idle_text_and_leaves_notes_chats_and_totals(compressor):
     fill(compressor, "quokka")
     before = contents(compressor)
     assert "nothing" in invoke("prune", "--days", 41).output and contents(compressor) == before
-    assert "conversations 1, hidden rounds 1, learnt 1, originals 1, ledger rows 2" in invoke("prune").output
-    expired = {f"ctxfold_{name}": [] for name in ("decisions", "rounds", "originals", "calls")}
-    assert contents(compressor) == before | expired | {"ctxfold_learnt": [], "ctxfold_learnt_terms": []}
+    listed = "conversations 1, hidden rounds 1, learnt 1, originals 1, route records 1, ledger rows 2, traced calls 2"
+    assert listed in invoke("prune").output
+    kept = {f"ctxfold_{name}": before[f"ctxfold_{name}"] for name in NEVER_EXPIRE}
+    assert all(before.values()) and {name: rows for name, rows in contents(compressor).items() if rows} == kept
     assert stats()["total"]["calls"] == 2
     assert "retention_days" in invoke("prune", "--days", 0).output
 

@@ -20,7 +20,13 @@ from ctxfold.store.owners import owners
 TEAM, KEY, USER = "team:", "key:", "user:"
 
 _PREFIX = "ctxfold_"
-_LABELS = {"rounds": "hidden rounds", "calls": "ledger rows", "totals": "ledger totals", "outputs": "ledger totals"}
+_LABELS = {
+    "rounds": "hidden rounds",
+    "experience": "route records",
+    "calls": "ledger rows",
+    "totals": "ledger totals",
+    "outputs": "ledger totals",
+}
 _USERS_PER_STATEMENT = 500
 
 
