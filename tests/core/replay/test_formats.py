@@ -132,6 +132,20 @@ def test_langfuse_counts_cached_tokens_apart_from_the_input(read):
     assert recording.billed[1].usage == (95, 80, 5, 7)
 
 
+def test_usage_listed_beside_the_messages_or_kept_on_each_reply(read):
+    usages = [
+        {"at": 0, "input": 900, "cached": 0, "output": 5, "ttl": 3600},
+        {"at": 400, "prompt_tokens": 950, "prompt_tokens_details": {"cached_tokens": 900}, "completion_tokens": 7},
+    ]
+    (listed,) = read({"model": "m", "messages": [USER, DONE, USER, DONE], "usage": usages})
+    (inline,) = read({"model": "m", "messages": [one for usage in usages for one in (USER, DONE | {"usage": usage})]})
+    assert listed.billed == inline.billed == {1: ((900, 0, 900, 5), "m", 900), 3: ((950, 900, 0, 7), "m", 0)}
+    assert ([time for _, time in listed.requests()], listed.cache_ttl) == ([0, 400], 3600)
+    warnings = []
+    assert not read({"messages": [USER, DONE], "usage": usages}, warn=warnings.append)[0].billed
+    assert "2 entries for 1 replies" in warnings[0]
+
+
 def test_calls_without_their_messages_are_named(read):
     warnings, (rows,) = [], loaded("litellm-spend-logs.json")
     bare = [row | {"proxy_server_request": "{}", "response": "{}"} for row in rows]
@@ -141,6 +155,7 @@ def test_calls_without_their_messages_are_named(read):
         read(bare)
 
 
+@pytest.mark.slow  # importing the proxy takes seconds
 def test_a_spend_log_whose_long_messages_were_cut_is_refused(read):
     from litellm.proxy.spend_tracking.spend_tracking_utils import _sanitize_request_body_for_spend_logs_payload as cut
 

@@ -2,6 +2,7 @@ import itertools
 import json
 import os
 import pty
+import re
 import subprocess
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -186,6 +187,28 @@ def test_the_page_has_the_same_figures_and_no_folder_or_recorded_text(save, tmp_
     assert str(tmp_path) not in page.text and TASK not in page.text
 
 
+@pytest.mark.parametrize("recording", [chat, anthropic, responses])
+def test_the_inspect_page_holds_each_calls_view_and_changes_no_figure(save, tmp_path, recording):
+    file, html = save(recording(files=10)), tmp_path / "page.html"
+    replay = figures(file, "--budget", 3000, "--inspect", html)
+    assert replay == figures(file, "--budget", 3000) and str(tmp_path) not in html.read_text()
+    data = json.loads(re.search(r'type="application/json">(.*?)</script>', html.read_text())[1])
+    calls = data["conversations"][0]["calls"]
+    assert [call["fold"] for call in calls] == [call["fold"] for call in replay["conversations"][0]["calls"]]
+    assert {kind for row in data["rows"] for kind, *_ in row["reasons"]} >= {"filtered", "reference", "fold"}
+    assert [data["passages"][key][1] for key in calls[-1]["reply"]] == [[["", "Done"]]]
+
+
+def test_a_deferred_catalogue_is_a_layer_of_its_own(save, tmp_path, monkeypatch):
+    monkeypatch.setenv("CTXFOLD_DEFER_TOOLS", "true")
+    schemas = [{"name": f"job_{n}", "description": f"Does job {n}. " * 40, "parameters": {}} for n in range(60)]
+    file = save(chat() | {"tools": [{"type": "function", "function": schema} for schema in schemas]})
+    totals = figures(file, "--inspect", tmp_path / "page.html")["totals"]
+    assert totals["deferred"] > totals["before"]["tokens"] / 2 and totals["added"] > 0
+    assert f"Tool schemas, deferred -{totals['deferred']:,}" in " ".join(invoke("replay", file).stdout.split())
+    assert "Tool schemas deferred" in (tmp_path / "page.html").read_text()
+
+
 def test_a_page_that_cannot_be_written_loses_no_figures(save, tmp_path):
     result = invoke("replay", save(chat()), "--html", tmp_path)
     assert result.exit_code == 1 and "cannot write" in result.stderr and "Tokens sent" in result.stdout
@@ -243,6 +266,7 @@ def test_a_bad_option_names_the_setting(save):
     assert "preset" in result.stderr
 
 
+@pytest.mark.slow
 def test_progress_goes_to_the_terminal_and_json_stays_clean(save):
     terminal, device = pty.openpty()
     command = [CTXFOLD, "replay", "--json", save(chat())]

@@ -27,6 +27,10 @@ def replay(
         int | None, typer.Option("--show", min=1, metavar="N", help="Print what the model would see at call N.")
     ] = None,
     html: options.Html = None,
+    inspect: Annotated[
+        Path | None,
+        typer.Option("--inspect", metavar="FILE", help="Write a page with each call's history beside its view."),
+    ] = None,
 ) -> None:
     """Show what ctxfold would have saved on recorded conversations. Nothing is sent or stored."""
     from rich.console import Console
@@ -34,16 +38,22 @@ def replay(
 
     from ctxfold.replay.readers import find_files
     from ctxfold.replay.runner import Runner
+    from ctxfold.reports.inspection import page
+    from ctxfold.reports.inspection.conversation import Replayed
     from ctxfold.reports.replay import notes, print_figures, printable, view_text
 
-    if show and html:
-        raise typer.BadParameter("draws every call, so it cannot go with --show", param_hint="--html")
+    if show and (html or inspect):
+        option = "--html" if html else "--inspect"
+        raise typer.BadParameter("draws every call, so it cannot go with --show", param_hint=option)
+    if html and inspect and html.resolve() == inspect.resolve():
+        raise typer.BadParameter("needs another file than --html", param_hint="--inspect")
     errors = Console(stderr=True)
 
     def warn(problem: str) -> None:
         errors.out(f"ctxfold: {printable(problem)}", highlight=False)
 
-    runner = Runner(warn, budget=budget, preset=preset, tools=not no_tools)
+    traced = Replayed()
+    runner = Runner(warn, budget=budget, preset=preset, tools=not no_tools, trace=traced.add if inspect else None)
     files = find_files(paths)
     progress = Progress(console=errors, transient=True)
     with progress if errors.is_terminal else nullcontext():  # even a disabled bar prints an empty line
@@ -59,13 +69,16 @@ def replay(
     elif not (result and result.conversations):
         raise typer.Exit(1)
     else:
-        try:  # the page comes first, since a reader such as `head` can end the process
+        try:  # pages come first, since a reader such as `head` can end the process
             if html:
                 from ctxfold.reports.page import write
                 from ctxfold.reports.pages import replay_page
 
                 write(replay_page(result, list(notes(result))), html)
                 typer.echo(f"Wrote {html}", err=True)
+            if inspect:
+                page.write(list(traced.values()), inspect, option="--inspect")
+                typer.echo(f"Wrote {inspect}", err=True)
         finally:
             if as_json:
                 typer.echo(json.dumps(result.as_json()))

@@ -7,6 +7,7 @@ from typing import Any
 from ctxfold.ledger import telemetry
 from ctxfold.ledger.entry import CallRecord, Ending, Response, new_id
 from ctxfold.ledger.tasks import Task
+from ctxfold.ledger.tracing.sheet import Capture
 from ctxfold.ledger.writer import writer
 
 
@@ -19,6 +20,11 @@ class Account:
             block._last_call = entry
         if entry.settings.telemetry:
             telemetry.view_made(entry.report, seconds)
+
+    @property
+    def capture(self) -> Capture | None:
+        """With `trace=True`."""
+        return self._entry.recorder.capture if self._entry.recorder else None
 
     def settle(self, response: Response, reply: Sequence[Any]) -> None:
         entry = self._entry

@@ -4,6 +4,8 @@ from typing import Any, NamedTuple
 
 from ctxfold.dialects.usage import Usage, usage_of
 
+HOUR = 3600
+
 
 class Billed(NamedTuple):
     usage: Usage
@@ -14,6 +16,11 @@ class Billed(NamedTuple):
 
 def billed(reported: Any, model: Any = "") -> Billed | None:
     """None where the recording has no count of the input."""
+    match reported:
+        case {"input": int(sent), "cached": int(read)} if sent:  # the short form, for recordings made by hand
+            life = reported.get("ttl") or 0
+            usage = Usage(sent, read, sent - read if life else 0, int(reported.get("output") or 0))
+            return Billed(usage, str(model or ""), usage.cache_write if life >= HOUR else 0)
     usage = usage_of(reported)
     return Billed(usage, str(model or ""), written_for_an_hour(reported)) if usage.input else None
 

@@ -17,9 +17,10 @@ class ReplayedCall:
     filtered: int
     deduplicated: int
     folded: int
+    deferred: int
     """The tokens that each layer keeps out of this call's request."""
     added: int
-    """The context tools and their reminder: before - filtered - deduplicated - folded + added = after."""
+    """The context tools and their reminder: before - the layers + added = after."""
     fold: str | None
     """Why this call folded, as in `Report.fold`."""
     over_budget: bool
@@ -38,6 +39,7 @@ class Totals:
     filtered: int
     deduplicated: int
     folded: int
+    deferred: int
     added: int
     folds: int
     over_budget: int
@@ -57,12 +59,19 @@ class Totals:
             filtered=sum(call.filtered for call in calls),
             deduplicated=sum(call.deduplicated for call in calls),
             folded=sum(call.folded for call in calls),
+            deferred=sum(call.deferred for call in calls),
             added=sum(call.added for call in calls),
             folds=sum(call.fold is not None for call in calls),
             over_budget=sum(call.over_budget for call in calls),
             failed=sum(call.failed is not None for call in calls),
             invoice=sum(invoices, Invoice()) if invoices else None,
         )
+
+    @property
+    def layers(self) -> dict[str, int]:
+        """The tokens that each saves, by the ledger's names."""
+        saved = {"filters": self.filtered, "deduplication": self.deduplicated, "folds": self.folded}
+        return saved | ({"deferral": self.deferred} if self.deferred else {}) | {"tool_schemas": -self.added}
 
 
 @dataclass(frozen=True)

@@ -2,20 +2,24 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from itertools import islice
+from itertools import islice, takewhile
 from pathlib import Path
 from typing import Any
 
 from ctxfold import dialects, tokens
 from ctxfold.compressor import Compressor
 from ctxfold.dialects import Json
+from ctxfold.engine.receipt import Receipt
 from ctxfold.errors import CtxfoldError
+from ctxfold.ledger.tracing.sheet import Capture
 from ctxfold.replay.conversation import Recording
 from ctxfold.replay.invoice import Biller
 from ctxfold.replay.meter import Meter
 from ctxfold.replay.readers import read_file
 from ctxfold.replay.result import Replay, ReplayedCall, ReplayedConversation
 from ctxfold.view import View
+
+_EARLIEST_DATE = 1e9  # a smaller time counts from the recording's start
 
 
 class Runner:
@@ -26,12 +30,15 @@ class Runner:
         budget: int | None = None,
         preset: str | None = None,
         tools: bool = True,
+        trace: Callable[[str, float | None, Capture, Sequence[Json]], None] | None = None,
     ) -> None:
+        """`trace` is given each call: its conversation's name, its time, its history and view, and the reply."""
         self._warn = warn
+        self._trace = trace
         self._tools = tools
         # No memory: today's project files were not there when the recording was made.
         isolated: dict[str, Any] = {"store": "memory", "memory_budget": 0, "embedder": _no_model, "learn": False}
-        isolated |= {"observe": False, "holdout": 0, "trace": False, "telemetry": False}
+        isolated |= {"observe": False, "holdout": 0, "trace": trace is not None, "telemetry": False}
         self._compressor = partial(Compressor, budget=budget, preset=preset, **isolated)
         self._settings = self._compressor().settings
         self.skipped: dict[Path, str] = {}
@@ -86,10 +93,26 @@ class Runner:
             before, after = charge.before, charge.after
             if billed:  # live, ctxfold would have heard this, and kept to its budget in the provider's count
                 compressor.record_usage(view, billed.usage._replace(input=after.tokens, cache_read=after.cached))
-            saved = [round(charge.scale * layer) for layer in (report.filtered, report.deduplicated, report.folded)]
+            layers = report.filtered, report.deduplicated, report.folded, report.deferred
+            saved = [round(charge.scale * layer) for layer in layers]
             added = after.tokens - (before.tokens - sum(saved))
+            if self._trace and (capture := _captured(view)):
+                self._trace(
+                    conversation.name, now if now > _EARLIEST_DATE else None, capture, _reply(conversation, body)
+                )
             outcome = report.fold, report.over_budget, report.failed, charge.invoice
-            yield ReplayedCall(before, after, saved[0], saved[1], saved[2], added, *outcome), view
+            yield ReplayedCall(before, after, saved[0], saved[1], saved[2], saved[3], added, *outcome), view
+
+
+def _captured(view: View) -> Capture | None:
+    receipt = view._receipt
+    return receipt.account.capture if isinstance(receipt, Receipt) and receipt.account else None
+
+
+def _reply(conversation: Recording, body: Json) -> list[Json]:
+    dialect = dialects.named(conversation.dialect)
+    later = conversation.messages[len(body[dialect.history_key]) :]
+    return list(takewhile(lambda message: dialect.read(message).role == "assistant", later))
 
 
 def _timed(conversation: Recording) -> Iterator[tuple[Json, float]]:

@@ -111,15 +111,12 @@ def replay_page(replay: "Replay", notes: Sequence[str]) -> ReportPage:
         for name, t in ((one.name, one.totals) for one in ranked)
     ]
     grid = Grid("By conversation", ["Conversation", "Calls", "Folds", "Cache hit", "Cost", "Saved"], rows)
-    saved = {"filters": total.filtered, "deduplication": total.deduplicated, "folds": total.folded}
     subtitle = (
         f"Replay of {counted(len(ranked), 'conversation')}, {counted(total.calls, 'call')}, "
         f"budget {replay.settings.budget:,}, preset {replay.settings.preset}"
     )
     grids = [grid] if len(rows) > 1 else []
-    return ReportPage(
-        subtitle, cards, charts, {**saved, "tool_schemas": -total.added}, total.before.tokens, grids, notes
-    )
+    return ReportPage(subtitle, cards, charts, total.layers, total.before.tokens, grids, notes)
 
 
 def _charted(stats: Stats, names: Sequence[str]) -> list[Group]:

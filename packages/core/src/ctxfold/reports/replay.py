@@ -110,15 +110,9 @@ def _invoice(invoice: Invoice) -> Table:
 
 def _layers(totals: Totals) -> Table:
     table = _table("Where the tokens went", "Tokens", "Share")
-    for label, change in (
-        (LAYERS["filters"], -totals.filtered),
-        (LAYERS["deduplication"], -totals.deduplicated),
-        (LAYERS["folds"], -totals.folded),
-        (LAYERS["tool_schemas"], totals.added),
-    ):
-        table.add_row(
-            label, f"{change:+,}" if change else "0", _change(totals.before.tokens, totals.before.tokens + change)
-        )
+    before = totals.before.tokens
+    for name, saved in totals.layers.items():
+        table.add_row(LAYERS[name], f"{-saved:+,}" if saved else "0", _change(before, before - saved))
     return table
 
 

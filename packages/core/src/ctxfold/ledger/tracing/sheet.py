@@ -62,7 +62,7 @@ class Capture:
         is_in_a_message = any(self.memory in message.text for message in opening)
         system = "\n\n".join(filter(None, [facts.system, "" if is_in_a_message else self.memory]))
         for role, reason, given, sent in (
-            ("tools", "tools", _listed(facts.tools), _listed(self.tools)),
+            ("tools", "deferred" if self.report.deferred else "tools", _listed(facts.tools), _listed(self.tools)),
             ("system", "memory", facts.system, system),
         ):
             if given or sent:

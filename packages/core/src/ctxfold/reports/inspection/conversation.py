@@ -2,11 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from os.path import basename
 from typing import Any, NamedTuple
 
 from ctxfold.ledger.tracing.passages import Passage
 from ctxfold.ledger.tracing.recorder import changes
-from ctxfold.ledger.tracing.sheet import Row
+from ctxfold.ledger.tracing.sheet import Capture, Row
 from ctxfold.store.traces import TraceBook, Traced
 
 _REASONS = {
@@ -20,6 +21,7 @@ _REASONS = {
     "reminder": "Reminder added",
     "reasoning": "Reasoning removed, since a fold voided its signature",
     "tools": "Tools changed by ctxfold",
+    "deferred": "Tool schemas deferred until the model asks for them",
     "round": "Round with the context tools, which a proxy hides from its client",
     "changed": "Changed",
     "unknown": "Sent; the history was not traced",
@@ -94,6 +96,14 @@ class Inspected:
         for call in self.calls[:number]:
             rows.update(call.changed)
         return [rows[place] for place in range(self.calls[number - 1].length)]
+
+
+class Replayed(dict[str, Inspected]):
+    """Collects a replay's conversations, by name."""
+
+    def add(self, name: str, at: float | None, capture: Capture, reply: Sequence[Any]) -> None:
+        facts = capture.figures() | {"id": None}  # no store knows this call
+        self.setdefault(name, Inspected(basename(name))).add(at, facts, capture.rows(), capture.read(reply))
 
 
 def from_store(book: TraceBook, traced: Traced) -> Inspected:

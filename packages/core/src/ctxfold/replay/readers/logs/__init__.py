@@ -16,7 +16,7 @@ def read(records: list[Json], warn: Callable[[str], None]) -> list[Recording]:
     records = [row for record in records for row in _rows(record)]
     source = next((one for one in (litellm, langsmith, langfuse, otel) if any(map(one.recognises, records))), None)
     if source is None:
-        return conversations(list(plain.calls(records)))
+        return conversations(list(plain.calls(records)), warn)
     logged = list(source.calls(records))
     calls = [call for call in logged if are_messages(call.messages) or call.body.get("previous_response_id")]
     if not calls:
@@ -25,7 +25,7 @@ def read(records: list[Json], warn: Callable[[str], None]) -> list[Recording]:
         warn(
             f"left out {len(logged) - len(calls):,} of {len(logged):,} calls, which were logged without their messages"
         )
-    return conversations(calls)
+    return conversations(calls, warn)
 
 
 def _rows(record: Json) -> list[Json]:

@@ -1,15 +1,17 @@
 """Joins logged calls into conversations. Many run at once, and each request repeats the one before it."""
 
 from collections import defaultdict
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from itertools import accumulate
 
 from ctxfold import dialects
 from ctxfold.dialects import Json, Message
+from ctxfold.replay.billed import HOUR, billed
 from ctxfold.replay.conversation import Recording
 from ctxfold.replay.readers import shapes
 from ctxfold.replay.readers.logs.call import LoggedCall
-from ctxfold.replay.readers.records import Unreadable
+from ctxfold.replay.readers.records import Unreadable, time_of
 
 
 @dataclass
@@ -19,9 +21,7 @@ class _Thread:
     """The marks of the last call's reply."""
 
 
-def conversations(calls: list[LoggedCall]) -> list[Recording]:
-    if len(calls) == 1 and calls[0].response is None:
-        return [shapes.recording(calls[0].body, calls[0].messages)]
+def conversations(calls: list[LoggedCall], warn: Callable[[str], None]) -> list[Recording]:
     if all(call.time for call in calls):
         calls = sorted(calls, key=lambda call: call.time or 0)
     threads: list[_Thread] = []
@@ -30,6 +30,9 @@ def conversations(calls: list[LoggedCall]) -> list[Recording]:
     seen: set[int] = set()
     for call in calls:
         recording, reply = _recording(call, held)
+        _add_listed_usage(recording, call.body, warn)
+        if len(calls) == 1 and call.response is None and not call.billed:
+            return [recording]
         read = _read(recording)
         marks, end = list(map(_mark, read)), len(read)
         _add_reply(recording, reply, call)
@@ -63,15 +66,31 @@ def _recording(call: LoggedCall, held: dict[str, list[Json]]) -> tuple[Recording
     return shapes.recording(call.body, sent), shapes.recording({}, call.reply)
 
 
+def _add_listed_usage(recording: Recording, body: Json, warn: Callable[[str], None]) -> None:
+    """A whole conversation may list the usage of its calls beside its messages."""
+    if not (isinstance(listed := body.get("usage"), list) and listed):
+        return
+    ends = replace(recording).call_ends  # of a copy, since a reply may yet be added
+    if len(listed) != len(ends):
+        warn(f"left out `usage`, which has {len(listed):,} entries for {len(ends):,} replies")
+        return
+    for end, entry in zip(ends, (entry or {} for entry in listed), strict=True):
+        if (time := time_of(entry, "at")) is not None:
+            recording.times[end - 1] = time
+        if usage := billed(entry, entry.get("model") or body.get("model")):
+            recording.billed[end] = usage
+            recording.cache_ttl = HOUR if usage.for_an_hour else recording.cache_ttl
+
+
 def _add_reply(recording: Recording, reply: Recording, call: LoggedCall) -> None:
     end = len(recording.messages)
     if call.time:
         recording.times[end - 1] = call.time
-    if billed := call.billed or reply.billed.get(0):
-        recording.billed[end] = billed
+    if usage := call.billed or reply.billed.get(0):
+        recording.billed[end] = usage
     if reply.messages and reply.dialect == recording.dialect:
         recording.messages += reply.messages
-    elif reply.messages or billed:  # a proxy may log the reply in a format of its own, or not at all
+    elif reply.messages or usage:  # a proxy may log the reply in a format of its own, or not at all
         text = "".join(message.text for message in _read(reply))
         recording.messages.append(dialects.named(recording.dialect).message("assistant", text))
 

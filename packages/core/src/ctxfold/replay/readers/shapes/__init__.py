@@ -5,6 +5,7 @@ from typing import Any, TypeGuard
 
 from ctxfold import dialects
 from ctxfold.dialects import Json
+from ctxfold.replay.billed import billed
 from ctxfold.replay.conversation import Recording
 from ctxfold.replay.readers.records import Unreadable
 from ctxfold.replay.readers.shapes import langchain, llamaindex, parts
@@ -28,8 +29,9 @@ def recording(body: Json, messages: list[Json]) -> Recording:
     found, is_converted = Recording("chat"), False
     for number, message in enumerate(messages, 1):
         shape = _shape_of(message)
-        if shape is langchain and (billed := langchain.billed_for(message)):
-            found.billed[len(found.messages)] = billed
+        own = billed(message.get("usage"), message.get("model") or body.get("model"))
+        if usage := langchain.billed_for(message) if shape is langchain else own:
+            found.billed[len(found.messages)] = usage
         found.messages += [_with_plain_role(one, number) for one in (shape.as_chat(message) if shape else [message])]
         is_converted |= shape is not None
     if not is_converted:
@@ -38,7 +40,7 @@ def recording(body: Json, messages: list[Json]) -> Recording:
     system = body.get("system") or body.get("instructions")
     if found.dialect == "chat" and system:
         found.messages.insert(0, {"role": "system", "content": system})
-        found.billed = {at + 1: billed for at, billed in found.billed.items()}
+        found.billed = {at + 1: usage for at, usage in found.billed.items()}
     for number, message in enumerate(found.messages, 1):
         if fault := _misreading(message, found.dialect):
             raise Unreadable(f"message {number} is in a shape that replay does not know: {fault}")
