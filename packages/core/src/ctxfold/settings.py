@@ -94,6 +94,7 @@ class Settings(BaseModel):
     protected_paths: Names = ()
     defer_tools: Annotated[bool | Literal["auto"], BeforeValidator(_lower)] = "auto"
     always_tools: Names = ()
+    latest_only: Names = ()
     filters: tuple[Callable[[str, str | None], str | None], ...] = ()
     summarizer: Summarizer | None = None
     summarizer_timeout: float = Field(default=30, gt=0)

@@ -1,8 +1,9 @@
 """Decides how each new message is shown."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from ctxfold import tokens
@@ -15,10 +16,13 @@ from ctxfold.arrival.imitation import disowned
 from ctxfold.arrival.markers import pointer
 from ctxfold.arrival.numbering import needs_every_number
 from ctxfold.arrival.paging import paged
+from ctxfold.arrival.seen_results import without_seen
+from ctxfold.arrival.shortening import shortened
 from ctxfold.arrival.sources import LARGEST_TO_COMPARE, Source, result_source, sources_in
-from ctxfold.filters import filter_output
+from ctxfold.arrival.superseded import Supersession
 from ctxfold.layout.entries import Entry, Shown
 from ctxfold.settings import Settings
+from ctxfold.transcript import references
 from ctxfold.transcript.exchange import Exchange
 from ctxfold.transcript.transcript import Transcript
 
@@ -47,6 +51,29 @@ class Admission:
 
     def admit(self, index: int, visible: Sequence[Entry], page_tokens: int) -> Shown:
         """The entry for a message that follows `visible`, with no result longer than a page."""
+        entry = self._with_results(index, visible, page_tokens)
+        return (
+            self._without_screenshots(entry) if self.tools and self.supersession.has_old_screenshots(index) else entry
+        )
+
+    @cached_property
+    def supersession(self) -> Supersession:
+        return Supersession(self.transcript, self.settings.latest_only, self.is_protected)
+
+    def _without_screenshots(self, entry: Shown) -> Shown:
+        message, texts = self.transcript.messages[entry.index], dict(entry.results)
+        shown = {
+            one.slot: (one.result.text, one.ref)
+            for one in self.transcript.exchanges_at(entry.index)
+            if message.role == "user" or any(block.is_image for block in one.result.attached)
+        } or {0: (message.text, references.of_speech(self.transcript, self.transcript.step_number(entry.index) + 1))}
+        saved = sum(block.tokens for block in message.blocks if block.is_image)
+        for slot, (text, ref) in shown.items():
+            marker = f"\n[Old screenshot: {pointer(ref, self.tools)}]"
+            texts[slot], saved = (texts.get(slot, text) + marker).lstrip("\n"), saved - tokens.count(marker)
+        return replace(entry, results=tuple(texts.items()), filtered=entry.filtered + saved, without_images=True)
+
+    def _with_results(self, index: int, visible: Sequence[Entry], page_tokens: int) -> Shown:
         exchanges = self.transcript.exchanges_at(index)
         if not exchanges:
             return Shown(index)
@@ -66,6 +93,7 @@ class Admission:
             filtered=sum(one.filtered for one in decided),
             deduplicated=sum(one.deduplicated for one in decided),
             added=sum(one.added for one in decided) + image_tokens,
+            retired=tuple(one.slot for one in exchanges if self.tools and self.supersession.successor(one)),
         )
 
     def in_view(self, entries: Sequence[Entry]) -> tuple[Source, ...]:
@@ -89,7 +117,7 @@ class Admission:
             change = tokens.count(text) - size
             return Arrived(exchange, name, text, max(-change, 0), 0, max(change, 0))
         if len(text) >= _SMALL and exchange.kind not in ("context", "skill") and not self.is_protected(exchange):
-            name, shorter = self._filtered(exchange, reference)
+            name, shorter = self._filtered(exchange, reference, page_tokens)
             if shorter != text and (smaller := tokens.count(shorter)) < size:
                 text, filtered, size = shorter, size - smaller, smaller
             deduplicated, thinned = self._tightened(exchange, text, sources if size <= page_tokens else [], reference)
@@ -109,16 +137,11 @@ class Admission:
             else Arrived(exchange, name, original, 0, 0)
         )
 
-    def _filtered(self, exchange: Exchange, reference: str) -> tuple[str | None, str]:
-        envelope = exchange.envelope
-        if exchange.may_be_file_text:
-            return "verbatim", envelope.wrap(envelope.body)
-        result = filter_output(
-            exchange.result.text, exchange.command, lossless=not self.tools, filters=self.settings.filters
-        )
-        if result.lossy:
-            return result.filter, f"{result.text.rstrip()}\n[Shortened; the original: {reference}]"
-        return result.filter, envelope.wrap(envelope.body) if result.text == exchange.result.text else result.text
+    def _filtered(self, exchange: Exchange, reference: str, page_tokens: int) -> tuple[str | None, str]:
+        if self.tools and (successor := self.supersession.successor(exchange)):
+            return "superseded", self.supersession.remains(exchange, successor, reference)
+        result = shortened(exchange, self.transcript, self.settings, self.tools, page_tokens)
+        return result.filter, result.text
 
     def _tightened(
         self, exchange: Exchange, text: str, sources: list[Source], reference: str
@@ -129,6 +152,10 @@ class Admission:
         envelope = unwrap(text)
         whole = exchange.split(envelope.body)
         lines = without_repeats(exchange, whole, sources, self.transcript, reference)
+        if exchange.command is None and not exchange.may_be_file_text:
+            unseen = without_seen(envelope.body, sources)
+            if len(unseen) < min(len(envelope.body), len("\n".join(lines.raw))):
+                return f"{envelope.wrap(unseen).rstrip()}\n[Shortened; the original: {reference}]", None
         may_thin = exchange.kind == "read" and any(lines.numbers)
         may_thin = may_thin and not needs_every_number(exchange, self.transcript, self.offered)
         thinned = gutters.thinned(lines) if may_thin else None

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from ctxfold.arrival.images import restored_images
@@ -107,11 +108,11 @@ def _shown(entry: Shown, transcript: Transcript, native: Any, dialect: Dialect[A
     if entry.words_only:
         return dialect.edit(dialect.without_results(native), Edit(append=added))
     if message.role == "user":  # its result, if any, is a text-protocol one
-        return dialect.edit(native, Edit(text=dict(entry.results).get(0), append=added))
-    images = restored_images(transcript, entry.index, entry.images)
-    return dialect.edit(
-        native, Edit(dict(entry.results), append=added, drop_thinking=entry.without_thinking, attach=images)
-    )
+        edit = Edit(text=dict(entry.results).get(0))
+    else:
+        images = restored_images(transcript, entry.index, entry.images)
+        edit = Edit(dict(entry.results), drop_thinking=entry.without_thinking, attach=images)
+    return dialect.edit(native, replace(edit, append=added, drop_images=entry.without_images))
 
 
 def _frame(entry: Frame, carried: str, transcript: Transcript, native: Any, dialect: Dialect[Any]) -> Any:

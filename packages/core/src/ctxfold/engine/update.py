@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 
 from ctxfold import tokens
 from ctxfold.arrival.admission import Admission
+from ctxfold.arrival.retirement import Retirement
 from ctxfold.caching.terms import CacheTerms
 from ctxfold.folding.fold import FoldBuilder, least_page, page_size, roomy_limit
 from ctxfold.folding.planner import Plan, Planner, Reason
@@ -54,7 +55,7 @@ class LayoutUpdate:
             before = Layout(folds=before.folds + 1)
         self.start = before.position
         is_retry = before.position == len(transcript.messages)
-        layout = before if is_retry else self._extended(before)
+        layout = before if is_retry else self._retired(self._extended(before), before.position)
         size, limit = self._size(layout), self._limit(layout)
         limit = self._attainable(layout, limit) if size > limit else limit
         new_steps = transcript.steps[max(transcript.step_number(before.position) - 1, 0) :]
@@ -66,6 +67,10 @@ class LayoutUpdate:
         elif self.admission.tools and transcript.steps and not is_retry:
             layout = self._planned(layout, size, limit)
         return layout if self.reason else self._without_stale_thinking(layout, before.position)
+
+    def _retired(self, layout: Layout, sent: int) -> Layout:
+        retirement = Retirement(self.admission, self.terms, self.model)
+        return layout if self._must_fold else retirement.applied(layout, 0 if self.cold else sent, self.limit // 2)
 
     def _is_outdated(self, opening: Layout) -> bool:
         """Every conversation that opens with these words shares the layout, and each gets today's memory."""

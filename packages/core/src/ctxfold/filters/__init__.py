@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from ctxfold.filters.result import VERBATIM, Filter, Filtered
+from ctxfold.filters.result import VERBATIM, Filter, Filtered, Need
 
 __all__ = ["Filter", "Filtered", "filter_output"]
 
@@ -18,8 +18,13 @@ def filter_output(
     noise goes (passing tests, progress, colour, counted repeats) and data is merely laid out more tightly.
     `filters` are tried before those of the `ctxfold.filters` entry point group and the built-in ones.
     """
+    return filter_for(Need(), text, command, lossless=lossless, filters=filters)
+
+
+def filter_for(need: Need, text: str, command: str | None, *, lossless: bool, filters: Sequence[Filter]) -> Filtered:
+    """The same, within a conversation."""
     if len(text) < _SMALL:
         return Filtered(text, VERBATIM)
     from ctxfold.filters.dispatch import dispatch  # a short command should not pay for loading the filters
 
-    return dispatch(text, command, lossless=lossless, filters=filters)
+    return dispatch(text, command, lossless=lossless, filters=filters, need=need)

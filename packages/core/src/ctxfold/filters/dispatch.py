@@ -6,10 +6,10 @@ import re
 from collections.abc import Callable, Sequence
 
 from ctxfold.actions import filetext
-from ctxfold.actions.envelope import SURROGATE, unwrap
+from ctxfold.actions.envelope import SURROGATE, Envelope, unwrap
 from ctxfold.actions.intent import Intent, intent_of
 from ctxfold.filters import binary, overflow, terminal
-from ctxfold.filters.data import csv_data, go_events, html_page, json_data, xml_data
+from ctxfold.filters.data import csv_data, go_events, html_page, json_data, web_page, xml_data
 from ctxfold.filters.lines import (
     diagnostics,
     diffs,
@@ -22,10 +22,11 @@ from ctxfold.filters.lines import (
     search,
     tables,
     testruns,
+    trees,
 )
 from ctxfold.filters.page import Page
 from ctxfold.filters.plugins import try_user_filters
-from ctxfold.filters.result import VERBATIM, Filter, Filtered
+from ctxfold.filters.result import VERBATIM, Filter, Filtered, Need
 
 logger = logging.getLogger("ctxfold")
 
@@ -66,12 +67,15 @@ _CUTS: tuple[Family, ...] = (
 )
 
 
-def dispatch(text: str, command: str | None, *, lossless: bool, filters: Sequence[Filter]) -> Filtered:
+def dispatch(text: str, command: str | None, *, lossless: bool, filters: Sequence[Filter], need: Need) -> Filtered:
     try:
         envelope = unwrap(text)
-        first_line = None if envelope.escaped else envelope.before.count("\n") + 1
         result = try_user_filters(envelope.body, command, filters) or _built_in(
-            envelope.body, intent_of(command, envelope.body), lossless=lossless, first_line=first_line
+            envelope.body,
+            intent_of(command, envelope.body),
+            need,
+            lossless=lossless,
+            first_line=first_line_of(envelope),
         )
     except Exception:
         logger.warning("Output could not be filtered and was passed through", exc_info=True)
@@ -86,12 +90,17 @@ def dispatch(text: str, command: str | None, *, lossless: bool, filters: Sequenc
     return Filtered(wrapped, result.filter or "plain", result.lossy)
 
 
+def first_line_of(envelope: Envelope) -> int | None:
+    """The number that markers give to the first line of an output. None if its lines are not those of the original."""
+    return None if envelope.escaped else envelope.before.count("\n") + 1
+
+
 def _cost(text: str) -> int:
     """Characters, with a line break at about what it costs: a token of its own."""
     return len(text) + 3 * text.count("\n")
 
 
-def _built_in(body: str, intent: Intent, *, lossless: bool, first_line: int | None) -> Filtered:
+def _built_in(body: str, intent: Intent, need: Need, *, lossless: bool, first_line: int | None) -> Filtered:
     unchanged = Filtered(body, VERBATIM)
     if not lossless and binary.is_binary(body):
         return Filtered(binary.without_bytes(body, PARSE_LIMIT), "binary", lossy=True)
@@ -109,12 +118,17 @@ def _built_in(body: str, intent: Intent, *, lossless: bool, first_line: int | No
 
     plain = body if _escapes_are_content(body, intent) else terminal.strip_escapes(body)
     if (printed := go_events.printed(plain)) and not narrowed:
-        result = _built_in(printed, Intent(shell=True), lossless=lossless, first_line=None)
+        result = _built_in(printed, Intent(shell=True), need, lossless=lossless, first_line=None)
         return Filtered(f"[the output in Go's test events]\n{result.text}", "tests", lossy=True)
     headers = found[0] if (found := _HTTP_HEADERS.match(plain)) else ""
-    page = Page(plain, intent, lossless=lossless or narrowed, first_line=first_line)
-    if document := _document(page.without(headers)):
+    page = Page(plain, intent, lossless=lossless or narrowed, first_line=first_line, need=need)
+    if document := _document(page.with_text(plain.removeprefix(headers)) if headers else page):
         return Filtered(headers + document.text, document.filter, document.lossy)
+    if not intent.file_text and (tree := trees.compact(plain)):
+        return Filtered(tree, "snapshot")
+    if need.topics and not (intent.shell or page.lossless or logs.is_log(page.lines) or _is_code(plain)):
+        text = web_page.shortened(page, need.topics(), first_line)
+        return Filtered(text, "page", lossy=text != plain)
     if (intent.file_kind == "data" and not logs.is_log(page.shown())) or _is_file_text(page):
         return unchanged
     only_layout = narrowed and (intent.selected or intent.windowed or lines <= _SHORT_TAIL)
@@ -149,12 +163,20 @@ def _document(page: Page) -> Filtered | None:
         if result := compact(page):
             if page.intent.file_kind == "data" and not result.lossy:  # a file is exact unless it must be sampled
                 return Filtered(page.text, VERBATIM)
-            if len(result.text) <= overflow.CAP or page.lossless or result.filter in {VERBATIM, "json"}:
+            if result.filter == "html" and page.need.topics:
+                text = web_page.shortened(page.with_text(result.text), page.need.topics(), first_line=1)
+                return Filtered(text, result.filter, lossy=True)
+            if len(result.text) <= overflow.CAP or page.lossless or result.filter in {VERBATIM, "json", "csv"}:
                 return result  # JSON with a gap would no longer parse
-            rest = Page(result.text, page.intent, lossless=False, first_line=None)
+            rest = page.with_text(result.text)
             overflow.trim(rest, overflow.CAP)
             return Filtered(rest.render(), result.filter, lossy=True)
     return None
+
+
+def _is_code(text: str) -> bool:
+    is_diff = "\n@@ -" in text
+    return is_diff or filetext.has_gutter(text) or (filetext.is_source(text) and not filetext.is_markdown(text))
 
 
 def _is_file_text(page: Page) -> bool:

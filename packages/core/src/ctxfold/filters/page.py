@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from ctxfold.actions.intent import Intent
+from ctxfold.filters.result import Need
 
 LONG_LINE = 2000  # longer lines are payloads, which no pattern for a tool's own messages needs to see
 _MERGED = "merged"
@@ -32,19 +33,19 @@ class Line:
 class Page:
     """The lines of one output. `first_line` is None where they are not lines of the original text."""
 
-    def __init__(self, text: str, intent: Intent, *, lossless: bool, first_line: int | None) -> None:
+    def __init__(self, text: str, intent: Intent, *, lossless: bool, first_line: int | None, need: Need) -> None:
         self.text = text
         self.intent = intent
         self.lossless = lossless
+        self.need = need
+        self.first_line = first_line
         self.lossy = False
         self.families: list[str] = []
-        self._numbered = first_line is not None
         self.lines = [Line(*pair) for pair in enumerate(text.removesuffix("\n").split("\n"), first_line or 1)]
 
-    def without(self, opening: str) -> "Page":
-        if not opening:
-            return self
-        return Page(self.text.removeprefix(opening), self.intent, lossless=self.lossless, first_line=None)
+    def with_text(self, text: str) -> "Page":
+        """A page for a part of this one, or for what a filter made of it."""
+        return Page(text, self.intent, lossless=self.lossless, first_line=None, need=self.need)
 
     def shown(self) -> list[Line]:
         return [line for line in self.lines if line.cut is None]
@@ -78,7 +79,7 @@ class Page:
         what = ", ".join(dict.fromkeys(line.cut for line in gap if line.cut))
         first, last = gap[0].number, gap[-1].number
         if last - first < len(gap):
-            marker = gap_marker(first, last, what, numbered=self._numbered)
+            marker = gap_marker(first, last, what, numbered=self.first_line is not None)
         else:  # a range would take in lines that are shown elsewhere
             marker = gap_marker(1, len(gap), what, numbered=False)
         if sum(len(line.text) + 1 for line in gap) <= len(marker) * 2:

@@ -32,6 +32,9 @@ class Shown:
     memory: str = ""
     reminder: str = ""
     without_thinking: bool = False
+    retired: tuple[int, ...] = ()
+    """The slots of results that a later one has superseded."""
+    without_images: bool = False
     words_only: bool = False
     """Its results were folded; what the user said beside them stays."""
     joined: bool = False

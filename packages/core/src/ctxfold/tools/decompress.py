@@ -9,7 +9,12 @@ from collections.abc import Callable
 
 from ctxfold import tokens
 from ctxfold.actions.context_tools import Decompress
+from ctxfold.actions.envelope import unwrap
+from ctxfold.filters import terminal
+from ctxfold.filters.data import html_page
+from ctxfold.filters.dispatch import first_line_of
 from ctxfold.store.originals import REF
+from ctxfold.tools.rows import rows_of
 from ctxfold.transcript.exchange import Exchange
 from ctxfold.transcript.prose import labelled, written_out
 from ctxfold.transcript.references import address_of
@@ -17,6 +22,8 @@ from ctxfold.transcript.transcript import Transcript
 
 _REF = re.compile(r"([rsu])(\d{1,9})(?:\.(\d{1,4})|-s?(\d{1,9}))?")
 _RANGE = re.compile(r"\s*(\d{1,9})\s*(?:([-:,–]|\.\.|to)\s*(\d{0,9})\s*)?")
+_TEXT = re.compile(rf"\s*text\b({_RANGE.pattern})?", re.I)
+_LIKE_THIS = f"Call ctx_decompress like this: {Decompress.example}"
 
 
 def decompress(asked: Decompress, transcript: Transcript, stored: Callable[[str], str | None], page: int) -> str:
@@ -28,10 +35,15 @@ def decompress(asked: Decompress, transcript: Transcript, stored: Callable[[str]
             f"r14, s12-31 or u3, up to step {len(transcript.steps)}. Use ctx_search, or run the original call again."
         )
     text = original.whole_text if isinstance(original, Exchange) else original
-    if asked.lines is not None:
-        bounds = _RANGE.fullmatch(asked.lines)
-        if bounds is None:
-            return f"Error: lines must be one range. Call ctx_decompress like this: {asked.example}"
+    wanted = asked.lines
+    if wanted and not _RANGE.fullmatch(wanted):
+        body = original.envelope.body if isinstance(original, Exchange) else unwrap(original).body
+        as_text = _TEXT.fullmatch(wanted)
+        if as_text is None:
+            return rows_of(body, wanted, asked.page, page) or f"Error: lines must be one range. {_LIKE_THIS}"
+        original, wanted = html_page.text_of(terminal.strip_escapes(body)) or body, as_text[1]
+        text = original
+    if bounds := _RANGE.fullmatch(wanted or ""):
         lines = numbered(original)
         last = int(bounds[3] or max(lines[-1][0], int(bounds[1]))) if bounds[2] else int(bounds[1])
         low, high = sorted((int(bounds[1]), last))
@@ -69,7 +81,7 @@ def numbered(original: Exchange | str) -> list[tuple[int, str]]:
         own = [(number, line) for number, line in zip(lines.numbers, lines.raw, strict=True) if number is not None]
         if len(own) > 0.8 * len(lines.raw):
             return own
-    return list(enumerate(lines.raw, 1))
+    return list(enumerate(lines.raw, first_line_of(original.envelope) or 1))
 
 
 def _page(text: str, wanted: int, size: int) -> str:

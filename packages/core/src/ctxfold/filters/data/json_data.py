@@ -1,12 +1,15 @@
-"""JSON and JSON Lines: no padding and keys stated once; above the cap, a sample. The result is still JSON."""
+"""JSON, JSON Lines and Python's `repr`: no padding and keys stated once; where there is no room for all, a sample.
 
-import json
-from collections.abc import Iterator
-from contextlib import suppress
+JSON stays JSON, and a `repr` stays a Python expression.
+"""
+
 from itertools import islice
 from typing import Any
 
-from ctxfold.filters.data.records import needs_sampling, sample
+from ctxfold.filters.data.passages import excerpt
+from ctxfold.filters.data.records import FEW_RECORDS, room_for, sample, size_of
+from ctxfold.filters.data.values import Raw, from_json, from_repr, leaves, quoted, written
+from ctxfold.filters.data.web_page import room_for_text
 from ctxfold.filters.lines.logs import is_log
 from ctxfold.filters.overflow import CAP, clip
 from ctxfold.filters.page import LONG_LINE, Page
@@ -18,60 +21,36 @@ _MIN_ROWS = 3
 _EMBEDDED = 200  # characters
 _TABLE_OVERHEAD = 40  # characters
 _MANY_KEYS = 200
-
-
-class _Number(str):
-    """A number as it was written: 1.10 and 1e400 do not survive a float."""
+_MANY_ADDRESSES = 4  # columns
+_LEAST_EXCERPT = 400  # tokens
 
 
 def compact(page: Page) -> Filtered | None:
     if not page.text.lstrip().startswith(("{", "[")):
         return None
-    try:
-        documents = list(_documents(page.text))
-        if len(documents) > 1 and is_log(page.lines):
-            return None
-        value = documents[0] if len(documents) == 1 else documents
-        is_file = page.intent.file_kind and len(page.text) <= CAP  # an object in a file is there to be edited
-        if isinstance(value, dict) and (is_file or (_CONFIG_KEYS & value.keys() and not page.intent.shell)):
-            return Filtered(page.text, VERBATIM)
-        writer = _Writer(page)
-        text = writer.write_all(documents)
-        if len(text) > CAP and not page.lossless:
-            writer = _Writer(page, longest_string=LONG_LINE)
-            text = writer.write_all(documents)
-    except (ValueError, RecursionError):
+    as_json = from_json(page.text)
+    documents = as_json or from_repr(page.text)
+    if not documents or (len(documents) > 1 and is_log(page.lines)):
         return None
-    return Filtered(text + "\n" * page.text.endswith("\n"), "json", writer.lossy)
+    value = documents[0] if len(documents) == 1 else documents
+    is_file = page.intent.file_kind and len(page.text) <= CAP  # an object in a file is there to be edited
+    if isinstance(value, dict) and (is_file or (_CONFIG_KEYS & value.keys() and not page.intent.shell)):
+        return Filtered(page.text, VERBATIM)
+    try:
+        text = whole = TightWriter().write_all(documents)
+        if len(text) > LONG_LINE and not page.lossless:
+            text = _Sampler(page, whole).write_all(documents)
+        if len(text) > CAP and not page.lossless:
+            text = _Sampler(page, whole, longest_string=LONG_LINE).write_all(documents)
+    except RecursionError:
+        return None
+    if not as_json and text == whole and page.intent.shell:  # a programmer may copy it into a test
+        return None
+    return Filtered(text + "\n" * page.text.endswith("\n"), "json", lossy=text != whole)
 
 
-def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    members = dict(pairs)
-    if len(members) < len(pairs):
-        raise ValueError("a repeated key would be lost")
-    return members
-
-
-_DECODER = json.JSONDecoder(object_pairs_hook=_unique, parse_float=_Number, parse_int=_Number, parse_constant=_Number)
-_quote = json.JSONEncoder(ensure_ascii=False).encode
-
-
-def _documents(text: str) -> Iterator[Any]:
-    at = 0
-    while True:
-        while at < len(text) and text[at] in " \t\r\n":
-            at += 1
-        if at == len(text):
-            return
-        value, at = _DECODER.raw_decode(text, at)
-        yield value
-
-
-class _Writer:
-    def __init__(self, page: Page, longest_string: int | None = None) -> None:
-        self._page = page
-        self._longest_string = longest_string
-        self.lossy = False
+class TightWriter:
+    """Writes every value, as tightly as it can."""
 
     def write_all(self, documents: list[Any]) -> str:
         """JSON Lines stay one value to a line, unless they make a table or a sample."""
@@ -80,70 +59,122 @@ class _Writer:
         return "\n".join(map(self.write, documents))
 
     def write(self, value: Any) -> str:
-        if isinstance(value, _Number):
-            return value
-        if isinstance(value, str):
-            return self._string(value)
         if isinstance(value, list):
             return self._list(value)
-        if not isinstance(value, dict):
-            return _quote(value)
-        if len(value) >= _MIN_ROWS and _are_records(list(value.values()), "(key)"):
-            return self._list([{"(key)": key, **record} for key, record in value.items()])
-        if self._longest_string and len(value) > _MANY_KEYS:
-            self.lossy = True
-            value = {**dict(islice(value.items(), _MANY_KEYS)), "(more keys cut)": _Number(len(value) - _MANY_KEYS)}
-        return "{" + ",".join(f"{_quote(key)}:{self.write(member)}" for key, member in value.items()) + "}"
+        if isinstance(value, dict):
+            return self._list(records) if (records := keyed_records(value)) else self._object(value)
+        return self._string(value) if type(value) is str else written(value)
 
-    def _string(self, text: str) -> str:
-        """A document that was put in a string is written as itself, without the escapes."""
-        if len(text) > _EMBEDDED and text.startswith(('{"', '[{"')):
-            with suppress(ValueError):
-                return f'{{"(JSON in a string)":{self.write(_DECODER.decode(text))}}}'
-        shown = clip(text, self._longest_string) if self._longest_string else text
-        self.lossy |= shown != text
-        return _quote(shown)
-
-    def _list(self, items: list[Any]) -> str:
-        if len(items) >= _MIN_ROWS and all(isinstance(item, list) and item for item in items):
-            numbered = [(number, record) for number, inner in enumerate(items) for record in inner]
-            if _are_records([record for _, record in numbered], "(list)") and len(numbered) <= _MANY_KEYS:
-                return self._whole([{"(list)": _Number(at), **record} for at, record in numbered], sampled=False)
-        if needs_sampling(self._page, len(items), CAP + 1):  # only then is the size worth measuring
-            records = [dict(_leaves(item)) for item in items]
-            size = sum(len(value) + 3 for record in records for value in record.values())
-            if needs_sampling(self._page, len(items), size) and (size > CAP or not _are_findings(items)):
-                chosen = sample(records)
-                self.lossy = True
-                shown = self._whole([items[index] for index in chosen.indexes], sampled=True)
-                counts = json.dumps(chosen.counts, ensure_ascii=False, separators=(",", ":"))
-                return f'{{"note":{_quote(chosen.note)},"counts_in_all":{counts},\n"sample":{shown}}}'
-        return self._whole(items, sampled=False)
-
-    def _whole(self, items: list[Any], *, sampled: bool) -> str:
+    def rows(self, items: list[Any], *, are_all: bool) -> str:
+        """Of a part of a list, each record is written in full, on a line of its own."""
         if len(items) >= _MIN_ROWS and all(isinstance(item, dict) for item in items):
             columns = _columns(items)
             shared = {path[0] for path in columns}
             extras = [{key: value for key, value in item.items() if key not in shared} for item in items]
             saved = sum(len(path[-1]) + 3 for path in columns) * (len(items) - 1)
             if saved > _TABLE_OVERHEAD and len(columns) * len(items) >= sum(map(len, extras)):
-                return self._table(columns, extras, sampled=sampled)
-        return "[" + ",".join(map(self.write, items)) + "]"
+                return self._table(columns, extras, are_all=are_all)
+        return "[" + ("," if are_all else ",\n").join(map(self.write, items)) + "]"
 
-    def _table(self, columns: dict[tuple[str, ...], list[Any]], extras: list[dict[str, Any]], *, sampled: bool) -> str:
+    def _object(self, members: dict[str, Any]) -> str:
+        return "{" + ",".join(f"{quoted(key)}:{self.write(member)}" for key, member in members.items()) + "}"
+
+    def _string(self, text: str) -> str:
+        """A document that was put in a string is written as itself, without the escapes."""
+        if len(text) > _EMBEDDED and text.startswith(('{"', '[{"')) and len(inner := from_json(text) or []) == 1:
+            return f'{{"(JSON in a string)":{self.write(inner[0])}}}'
+        return quoted(self._text(text))
+
+    def _text(self, text: str) -> str:
+        return text
+
+    def _list(self, items: list[Any]) -> str:
+        if len(items) >= _MIN_ROWS and all(isinstance(item, list) and item for item in items):
+            numbered = [(number, record) for number, inner in enumerate(items) for record in inner]
+            if _are_records([record for _, record in numbered], "(list)") and len(numbered) <= _MANY_KEYS:
+                return self.rows([{"(list)": Raw(at), **record} for at, record in numbered], are_all=True)
+        return self.rows(items, are_all=True)
+
+    def _table(self, columns: dict[tuple[str, ...], list[Any]], extras: list[dict[str, Any]], *, are_all: bool) -> str:
         """Keys that only some records have follow their row as an object."""
         cells = {".".join(path): [self.write(value) for value in values] for path, values in columns.items()}
         # What holds for the rows of a sample need not hold for the rest.
-        same = {} if sampled else {name: values[0] for name, values in cells.items() if len(set(values)) == 1}
-        names = [name for name in cells if name not in same]
+        same = {name: values[0] for name, values in cells.items() if are_all and len(set(values)) == 1}
+        patterns = _patterns({name: values for name, values in cells.items() if name not in same})
+        names = [name for name in cells if name not in same and name not in patterns]
         rows = [
             "[" + ",".join([*(cells[name][at] for name in names), *([self.write(extra)] if extra else [])]) + "]"
             for at, extra in enumerate(extras)
         ]
-        heading = ",".join(map(_quote, names + ["(other keys)"] * any(extras)))
-        shared = ",".join(f"{_quote(name)}:{value}" for name, value in same.items())
-        opening = f'"in_every_row":{{{shared}}},' if same else ""
+        heading = ",".join(map(quoted, names + ["(other keys)"] * any(extras)))
+        opening = "".join(
+            f'"{title}":{written({name: Raw(value) for name, value in stated.items()})},'
+            for title, stated in (("in_every_row", same), ("made_from_<column>", patterns))
+            if stated
+        )
         return f'{{{opening}"columns":[{heading}],"rows":[\n' + ",\n".join(rows) + "]}"
+
+
+class _Sampler(TightWriter):
+    """Gives each long list, and each page's text, its share of the room."""
+
+    def __init__(self, page: Page, whole: str, longest_string: int | None = None) -> None:
+        self._page = page
+        self._whole = whole
+        self._longest_string = longest_string
+
+    def _object(self, members: dict[str, Any]) -> str:
+        if self._longest_string and len(members) > _MANY_KEYS:
+            members = {**dict(islice(members.items(), _MANY_KEYS)), "(more keys cut)": Raw(len(members) - _MANY_KEYS)}
+        return super()._object(members)
+
+    def _text(self, text: str) -> str:
+        need = self._page.need
+        if need.topics and len(text) > LONG_LINE and " " in text:
+            size = size_of(text)
+            share = min(len(text) / len(self._whole), 1)
+            room = room_for_text(size / share, need.room)
+            if room and size > _LEAST_EXCERPT * 2:
+                return excerpt(text, need.topics(), max(room * share, _LEAST_EXCERPT), None)
+        return clip(text, self._longest_string) if self._longest_string else text
+
+    def _list(self, items: list[Any]) -> str:
+        if len(items) <= FEW_RECORDS:
+            return super()._list(items)
+        whole = TightWriter().write(items)
+        room = room_for(self._page, len(items), whole, min(len(whole) / len(self._whole), 1))
+        if room is None or (len(whole) <= min(CAP, self._page.need.room * 5) and _are_findings(items)):
+            return super()._list(items)
+        chosen = sample([dict(leaves(item)) for item in items], room / size_of(whole))
+        # A record is shown whole or not at all, unless that still leaves too much.
+        shown = (self if self._longest_string else TightWriter()).rows(
+            [items[at] for at in chosen.indexes], are_all=False
+        )
+        return f'{{"note":{quoted(chosen.note)},"counts_in_all":{written(chosen.counts)},\n"sample":{shown}}}'
+
+
+def keyed_records(members: dict[str, Any]) -> list[dict[str, Any]]:
+    """An object whose values are alike, as a list. Empty for any other."""
+    alike = len(members) >= _MIN_ROWS and _are_records(list(members.values()), "(key)")
+    return [{"(key)": key, **record} for key, record in members.items()] if alike else []
+
+
+def _patterns(cells: dict[str, list[str]]) -> dict[str, str]:
+    """APIs give each record a dozen addresses that differ only in its name. The shortest of them stays written out."""
+    addresses = [name for name, values in cells.items() if values[0].startswith('"http') and "<" not in values[0]]
+    if not _MANY_ADDRESSES <= len(addresses) <= len(cells) <= _MANY_KEYS:
+        return {}
+    keys = {name: [value.strip('"') for value in values] for name, values in cells.items() if name not in addresses}
+    found = {}
+    for name in sorted(addresses, key=lambda name: len(cells[name][0]))[1:]:
+        for key, parts in keys.items():
+            around = cells[name][0].split(parts[0]) if parts[0] and quoted(key) == f'"{key}"' else []
+            if len(around) > 1 and all(
+                part.join(around) == cell for part, cell in zip(parts, cells[name], strict=True)
+            ):
+                found[name] = f"<{key}>".join(around)
+                break
+    return found
 
 
 def _are_findings(items: list[Any]) -> bool:
@@ -178,11 +209,3 @@ def _columns(records: list[dict[str, Any]]) -> dict[tuple[str, ...], list[Any]]:
             else:
                 columns[key,] = values
     return columns
-
-
-def _leaves(value: Any, path: str = "") -> Iterator[tuple[str, str]]:
-    if isinstance(value, dict):
-        for key, member in value.items():
-            yield from _leaves(member, f"{path}.{key}" if path else key)
-    elif value is not None and value != "" and value != []:
-        yield path or "value", value if isinstance(value, str) else _quote(value)

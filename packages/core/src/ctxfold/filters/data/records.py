@@ -1,18 +1,25 @@
-"""Choose which of many records to show: the ends, and those that stand out."""
+"""Choose which of many records to show: as many as there is room for, from the start and among those that stand out."""
 
+import math
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import zip_longest
+from itertools import groupby, zip_longest
 
-from ctxfold.filters.overflow import CAP
+from ctxfold import tokens
 from ctxfold.filters.page import Page
 from ctxfold.filters.signals import is_trouble, shape_of
 
-_ORDINARY_FROM_SHELL, _ORDINARY_FROM_API = 100, 250  # records
-_SMALL = 10_000  # characters
-_FEW = 20
-_HEAD, _TAIL = 3, 2
+FEW_RECORDS = 20
+SAMPLE = "a sample, "
+"""How the note on a sample begins."""
+
+_SHELL_ROOM = 2_000  # tokens; whoever has a shell can run a narrower query
+_SHELL_RECORDS = 50
+_LEAST_ROOM = 500
+_LEEWAY = 1.25  # a small remainder costs less than the call that would fetch it
+_MEASURED = 40_000  # characters
+_TAIL = 2
 _CATEGORIES = 20
 _STANDOUTS = 40
 _RARE = 0.03
@@ -27,14 +34,26 @@ class Sample:
     """For each field with few values, how often each occurs in all the records."""
 
 
-def needs_sampling(page: Page, records: int, size: int) -> bool:
-    """A result of ordinary size keeps every record, since the agent needs the ids."""
-    ordinary = _ORDINARY_FROM_SHELL if page.intent.shell else _ORDINARY_FROM_API
-    return not page.lossless and ((records > ordinary and size > _SMALL) or (records > _FEW and size > CAP))
+def size_of(text: str) -> float:
+    """In tokens. Of a long text, only the start is counted."""
+    return tokens.count(text[:_MEASURED]) * max(len(text) / _MEASURED, 1)
 
 
-def sample(records: Sequence[Mapping[str, str]]) -> Sample:
-    """Records are flat, with their values as text and without the empty ones."""
+def room_for(page: Page, count: int, text: str, share: float = 1) -> float | None:
+    """The tokens that some records, written as `text`, may take, or None if they all stay.
+
+    `share` is their part of the whole output.
+    """
+    most = max(page.need.room * share, _LEAST_ROOM)
+    if page.lossless or count <= FEW_RECORDS or len(text) <= min(most, _SHELL_ROOM) * _LEEWAY:
+        return None
+    size = size_of(text)
+    room = min(most, max(_SHELL_ROOM, size * _SHELL_RECORDS / count)) if page.intent.shell else most
+    return room if size > room * _LEEWAY else None
+
+
+def sample(records: Sequence[Mapping[str, str]], part: float) -> Sample:
+    """About that part of the records, by size. They are flat, with their values as text and without the empty ones."""
     total = len(records)
     fields: dict[str, dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
     for index, record in enumerate(records):
@@ -59,12 +78,30 @@ def sample(records: Sequence[Mapping[str, str]]) -> Sample:
             extreme += _extremes(values)
 
     errors = _in_turn([indexes[:1] if len(indexes) > total * _COMMON else indexes for indexes in troubled.values()])
-    standouts = list(dict.fromkeys([*errors, *extreme, *_in_turn(unusual)]))
-    indexes = sorted({*range(_HEAD), *range(total - _TAIL, total), *standouts[:_STANDOUTS]})
-    note = f"a sample, {len(indexes)} of {total} records: the first, the last and some that stand out"
+    standouts = list(dict.fromkeys([*errors, *extreme, *_in_turn(unusual)]))[:_STANDOUTS]
+    sizes = [sum(len(value) + 3 for value in record.values()) + 3 for record in records]
+    room = sum(sizes) * part
+    chosen = _fill({0, total - 1}, [*standouts, *range(total - _TAIL, total)], sizes, room * 0.7)
+    indexes = sorted(_fill(chosen, range(total), sizes, room))
+    note = f"{SAMPLE}{len(indexes)} of {total} records, the first and some that stand out: {_ranges(indexes)}"
     if unseen := {index for found in troubled.values() for index in found}.difference(indexes):
-        note += f"; {len(unseen)} more mention an error"
+        note += f"; {len(unseen)} more hold a word that may mean trouble"
     return Sample(indexes, note, counts)
+
+
+def _fill(chosen: set[int], candidates: Iterable[int], sizes: list[int], room: float) -> set[int]:
+    room -= sum(sizes[index] for index in chosen)
+    for index in candidates:
+        if index not in chosen:
+            if (room := room - sizes[index]) < 0:
+                break
+            chosen.add(index)
+    return chosen
+
+
+def _ranges(indexes: list[int]) -> str:
+    runs = ([index + 1 for _, index in run] for _, run in groupby(enumerate(indexes), lambda pair: pair[1] - pair[0]))
+    return ", ".join(f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs)
 
 
 def _in_turn(kinds: list[list[int]]) -> list[int]:
@@ -76,6 +113,7 @@ def _in_turn(kinds: list[list[int]]) -> list[int]:
 
 def _extremes(values: Mapping[str, list[int]]) -> list[int]:
     try:
-        return [values[pick(values, key=float)][0] for pick in (min, max)]
+        numbers = [value for value in values if math.isfinite(float(value))]
+        return [values[pick(numbers, key=float)][0] for pick in (min, max)]
     except ValueError:
         return []

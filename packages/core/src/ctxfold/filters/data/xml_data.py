@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from itertools import groupby
 from xml.parsers import expat
 
-from ctxfold.filters.data.records import needs_sampling, sample
+from ctxfold.filters.data.records import FEW_RECORDS, room_for, sample, size_of
 from ctxfold.filters.overflow import CAP
 from ctxfold.filters.page import Page
 from ctxfold.filters.result import VERBATIM, Filtered
@@ -40,7 +40,7 @@ def compact(page: Page) -> Filtered | None:
     is_report = root.name in {"testsuites", "testsuite"}
     if not is_report and page.intent.file_kind and len(text) <= CAP:  # a pom.xml or strings.xml is there to be edited
         return Filtered(page.text, VERBATIM)
-    edits = sorted(_without_passes(root) if is_report else _sampled(root, page))
+    edits = sorted(_without_passes(root) if is_report else _sampled(root, page, data))
     if not edits and not page.intent.shell:  # without a command, it may well be a file
         return Filtered(page.text, VERBATIM)
     parts, position = [], 0
@@ -96,17 +96,19 @@ def _is_pass(element: _Element) -> bool:
     return element.name == "testcase" and is_bare and verdicts <= {"run", "completed", "passed"}
 
 
-def _sampled(element: _Element, page: Page) -> Iterator[_Edit]:
+def _sampled(element: _Element, page: Page, data: bytes) -> Iterator[_Edit]:
     for name, members in groupby(element.children, key=lambda child: child.name):
         run = list(members)
-        if needs_sampling(page, len(run), run[-1].end - run[0].start) and not "".join(element.text).strip():
-            chosen = sample([dict(_fields(child)) for child in run])
+        text = data[run[0].start : run[-1].end].decode() if len(run) > FEW_RECORDS else ""
+        room = room_for(page, len(run), text, len(text) / len(page.text))
+        if room and not "".join(element.text).strip():
+            chosen = sample([dict(_fields(child)) for child in run], room / size_of(text))
             yield run[0].start, run[0].start, f"{name}: {chosen.note}"
             kept = set(chosen.indexes)
             yield from ((child.start, child.end, "") for index, child in enumerate(run) if index not in kept)
         else:
             for child in run:
-                yield from _sampled(child, page)
+                yield from _sampled(child, page, data)
 
 
 def _fields(element: _Element, path: str = "") -> Iterator[tuple[str, str]]:

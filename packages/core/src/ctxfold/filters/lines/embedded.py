@@ -48,7 +48,7 @@ def _json_blocks(lines: list[Line]) -> Iterator[list[Line]]:
 def _tight(page: Page, block: list[Line]) -> Filtered | None:
     if not block[-1].indent:
         text = "\n".join(line.text for line in block)
-        return json_data.compact(Page(text, page.intent, lossless=page.lossless, first_line=None))
+        return json_data.compact(page.with_text(text))
     members = (member for line in block[1:] if (member := _JSON_LINE.fullmatch(line.text)))
     parts = [f"{one[1]}:{one[2]}" if one[1] else one[2] for one in members]
     if any(part[-1] not in ",[{" and following[0] not in "]}" for part, following in pairwise(parts)):

@@ -1,0 +1,106 @@
+"""JSON, JSON Lines and Python's `repr` read into lists and dicts, with every number as it was written."""
+
+import ast
+import json
+import re
+from collections.abc import Iterator
+from itertools import accumulate
+from typing import Any
+
+_REPR = re.compile(r"\[\s*[({]|\{\s*'")
+_DECIMAL = re.compile(r"(?:decimal\.)?Decimal\('([^']*)'\)")
+_DATE = re.compile(r"datetime\.date(?:time)?\((\d+), (\d+), (\d+)(?:, (\d+), (\d+)(?:, (\d+))?)?\)")
+
+
+class Raw(str):
+    """A value that is written back as it stood: 1.10 and 1e400 do not survive a float, nor has JSON a `Decimal`."""
+
+
+quoted = json.JSONEncoder(ensure_ascii=False).encode
+
+
+def from_json(text: str) -> list[Any] | None:
+    """The documents that a text consists of."""
+    documents: list[Any] = []
+    at = 0
+    try:
+        while True:
+            while at < len(text) and text[at] in " \t\r\n":
+                at += 1
+            if at == len(text):
+                return documents
+            value, at = _DECODER.raw_decode(text, at)
+            documents.append(value)
+    except (ValueError, RecursionError):
+        return None
+
+
+def from_repr(text: str) -> list[Any] | None:
+    """The same for a printed list or dict. Nothing is evaluated."""
+    if not _REPR.match(text := text.strip()) or "\r" in text:
+        return None
+    try:
+        source = text.encode()
+        starts = [0, 0, *accumulate(len(line) + 1 for line in source.split(b"\n"))]
+        value = _from_syntax(ast.parse(text, mode="eval").body, source, starts)
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return None
+    return [value] if isinstance(value, list | dict) else None
+
+
+def leaves(value: Any, path: str = "") -> Iterator[tuple[str, str]]:
+    """A record's values as text, by dotted name, without the empty ones. A row with no names has 1, 2, 3."""
+    if isinstance(value, list | tuple) and not path:
+        value = {str(place): cell for place, cell in enumerate(value, 1)}
+    if isinstance(value, dict):
+        for key, member in value.items():
+            yield from leaves(member, f"{path}.{key}" if path else key or " ")
+    elif value not in (None, "", []) and not (isinstance(value, Raw) and value == "None"):
+        yield path or "value", _plain(value) if isinstance(value, str) else written(value)
+
+
+def written(value: Any) -> str:
+    """Without padding, and with no other change."""
+    if isinstance(value, dict):
+        return "{" + ",".join(f"{quoted(key)}:{written(member)}" for key, member in value.items()) + "}"
+    if isinstance(value, list):
+        return f"[{','.join(map(written, value))}]"
+    if isinstance(value, tuple):
+        return f"({','.join(map(written, value))}{',' * (len(value) == 1)})"
+    return value if isinstance(value, Raw) else quoted(value)
+
+
+def _plain(text: str) -> str:
+    """What SQL drivers return, in the form in which people compare it."""
+    if not (isinstance(text, Raw) and text.endswith(")")):
+        return text
+    if date := _DATE.fullmatch(text):
+        year, month, day, hour, minute, second = (int(part or 0) for part in date.groups())
+        return f"{year:04}-{month:02}-{day:02}" + f" {hour:02}:{minute:02}:{second:02}" * bool(date[4])
+    return decimal[1] if (decimal := _DECIMAL.fullmatch(text)) else text
+
+
+def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    members = dict(pairs)
+    if len(members) < len(pairs):
+        raise ValueError("a repeated key would be lost")
+    return members
+
+
+_DECODER = json.JSONDecoder(object_pairs_hook=_unique, parse_float=Raw, parse_int=Raw, parse_constant=Raw)
+
+
+def _from_syntax(node: ast.expr, source: bytes, starts: list[int]) -> Any:
+    if isinstance(node, ast.Constant) and isinstance(node.value, str):
+        return node.value
+    if isinstance(node, ast.List | ast.Tuple):
+        items = [_from_syntax(item, source, starts) for item in node.elts]
+        return items if isinstance(node, ast.List) else tuple(items)
+    if isinstance(node, ast.Dict):
+        keys = [key.value for key in node.keys if isinstance(key, ast.Constant) and isinstance(key.value, str)]
+        if len(keys) == len(node.keys):
+            return _unique(
+                [(key, _from_syntax(one, source, starts)) for key, one in zip(keys, node.values, strict=True)]
+            )
+    start, end = starts[node.lineno] + node.col_offset, starts[node.end_lineno or 0] + (node.end_col_offset or 0)
+    return Raw(source[start:end].decode())

@@ -1,0 +1,224 @@
+"""Snapshots and screenshots: what the provider receives while an agent browses."""
+
+import json
+import re
+
+import pytest
+
+from ctxfold import Compressor, filter_output
+from support.conversation import DIALECTS, Conversation, all_text
+
+PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
+REFERENCE = re.compile(r"\[ref=\w+\]|\[\d+\]|uid=\w+")
+
+
+def playwright(page, items=60):
+    rows = "".join(
+        f"    - listitem [ref=e{page}0{n}]:\n"
+        f'      - link "Kettle {page}-{n}" [ref=e{page}1{n}] [cursor=pointer]:\n        - /url: /k/{page}/{n}\n'
+        f"      - generic [ref=e{page}2{n}]: EUR {page}{n}.50\n"
+        f'      - button "Add to cart" [ref=e{page}3{n}] [cursor=pointer]\n'
+        for n in range(items)
+    )
+    return f"### Page\n- Page URL: https://shop.test/{page}\n```yaml\n- main [ref=e1]:\n  - list [ref=e2]:\n{rows}```\n"
+
+
+def gym(page, items=60):
+    rows = "".join(
+        f"\t[{page}0{n}] listitem ''\n\t\t[{page}1{n}] link 'Kettle {page}-{n}'\n\t\t\tStaticText 'Kettle {page}-{n}'\n"
+        f"\t\tStaticText 'EUR {page}{n}.50'\n\t\t[{page}3{n}] checkbox 'Gift', checked='false'\n"
+        for n in range(items)
+    )
+    return f"Goal: buy a kettle, but no red one.\nhttps://shop.test/{page}\n\nRootWebArea 'Shop', focused\n{rows}"
+
+
+def devtools(page, items=60):
+    rows = "".join(
+        f'  uid={page}_1{n} link "Kettle {page}-{n}" url="https://shop.test/k/{n}"\n'
+        f'  uid={page}_2{n} StaticText "EUR {page}{n}.50"\n  uid={page}_3{n} button "Add to cart"\n'
+        for n in range(items)
+    )
+    return f'## Latest page snapshot\nuid={page}_0 RootWebArea "Shop"\n{rows}'
+
+
+def browser_use(page, items=60):
+    rows = "".join(
+        f"[{page}1{n}]<a href=/k/{n}>Kettle {page}-{n} />\nEUR {page}{n}.50\n[{page}3{n}]<button>Add to cart />\n"
+        for n in range(items)
+    )
+    return f"Current url: https://shop.test/{page}\n[Start of page]\n{rows}[End of page]"
+
+
+def references(text):
+    return REFERENCE.findall(text)
+
+
+def talk_in(dialect="chat", *, tools=True, thinking=False, **settings):
+    return Conversation(Compressor(store="memory", **settings), dialect, tools=tools, thinking=thinking).user(
+        "Find a kettle."
+    )
+
+
+def browse(talk, pages, snapshot=playwright):
+    for page in pages:
+        talk.call("browser_click", {"ref": f"e{page}"}, snapshot(page))
+    talk.send()
+    return talk
+
+
+@pytest.mark.parametrize("snapshot", [playwright, gym, devtools])
+@pytest.mark.parametrize("ending", ["\n", "\r\n"])
+def test_a_tree_gets_shorter_and_keeps_every_reference_name_and_state(snapshot, ending):
+    text = snapshot(7)
+    result = filter_output(text.replace("\n", ending), lossless=True)
+    assert (result.filter, result.lossy) == ("snapshot", False)
+    assert len(result.text) < len(text) * 0.95
+    assert references(result.text) == references(text)
+    assert set(re.findall(r"\w+", text)) - set(re.findall(r"\w+", result.text)) <= {"StaticText", "cursor", "pointer"}
+
+
+def test_text_that_only_resembles_its_elements_name_stays():
+    text = gym(7) + "\t[9] link '15 items'\n\t\tStaticText '5'\n\t\tStaticText 'items'\n"
+    assert filter_output(text).text.endswith("[9] link '15 items' > '5'\n")
+
+
+def test_a_tree_in_a_file_is_exact_and_stays():
+    talk = browse(talk_in().read("tests/shop.aria.yml", playwright(9)), range(1, 8))
+    assert playwright(9) in talk.text
+
+
+@pytest.mark.parametrize("dialect", DIALECTS)
+@pytest.mark.parametrize("snapshot", [playwright, gym, devtools, browser_use])
+def test_old_snapshots_go_and_can_be_fetched(dialect, snapshot):
+    talk = browse(talk_in(dialect), range(1, 13), snapshot)
+    assert set(references(snapshot(12))) <= set(references(talk.text))
+    assert references(snapshot(3))[-1] not in talk.text
+    assert "Kettle 3-0" in talk.text
+    assert talk.views[-1].report.tokens_after < talk.views[-1].report.tokens_before / 2
+    assert not talk.folds
+    assert "ctx_decompress ref=r3]" in talk.text
+    assert talk.ask("ctx_decompress", {"ref": "r3"}) == snapshot(3)
+
+
+def test_what_the_agent_went_on_to_speak_of_outlives_the_snapshot():
+    talk = talk_in().call("browser_navigate", {"url": "https://shop.test/1"}, playwright(1, 300))
+    talk.call("browser_click", {"ref": "e9"}, playwright(2), said="Kettle 1-217 looks right. Let me compare.")
+    browse(talk, range(3, 6))
+    assert "Kettle 1-217 | EUR 1217.50" in talk.text
+    assert "Kettle 1-120" not in talk.text
+
+
+def test_retiring_leaves_the_start_of_the_prompt_alone():
+    talk = browse(talk_in(), range(1, 13))
+    before, after = (view.messages for view in talk.views[-2:])
+    assert after[: len(before) - 1] == before[:-1]
+
+
+def test_another_worker_sends_the_same(tmp_path):
+    talk = browse(Conversation(Compressor(store=tmp_path / "s.db")).user("Find a kettle."), range(1, 8))
+    talk.compressor = Compressor(store=tmp_path / "s.db")
+    assert talk.send().request == talk.views[-2].request
+
+
+def test_a_snapshot_of_changes_keeps_the_one_that_it_builds_on():
+    talk = browse(talk_in(), range(1, 8))
+    changes = "```yaml\n- <changed> list [ref=e2]:\n" + "".join(f"  - ref=e70{n} [unchanged]\n" for n in range(9))
+    for number in range(6):
+        talk.call("browser_click", {"ref": "e2"}, f'{changes}  - button "Pay {number}" [ref=e9]\n```')
+    talk.send()
+    assert set(references(playwright(7))) <= set(references(talk.text))
+
+
+def test_no_marker_points_at_a_retired_snapshot():
+    talk = talk_in()
+    for page in [1, 1, 1, 2, 3, 4, 4, 1, 5, 5, 6, 1, 1]:
+        browse(talk, [page])
+        assert set(references(playwright(page))) <= set(references(talk.text))
+
+
+@pytest.mark.parametrize("settings", [{"tools": False}, {"protected_tools": ["browser_*"]}])
+def test_nothing_goes_that_cannot_be_fetched_or_is_protected(settings):
+    talk = browse(talk_in(**settings), range(1, 8))
+    assert {ref for page in range(1, 8) for ref in references(playwright(page))} <= set(references(talk.text))
+
+
+def test_signed_thinking_keeps_snapshots_until_the_user_speaks():
+    talk = browse(talk_in("anthropic", thinking=True), range(1, 8))
+    assert "Old snapshot" not in talk.text
+    assert talk.text.count("Thought") == 7
+    talk.reply("Found one.").user("Now a toaster.").send()
+    assert talk.text.count("Old snapshot") == 6
+    assert "Thought" not in talk.text
+    browse(talk, range(8, 10))
+
+
+@pytest.mark.parametrize("action", ['<action>\nclick("{}")\n</action>', "The next action is ```click [{}]```"])
+def test_snapshots_in_user_messages_go_and_the_words_around_them_stay(action):
+    talk = talk_in()
+    for page in range(1, 9):
+        talk.reply(action.format(page)).user(gym(page))
+    talk.send()
+    assert references(gym(3))[-1] not in talk.text
+    assert references(gym(8))[-1] in talk.text
+    assert talk.text.count("Goal: buy a kettle, but no red one.") == 8
+
+
+def test_a_tree_that_a_person_pasted_stays():
+    talk = talk_in()
+    for page in range(1, 6):
+        talk.reply("Could you paste the next page?").user(gym(page))
+    talk.send()
+    assert all(gym(page) in talk.text for page in range(1, 6))
+
+
+def image(dialect, number):
+    data = f"{PIXEL[:-4]}{number:04}"
+    if dialect == "anthropic":
+        return {"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": data}}
+    url = f"data:image/png;base64,{data}"
+    return (
+        {"type": "image_url", "image_url": {"url": url}}
+        if dialect == "chat"
+        else {"type": "input_image", "image_url": url}
+    )
+
+
+def images_in(talk):
+    return [int(number) for number in re.findall(rf"{re.escape(PIXEL[:-4])}(\d+)", json.dumps(talk.views[-1].request))]
+
+
+def look(talk, tool):
+    for number in range(1, 21):
+        if talk.dialect == "chat":
+            talk.call(tool, {"at": number}, "Done.").user([image("chat", number)])
+        else:
+            talk.call(tool, {"at": number}, [image(talk.dialect, number)])
+    talk.send()
+    return talk
+
+
+@pytest.mark.parametrize("dialect", DIALECTS)
+def test_old_screenshots_go_but_not_the_users_picture(dialect):
+    talk = Conversation(Compressor(store="memory"), dialect).user([image(dialect, 0)])
+    shown = images_in(look(talk, "computer"))
+    assert (shown[0], shown[-2:]) == (0, [19, 20])
+    assert len(shown) <= 6
+    assert talk.text.count("[Old screenshot: ctx_decompress ref=") == 21 - len(shown)
+
+
+@pytest.mark.parametrize("dialect", DIALECTS)
+def test_other_tools_images_stay(dialect):
+    assert images_in(look(talk_in(dialect), "plot_chart")) == list(range(1, 21))
+
+
+def test_latest_only_keeps_the_newest_result_that_did_not_fail():
+    def board(turn):
+        return "\n".join(f"square {n} holds piece {turn}x{n * turn}" for n in range(300))
+
+    talk = talk_in(latest_only="game_*")
+    for turn in range(1, 9):
+        talk.call("game_state", {}, board(turn))
+    talk.call("game_state", {}, "Error: the server is busy").send()
+    assert board(8) in all_text(talk.views[-1].messages)
+    assert "piece 3x" not in talk.text
+    assert talk.ask("ctx_decompress", {"ref": "r3"}) == board(3)

@@ -1,0 +1,147 @@
+"""Fetched pages and search results, as a research agent sees them."""
+
+import json
+import random
+import re
+
+import pytest
+
+from ctxfold import Compressor
+from support.conversation import Conversation
+
+WORDS = ["harbour", "council", "meeting", "annual", "report", "railway", "weather", "village", "museum", "river"]
+FACT = "Grid batteries in Portugal stored 3.7 GWh at the end of 2025."
+GAP = re.compile(r"\[(\d+) characters cut(?:, lines? ([\d-]+))?\][\n ]")
+
+
+def sentences(seed, count=6):
+    rng = random.Random(seed)
+    return " ".join(" ".join(rng.choices(WORDS, k=12)).capitalize() + "." for _ in range(count))
+
+
+def article(sections=40):
+    parts = [f"## Part {n}\n\n" + "\n\n".join(sentences(n * 9 + at) for at in range(5)) for n in range(sections)]
+    parts[sections * 2 // 3] += f"\n\n{FACT}"
+    return "# Almanac\n\n" + "\n\n".join(parts) + "\n"
+
+
+def research(tools=True):
+    return Conversation(Compressor(store="memory"), tools=tools).user("How much battery storage does Portugal have?")
+
+
+def fetched(page, tool="fetch", url="https://almanac.test/2025", tools=True):
+    talk = research(tools).call(tool, {"url": url}, page)
+    talk.send()
+    return talk
+
+
+def result_in(talk):
+    return talk.views[-1].messages[-1]["content"].partition("\n[Shortened; the original")[0]
+
+
+def test_a_long_page_keeps_its_outline_and_what_was_asked_and_marks_every_gap():
+    page, talk = article(), fetched(article())
+    shown = result_in(talk)
+    assert FACT in shown
+    assert re.findall(r"(?m)^#.*", shown) == re.findall(r"(?m)^#.*", page)
+    assert len(shown) < len(page) / 2
+    at = 0
+    for kept, size, lines in zip(*[iter([*GAP.split(shown + "\n"), "0", ""])] * 3, strict=True):
+        assert page[at:].startswith(kept)
+        at += len(kept)
+        if lines:
+            assert talk.ask("ctx_decompress", {"ref": "r1", "lines": lines}) + "\n" == page[at : at + int(size)]
+        at += int(size)
+    assert at == len(page)
+
+
+def as_html(page):
+    return "<html><body>" + "".join(
+        f"<h2>{line[3:]}</h2>" if line[:2] == "##" else f"<p>{line}" for line in page.split("\n")
+    )
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        lambda page: page.replace("\n", " "),
+        lambda page: page.replace("\n", "\r\n"),
+        lambda page: json.dumps({"results": [{"url": "https://almanac.test/2025", "raw_content": page}]}),
+        as_html,
+    ],
+    ids=["one line", "CRLF", "in JSON", "HTML"],
+)
+def test_the_passage_is_found_however_the_page_comes(wrap):
+    shown = result_in(fetched(wrap(article())))
+    assert FACT in shown
+    assert len(shown) < len(article()) / 2
+
+
+def test_a_gap_in_an_html_page_comes_back_as_text():
+    talk = fetched(as_html(article()))
+    size, lines = GAP.search(result_in(talk)).groups()
+    answer = talk.ask("ctx_decompress", {"ref": "r1", "lines": f"text {lines}"})
+    assert len(answer) + 1 == int(size)
+    assert "<p>" not in answer
+
+
+def test_a_row_of_a_table_keeps_its_header():
+    rows = [f"| {sentences(n, 1)} | {n}.5 |" for n in range(1500)]
+    rows[900] = "| Portugal, battery storage | 3.7 |"
+    shown = result_in(fetched("\n".join([article(8), "| Place | GWh |", "|---|---|", *rows])))
+    assert shown.index("| Place | GWh |") < shown.index(rows[900])
+
+
+def test_menus_go_but_not_a_link_that_bears_on_the_task_nor_those_of_an_index():
+    menu = "".join(f"* [{word.title()} news](https://almanac.test/{word})\n" for word in WORDS)
+    wanted = "* [Battery prices](https://almanac.test/prices)\n"
+    shown = result_in(fetched(menu + wanted + article(2) + menu))
+    assert shown.startswith(f"[lines 1-10 cut: links]\n{wanted}{article(2)}")
+    assert "Museum news" not in shown
+    assert result_in(fetched(menu * 2 + wanted)) == menu * 2 + wanted
+
+
+@pytest.mark.parametrize(
+    "how", [{"tools": False}, {"url": "https://raw.example.test/a/README.md"}, {"tool": "get_contract", "url": "c-17"}]
+)
+def test_what_is_no_web_page_or_cannot_be_fetched_back_stays_whole(how):
+    page = article(16)
+    assert result_in(fetched(page, **how)) == page
+
+
+def hits(numbers, changed=None):
+    return [
+        {"title": f"Story {n}", "url": f"https://news.test/a_({n})", "content": sentences(n + 99 * (n == changed), 3)}
+        for n in numbers
+    ]
+
+
+LAYOUTS = {
+    "numbered": lambda found: "\n\n".join(
+        f"{rank}. [{hit['title']}]({hit['url']})\n\n{hit['content']}" for rank, hit in enumerate(found, 1)
+    ),
+    "labelled": lambda found: "\n\n".join(
+        "Title: {title}\nURL: {url}\nContent: {content}".format(**hit) for hit in found
+    ),
+    "json": lambda found: json.dumps({"results": [hit | {"score": 1 / rank} for rank, hit in enumerate(found, 1)]}),
+}
+
+
+@pytest.mark.parametrize("write", LAYOUTS.values(), ids=LAYOUTS)
+def test_a_result_that_is_in_view_becomes_its_address_and_one_that_changed_stays(write):
+    second = hits([9, 4, 10, 2, 1, 6], changed=2)
+    talk = research().call("web_search", {"query": "a"}, write(hits(range(8))))
+    talk.call("web_search", {"query": "b"}, write(second)).send()
+    shown = result_in(talk)
+    assert [hit["content"] in shown for hit in second] == [True, False, True, True, False, False]
+    assert all(hit["url"] in shown and hit["content"] in talk.text for hit in second)
+    assert shown.count("[as above]") == 3
+
+
+def test_after_a_fold_no_result_is_said_to_be_above_that_is_gone():
+    talk = Conversation(Compressor(store="memory", budget=4_000)).user("Find the stories.")
+    for start in range(0, 90, 3):
+        found = hits([start + 4, start, start + 5, start + 2, start + 3, start + 1])
+        talk.call("web_search", {"query": f"stories {start}"}, LAYOUTS["numbered"](found)).send()
+        assert all(hit["content"] in talk.text for hit in found)
+    assert talk.folds
