@@ -53,6 +53,7 @@ def proxy(shared_provider, tmp_path_factory):
     config["litellm_settings"] |= {"cache": True, "cache_params": {"type": "local", "mode": "default_off"}}
     config["litellm_settings"]["require_auth_for_metrics_endpoint"] = False
     settings = config["callback_settings"]["ctxfold"]
+    settings["keys"]["learning"] = {"learn": True}
     settings["keys"]["hasty"] = {"timeout": 1}
     settings["teams"] |= {"notes": {"remember": True}, "exempt": {"enabled": False}}
     settings["teams"]["bound"] = {"locked": "Enabled"}

@@ -1,5 +1,6 @@
 """`ctxfold memory`."""
 
+import json
 import sys
 from enum import StrEnum
 from pathlib import Path
@@ -11,11 +12,11 @@ from ctxfold.cli import options
 from ctxfold.errors import CtxfoldError
 
 if TYPE_CHECKING:
-    from ctxfold.memory import Memory, Note
+    from ctxfold.memory import Learnt, Memory, Note
 
 LARGEST_IMPORT_BYTES = 64 * 2**20
 
-app = typer.Typer(no_args_is_help=True, help="Keep the notes that new conversations start out with.")
+app = typer.Typer(no_args_is_help=True, help="Keep the notes, and what was learnt, that new conversations start with.")
 
 
 class Format(StrEnum):
@@ -28,6 +29,7 @@ _SUFFIXES = {
     **dict.fromkeys((".jsonl", ".ndjson"), Format.jsonl),
 }
 _STANDARD_STREAM = Path("-")
+_LEARN_IS_OFF = "Conversations get it only with the `learn` setting, which is off here."
 
 Tenant = Annotated[str, typer.Option(help="Whose notes.")]
 User = Annotated[str, typer.Option(help="Also this user's private notes; new ones are private.", show_default=False)]
@@ -69,8 +71,9 @@ def list_notes(
     store: Store = None,
     config: options.Config = None,
 ) -> None:
-    """Print every note, oldest first."""
-    _print(_memory(tenant, user, project, store, config).notes(), as_json, "There are no notes.")
+    """Print every note, then all that was learnt, oldest first."""
+    memory = _memory(tenant, user, project, store, config)
+    _print(memory.notes(), memory.learnt(), as_json, "There are no notes.")
 
 
 @app.command()
@@ -84,10 +87,9 @@ def search(
     store: Store = None,
     config: options.Config = None,
 ) -> None:
-    """Print the notes that match, best first."""
-    _print(
-        _memory(tenant, user, project, store, config, searching=True).search(query, limit), as_json, "No note matches."
-    )
+    """Print the notes that match, best first, then what was learnt."""
+    memory = _memory(tenant, user, project, store, config, searching=True)
+    _print(memory.search(query, limit), memory.learnt(query)[:limit], as_json, "No note matches.")
 
 
 @app.command()
@@ -113,8 +115,53 @@ def forget(
     store: Store = None,
     config: options.Config = None,
 ) -> None:
-    """Delete notes: all of those named or, if one is unknown, none."""
+    """Delete notes, or for good what was learnt: all of those named or, if one is unknown, none."""
     _memory(tenant, user, project, store, config).forget(*ids)
+
+
+@app.command()
+def learn(
+    paths: Annotated[
+        list[Path], typer.Argument(metavar="FILE|DIR", help="Transcripts, as `ctxfold replay` reads them.")
+    ],
+    tenant: Tenant = "default",
+    user: User = "",
+    project: Project = None,
+    store: Store = None,
+    config: options.Config = None,
+) -> None:
+    """Learn from recorded conversations. Reading them again changes nothing."""
+    from ctxfold.cli.transcripts import learn_from
+    from ctxfold.replay.readers import find_files
+
+    if missing := next((path for path in paths if not path.exists()), None):
+        raise CtxfoldError(f"There is no {missing}.")
+    notebook = _memory(tenant, user, project, store, config, creating=True)._notebook
+    counts = learn_from(
+        find_files(paths), notebook, lambda problem: typer.echo(f"ctxfold: {_shown(problem)}", err=True)
+    )
+    if not counts:
+        raise CtxfoldError("No conversation could be read.")
+    for folder, count in sorted(counts.items()):
+        typer.echo(_shown(f"Read {count:,} conversation{'s' * (count != 1)}{f' in {folder}' if folder else ''}."))
+    typer.echo(f"`ctxfold memory list` shows what was learnt.{'' if notebook.settings.learn else f' {_LEARN_IS_OFF}'}")
+
+
+@app.command()
+def suggest(
+    tenant: Tenant = "default",
+    user: User = "",
+    project: Project = None,
+    store: Store = None,
+    config: options.Config = None,
+) -> None:
+    """Print lines worth adding to the project's AGENTS.md. Nothing is written."""
+    from ctxfold.memory.learning.suggestions import suggestions
+
+    if lines := suggestions(_memory(tenant, user, project, store, config)._notebook):
+        typer.echo(_shown("\n".join(lines)))
+    else:
+        typer.echo("There is nothing to suggest.", err=True)
 
 
 @app.command("import")
@@ -178,10 +225,12 @@ def preview(
 ) -> None:
     """Show what a new conversation would be given, and why."""
     from ctxfold import tokens
-    from ctxfold.memory.injection import opening
+    from ctxfold.memory.injection import LEARNT, opening
 
     memory = _memory(tenant, user, project, store, config, searching=True)
     found = opening(memory, prompt)
+    if not memory._notebook.settings.learn and any(choice.key == LEARNT for choice in found.choices):
+        typer.echo(f"This includes what was learnt. {_LEARN_IS_OFF}", err=True)
     typer.echo(f"{found.text or 'Nothing would be injected.'}\n")
     for choice in sorted(found.choices, key=lambda choice: not choice.included):
         label = " ".join(choice.label.split())
@@ -211,17 +260,27 @@ def _memory(
     return Memory(database, Scope(tenant, user), settings)
 
 
-def _print(notes: "list[Note]", as_json: bool, if_none: str) -> None:
+def _print(notes: "list[Note]", learnt: "list[Learnt]", as_json: bool, if_none: str) -> None:
     from ctxfold.memory.transfer import to_jsonl
 
     if as_json:
         typer.echo(to_jsonl(notes).encode(), nl=False)
+        for item in learnt:
+            typer.echo(json.dumps(vars(item), ensure_ascii=False, default=str).encode())
         return
-    for note in notes:
-        text = note.text.strip().replace("\n", "\n    ")
-        typer.echo(f"{note.id}  {note.date}  [{note.source}{', pinned' if note.pinned else ''}]  {text}")
-    if not notes:
+    labels = [f"{note.source}{', pinned' if note.pinned else ''}" for note in notes]
+    labels += [f"{item.kind} from {item.source}{f', in {item.project}' if item.project else ''}" for item in learnt]
+    items: list[Note | Learnt] = [*notes, *learnt]
+    for one, label in zip(items, labels, strict=True):
+        typer.echo(_shown(f"{one.id}  {one.date}  [{label}]  {one.text.strip()}").replace("\n", "\n    "))
+    if not items:
         typer.echo(if_none, err=True)
+
+
+def _shown(text: str) -> str:
+    from ctxfold.reports.replay import printable
+
+    return printable(text)
 
 
 def _format(file: Path, given: Format | None) -> Format:

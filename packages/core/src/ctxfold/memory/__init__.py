@@ -1,9 +1,10 @@
 """What a new conversation already knows: project files, saved notes and what was learnt. See docs/memory.md."""
 
-from ctxfold.memory.learning.archive import Archive, Learnt
+from ctxfold.memory.learning.archive import Archive, Learnt, date_of
 from ctxfold.memory.note import NoteError, id_of, new_note
 from ctxfold.memory.notebook import Notebook, distinct
 from ctxfold.memory.retrieval import find
+from ctxfold.search import Index
 from ctxfold.settings import Settings
 from ctxfold.store import Database, Scope
 from ctxfold.store.notes import Note
@@ -39,18 +40,31 @@ class Memory:
         with self._notebook.opened() as store:
             return distinct(store.all())
 
-    def pin(self, note: Note | str, pinned: bool = True) -> None:
-        """A pinned note opens every conversation, relevant or not."""
-        self._notebook.pin(id_of(note), pinned)
+    def pin(self, note: Note | Learnt | str, pinned: bool = True) -> None:
+        """A pinned note opens every conversation, relevant or not. A learnt fact becomes such a note, and so lasts."""
+        id, archive = _id(note), Archive.of(self._notebook)
+        if pinned and (facts := [row for row in archive.with_ids([id]) if row.kind == "fact"]):
+            self._notebook.merge([new_note(facts[0].body, date_of(facts[0]), "user", pinned=True)], private=True)
+            archive.forget(facts, "replaced", with_records=False)
+        else:
+            self._notebook.pin(id, pinned)
 
-    def learnt(self) -> list[Learnt]:
-        """What `learn=True` has kept for this user, oldest first: in this project or, with none set, in any."""
-        return Archive.of(self._notebook).listed()
+    def learnt(self, query: str | None = None) -> list[Learnt]:
+        """What `learn=True` has kept for this user, in this project or, with none set, in any.
+
+        All of it, oldest first, or what matches the query, best first.
+        """
+        items = Archive.of(self._notebook).listed()
+        return items if query is None else [items[place] for place in Index(item.text for item in items).best(query)]
 
     def forget(self, *notes: Note | Learnt | str) -> None:
         """All of them or, if one is unknown, none. What was learnt is not learnt again."""
-        ids = [id_of(note.id if isinstance(note, Learnt) else note) for note in notes]
+        ids = [_id(note) for note in notes]
         archive = Archive.of(self._notebook)
         learnt = archive.with_ids(ids)
         self._notebook.forget(ids, optional={row.id for row in learnt})
         archive.forget(learnt)
+
+
+def _id(note: Note | Learnt | str) -> str:
+    return note.id if isinstance(note, Learnt) else id_of(note)

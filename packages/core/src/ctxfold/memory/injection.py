@@ -18,6 +18,8 @@ from ctxfold.memory.selection import Choice, Offer, note_key, offers, select
 from ctxfold.transcript.exchange import Exchange
 from ctxfold.transcript.transcript import Transcript
 
+LEARNT = "learnt"
+
 _QUERIES = 3
 _HOST_TAG = re.compile(r"<(system-reminder|environment_context|environment_details|user_instructions|INSTRUCTIONS)>")
 
@@ -77,12 +79,12 @@ def recall(memory: Memory, transcript: Transcript, start: int, system: str, give
 
 
 def opening(memory: Memory, prompt: str) -> Recall:
-    """What a conversation that starts with this prompt would get."""
+    """What a conversation that starts with this prompt would get, with `learn` on."""
     settings = memory._notebook.settings
     files = _files(Project(settings.project), [], frozenset(), opening=True) if settings.project else {}
     request = _request(prompt)
     notes = offers(memory._notebook, [request], opening=True)
-    briefing = briefing_for(Archive.of(memory._notebook), request, prompt) if settings.learn else Briefing()
+    briefing = briefing_for(Archive.of(memory._notebook), request, prompt)
     return _recalled(notes, files, briefing, request, prompt, settings.memory_budget, frozenset())
 
 
@@ -103,7 +105,10 @@ def _recalled(
     parts = [*selection.parts, *facts]
     records = briefing.record_lines(budget - tokens.count(render(*parts, " ")))
     keys = read.union(choice.key for choice in selection.choices if choice.included)
-    return Recall(render(*parts, *records), keys, tuple(selection.choices))
+    briefed = (
+        [Choice(LEARNT, "What was learnt", True, "facts, then recent and related records")] if facts or records else []
+    )
+    return Recall(render(*parts, *records), keys, (*selection.choices, *briefed))
 
 
 def _is_prompt(transcript: Transcript, index: int) -> bool:

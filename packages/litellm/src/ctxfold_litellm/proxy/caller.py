@@ -18,18 +18,22 @@ _OPTIONS = ("ctxfold", "ctxfold_task", "ctxfold_outcome")
 
 def scope_of(auth: Auth, data: Json, headers: Mapping[str, str]) -> tuple[str, str]:
     """The tenant and user. What a client chooses can only divide its own key's data further."""
-    named = _lasting(auth.end_user_id or internals.end_user_in(data, dict(headers)) or "")
-    key = key_hash(auth)
+    named, key = _end_user(auth, data, headers), key_hash(auth)
     if auth.team_id:
         owner = quote(auth.user_id or key, safe="@")
         return f"team:{auth.team_id}", f"{owner}/{named}" if named else owner
     if internals.is_operator(auth):
         return "default", named
-    if auth.user_id and (auth.jwt_claims or not key):
+    if _has_signed_in(auth):
         return f"user:{auth.user_id}", named
     if not key:
         raise LookupError("The proxy's authentication gave no team, key or user")
     return f"key:{key}", named
+
+
+def is_one_person(auth: Auth, data: Json, headers: Mapping[str, str]) -> bool:
+    """Whoever owns a key, it may serve many people, who must not be told about each other."""
+    return bool(_end_user(auth, data, headers)) or _has_signed_in(auth)
 
 
 def key_hash(auth: Auth) -> str:
@@ -52,6 +56,14 @@ def opts_out(options: Mapping[str, Any]) -> bool:
     if isinstance(asked, Mapping):  # as in a key's metadata
         asked = asked.get("enabled")
     return str(asked).strip().lower() in ("off", "false", "0", "no")
+
+
+def _has_signed_in(auth: Auth) -> bool:
+    return bool(auth.user_id and (auth.jwt_claims or not key_hash(auth)))
+
+
+def _end_user(auth: Auth, data: Json, headers: Mapping[str, str]) -> str:
+    return _lasting(auth.end_user_id or internals.end_user_in(data, dict(headers)) or "")
 
 
 def _lasting(end_user: str) -> str:

@@ -46,6 +46,8 @@ class CtxfoldHook(CustomLogger):
         allowed = [name for name in getattr(settings.routing, "models", ()) if await internals.may_use(auth, name)]
         model = Deployments(data, *allowed, router=internals.router(), team=auth.team_id)
         compressor = compressor.for_tenant(*caller.scope_of(auth, data, client.request.headers))
+        if settings.learn and not caller.is_one_person(auth, data, client.request.headers):
+            compressor = compressor.with_settings(learn=False)
         label = {**asked, "ctxfold_key": auth.key_alias or caller.key_hash(auth)}
         compressor = compressor.with_metadata(label).routed({data["model"], *allowed}.__contains__)
         against = "switched off" if not options.tools else None if model.takes_tools else "model without tools"

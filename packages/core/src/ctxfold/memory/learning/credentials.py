@@ -6,19 +6,24 @@ _NAME = (
     r"(?:pass(?:word|wd|phrase|code)?|pwd?|secret|token|credentials?|key|otp|pin|cvv|cvc|ssn|cookie|auth\w*|login"
     r"|(?:security|access|verification|recovery|backup|door|gate|alarm|2fa|mfa) (?:code|answer|number)s?)"
 )
-_GIVEN = re.compile(
-    rf"{_NAME}s?[\"'`*]*\s*[:=]\s*\S|--?[\w-]*{_NAME}[ =]+[^\s-]|\b(?:bearer|basic) \S*[\d=]"
-    rf"|(?<![a-z]){_NAME}s?\b(?: (?:for|to|of|on|at) (?:\S+ ){{0,3}}?\S+)?(?: (?:is|was|are|to))? [\"'`]?\S*(?:\d"
-    rf"|\w[@!$#]\w)"
-    rf"|\b(?:my|our|the \w+) {_NAME} (?:is|was)\b"
-    r"|\b(?:password|passphrase|passcode|seed phrase|maiden name)\b.{0,60}?(?:\b(?:is|was|to|as)\b|[\"'`])"
-    r"|\b(?:as|with|use|using)\b.{0,40}\b(?:password|passphrase|passcode)\b|\b(?:log|sign) ?in (?:with|as"
-    r"|using) \S*[\d/:]"
-    r"|\b(?:senha|contraseña|passwort|mot de passe)\b|密码|пароль|パスワード"
-    r"|://[^/\s]+@|[?&](?:sig\w*|code)=|\s(?:-u|--user)[ =]?\S+:\S|\b(?:mysql\w*|sshpass|login|redis-cli"
-    r"|mongo\w*)\b.*\s-[pa]",
-    re.I,
+_PASSWORD = r"\b(?:password|passphrase|passcode|seed phrase|maiden name)\b"
+_WAYS_OF_GIVING = (
+    rf"{_NAME}s?[\"'`*]*\s*[:=]\s*\S",  # API_KEY=…
+    rf"--?[\w-]*{_NAME}[ =]+[^\s-]",  # --api-token …
+    # The PIN for my card is 4821
+    rf"(?<![a-z]){_NAME}s?(?: (?:for|to|of|on|at) (?:\S+ ){{0,3}}?\S+)?(?: (?:is|was|are|to))? \S*(?:\d|\w[@!$#]\w)",
+    rf"\b(?:my|our|the \w+) {_NAME} (?:is|was)\b",
+    rf"{_PASSWORD}.{{0,60}}?(?:\b(?:is|was|to|as)\b|[\"'`])",
+    rf"\b(?:as|with|use|using)\b.{{0,40}}{_PASSWORD}",
+    r"\b(?:log|sign) ?in (?:with|as|using) .{0,40}[\d/:]",
+    r"\b(?:senha|contraseña|passwort|mot de passe)\b|密码|пароль|パスワード",
+    r"\b(?:bearer|basic) \S*[\d=]",
+    r"://[^/\s]+@|[?&](?:sig\w*|code)=",  # in a URL
+    r"\s(?:-u|--user)[ =]?\S+:\S",
+    r"\b(?:mysql\w*|sshpass|login|redis-cli|mongo\w*)\b.*\s-[pa]",
 )
+_GIVEN = re.compile("|".join(_WAYS_OF_GIVING), re.I)
+# Providers' prefixes, then card, social security and bank account numbers, and UUIDs.
 _SHAPED = re.compile(
     r"\b(?:[sprw]k[-_]|gh[pousr]_|github_pat_|glpat-|xox[a-z]-|hf_|npm_|pypi-|AIza|A[KS]IA|eyJ|whsec_)[\w-]{10}"
     r"|PRIVATE KEY|\b(?:\d[ -]?){13,19}\b|\b\d{3}-\d\d-\d{4}\b|\b[A-Z]{2}\d\d(?: ?[A-Z\d]{4}){3}"

@@ -49,38 +49,60 @@ _WORK = (
 )
 _REPLIES = r"(?:answers|replies|responses|explanations|commit messages)"
 
-# By topic. A topic in `_ONE_VALUE` has one answer at a time, so a later statement replaces an earlier.
+_STATE = r"(?:allergic|(?:\w+[ -])?intolerant|diabetic|co?eliac|asthmatic|dyslexic|colou?r.?blind|deaf|gluten.free)"
+_COMPLAINT = r"(?:not|wrong|in|on|the same|still|broken|incorrect|invalid|different|slow|down|too|\w+(?:ing|ed|ly))"
+_CAPITAL = r"(?-i:[A-ZÀ-Þ])"
+_PLACE = r"(?:the )?(?-i:[A-ZÀ-Þ\d])"
+
+# How a sentence on each topic starts.
 _FORMS = {
-    "health": rf"(?:{_AM}|{_KIN} is){_ADVERBS} (?:allergic|(?:\w+[ -])?intolerant|diabetic|c(?:o)?eliac|asthmatic"
-    rf"|dyslexic"
-    rf"|colou?r.?blind|deaf|hard of hearing|gluten.free)\b|(?:{_I} (?:have|got)"
-    rf"|{_KIN} has) (?:[\w-]+ ){{0,4}}{_CONDITION}\b"
-    r"|I use a (?:wheelchair|screen reader)|(?:sou|soy|je suis|ich bin) al+[eé]rgi|tenho alergia|我对.{1,12}过敏",
-    "diet": rf"{_AM}{_ADVERBS} (?:an? )?(?:strict )?(?:vegetarian|vegan|pesc[ae]tarian)\b|{_I} (?:eat (?:meat|fish)"
-    r" (?:now|again)|keep (?:kosher|halal))|(?:sou|soy|je suis|ich bin) v[eé]g(?:[eé]tari|an)|我(?:是素食|吃素)",
-    "food": rf"I{_ADVERBS} (?:do not|don'?t|never|can'?t|cannot|no longer|only) (?:eat|drink) \w",
-    "name": r"(?:my name(?: is|'s)|(?:you can )?call me|I go by|meu nome é|me llamo|je m'appelle"
-    r"|ich heiße) (?-i:[A-ZÀ-Þ])"
-    r"(?!onday|uesday|ednesday|hursday|riday|SAP)|我叫",
-    "home": rf"(?:{_I} (?:live in|live at|moved to|relocated to)|{_AM}{_ADVERBS} (?:based|living) in|moro em|vivo en"
-    r"|j'habite à|ich wohne in) (?:the )?(?-i:[A-ZÀ-Þ\d])|我住在",
-    "job": rf"{_I} work (?:as an? |(?:at|for) (?-i:[A-Z]))|{_AM}{_ADVERBS} an? (?:[\w/+#-]+ ){{0,3}}{_TRADE}\b",
-    "slot": rf"my (?:new |current )?{_SLOT} (?:is|are|has changed to)(?! (?:not|wrong|\w+ing|\w+ed|in|on|the same|still"
-    r"|broken|incorrect|invalid|different|slow|down|full|dead|too|out|tomorrow|next|\w+ly)(?![\w@]|\.\w)) \S",
-    "liking": rf"I{_ADVERBS}(?: always)? prefer (?!(?:the|to|not|my|your|option|a|an|\w+ing)\b)\w"
-    rf"|I (?:always|usually|normally|only ever) (?:use|fly|book|travel|work|write|code|order|cook|pay|sit)\b"
-    rf"|I{_ADVERBS} (?:like|want|prefer) (?:my |your |\w+ )?{_REPLIES}|{_AM} on (?:a )?(?:mac(?:os)?|windows|linux"
-    rf"|ubuntu)\b",
-    "rule": rf"{_LASTING}[,:]? \w+ \w|(?:always|never|(?:don'?t|do not) ever)(?: ever)? {_WORK} \w"
-    rf"|(?:you (?:should|must)|we|remember to|make sure (?:to|you)) (?:always|never) {_WORK} \w"
-    rf"|(?:(?:don'?t|do not|stop|only) )?{_WORK}(?:ing)? .*\b(?:{_LASTING}|ever again)\W*$"
-    rf"|(?:we (?:only |don'?t )?|don'?t |do not |only )?(?:use|prefer) .*\b{_HERE}|{_HERE},? (?:we|always|never|use"
-    rf"|don'?t) "
-    rf"|keep (?:your |all )?{_REPLIES} \w"
-    r"|(?:sempre|nunca|siempre) (?:use|usa|respond[ae]) |(?:以后|今后)(?:请|都|不要)",
+    "health": (
+        rf"(?:{_AM}|{_KIN} is){_ADVERBS} {_STATE}\b",
+        rf"(?:{_I} (?:have|got)|{_KIN} has) (?:[\w-]+ ){{0,4}}{_CONDITION}\b",
+        r"I use a (?:wheelchair|screen reader)",
+        r"(?:sou|soy|je suis|ich bin) al+[eé]rgi|tenho alergia|我对.{1,12}过敏",
+    ),
+    "diet": (
+        rf"{_AM}{_ADVERBS} (?:an? )?(?:strict )?(?:vegetarian|vegan|pesc[ae]tarian)\b",
+        rf"{_I} eat (?:meat|fish) (?:now|again)",
+        r"(?:sou|soy|je suis|ich bin) v[eé]g(?:[eé]tari|an)|我(?:是素食|吃素)",
+    ),
+    "food": (
+        rf"I{_ADVERBS} (?:do not|don'?t|never|can'?t|cannot|no longer|only) (?:eat|drink) \w",
+        rf"{_I} keep (?:kosher|halal)",
+    ),
+    "name": (
+        rf"(?:my name(?: is|'s)|(?:you can )?call me|I go by) (?!\w+day\b|ASAP){_CAPITAL}",
+        rf"(?:meu nome é|me llamo|je m'appelle|ich heiße) {_CAPITAL}|我叫",
+    ),
+    "home": (
+        rf"(?:{_I} (?:live in|live at|moved to|relocated to)|{_AM}{_ADVERBS} (?:based|living) in) {_PLACE}",
+        rf"(?:moro em|vivo en|j'habite à|ich wohne in) {_PLACE}|我住在",
+    ),
+    "job": (
+        rf"{_I} work (?:as an? |(?:at|for) {_CAPITAL})",
+        rf"{_AM}{_ADVERBS} an? (?:[\w/+#-]+ ){{0,3}}{_TRADE}\b",
+    ),
+    "slot": (rf"my (?:new |current )?{_SLOT} (?:is|are|has changed to) (?!{_COMPLAINT}(?![\w@]|\.\w))\S",),
+    "liking": (
+        rf"I{_ADVERBS}(?: always)? prefer (?!(?:the|to|not|my|your|option|a|an|\w+ing)\b)\w",
+        r"I (?:always|usually|normally|only ever) (?:use|fly|book|travel|work|write|code|order|cook|pay|sit)\b",
+        rf"I{_ADVERBS} (?:like|want|prefer) (?:\w+ )?{_REPLIES}",
+        rf"{_AM} on (?:a )?(?:mac(?:os)?|windows|linux|ubuntu)\b",
+    ),
+    "rule": (
+        rf"{_LASTING}[,:]? \w+ \w",
+        rf"(?:always|never|(?:don'?t|do not) ever)(?: ever)? {_WORK} \w",
+        rf"(?:you (?:should|must)|we|remember to|make sure (?:to|you)) (?:always|never) {_WORK} \w",
+        rf"(?:(?:don'?t|do not|stop|only) )?{_WORK}(?:ing)? .*\b(?:{_LASTING}|ever again)\W*$",
+        rf"(?:we (?:only |don'?t )?|don'?t |do not |only )?(?:use|prefer) .*\b{_HERE}",
+        rf"{_HERE},? (?:we|always|never|use|don'?t) ",
+        rf"keep (?:your |all )?{_REPLIES} \w",
+        r"(?:sempre|nunca|siempre) (?:use|usa|respond[ae]) |(?:以后|今后)(?:请|都|不要)",
+    ),
 }
-_ONE_VALUE = ("diet", "name", "home", "job")
-_COMPILED = {topic: re.compile(form, re.I) for topic, form in _FORMS.items()}
+_COMPILED = {topic: re.compile("|".join(forms), re.I) for topic, forms in _FORMS.items()}
+_ONE_AT_A_TIME = ("diet", "name", "home", "job")
 
 # Choosing one of these over another is a habit, where "a map, not a list" is about the code in hand.
 _RIVALS = [
@@ -143,7 +165,7 @@ _FRAME = frozenset(
 class Fact(NamedTuple):
     text: str
     topic: str
-    """Empty for one that no form here describes, and `forget` for a request to drop an earlier one."""
+    """`forget` for a request to drop an earlier one."""
 
 
 def facts_in(words: str) -> Iterator[Fact]:
@@ -151,7 +173,7 @@ def facts_in(words: str) -> Iterator[Fact]:
     if not _TAKEN_BACK.search(words):
         for sentence in sentences(words):
             for clause in _CLAUSE_BREAK.split(sentence) if len(sentence) <= 2 * LONGEST else ():
-                if clause and is_safe(clause) and (topic := topic_of(text := _bare(clause))):
+                if clause and is_safe(clause) and (topic := _topic_as_said(clause, text := _bare(clause))):
                     yield Fact(text, topic)
                 elif re.match(r"\W*(?:if|when|unless|say|assume|assuming|what if)\b", clause or "", re.I):
                     break
@@ -170,6 +192,8 @@ def topic_of(text: str) -> str:
         return ""
     for topic, form in _COMPILED.items():
         if found := form.match(plain):
+            if topic == "home" and found[0][-1].isdigit():
+                return "my address"
             return "my " + re.sub(r"\W|home", "", found["slot"].lower()) if topic == "slot" else topic
     return "rule" if _CHOOSES.match(plain) and _rivals_in(plain) else ""
 
@@ -184,7 +208,7 @@ def corrects(new: str, old: str) -> bool:
         return True
     if re.search(r"\b(?:and|but)\b", old):
         return False
-    if topic == topic_of(old) and (topic in _ONE_VALUE or topic.startswith("my ")):
+    if topic == topic_of(old) and (topic in _ONE_AT_A_TIME or topic.startswith("my ")):
         if topic == "job" and bool(re.search("work (?:at|for)", new)) != bool(re.search("work (?:at|for)", old)):
             return False
         return not _is_denial(new) or _subject(old) <= _subject(new)
@@ -194,6 +218,11 @@ def corrects(new: str, old: str) -> bool:
         return False
     (chosen, rejected), (had, refused) = _sides(new, rivals), _sides(old, rivals)
     return bool(had and (chosen or had <= rejected)) or bool(refused and not had and refused <= chosen)
+
+
+def _topic_as_said(clause: str, bare: str) -> str:
+    is_told = re.match(r"(?:please )?remember(?: that|:) (?:I|my|we|our)\b", clause, re.I) and not _PASSING.search(bare)
+    return topic_of(bare) or ("told" if is_told else "")
 
 
 def _bare(clause: str) -> str:

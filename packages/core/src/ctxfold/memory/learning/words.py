@@ -7,7 +7,11 @@ from ctxfold.transcript.text_protocol import looks_like_output
 
 _LONGEST_MESSAGE = 100_000
 _LONGEST_TYPED = 1_500
-_WRAPPED = re.compile(r"<(user_query|task|user_message|user_input|command-args|pr_description)>(.*?)</\1>", re.S)
+_WRAPPED = re.compile(r"<(user_query|task|user_message|user_input|pr_description)>(.*?)</\1>", re.S)
+_SLASH_COMMAND = re.compile(
+    r"<command-name>([^<]*)</command-name>(?:[^<]*(?:<command-message>[^<]*<[^<]*)?<command-args>([^<]*))?"
+)
+_RECALLED = re.compile(r"^[ \t]*(?:- )?\[\d{4}-\d\d-\d\d, [^\]\n]{0,200}\] .*", re.M)
 _ELEMENT = re.compile(r"(?:^[ \t]*<([A-Za-z][\w-]*)|<(\w+[-_][\w-]+))(?: [^<>\n]*)?>", re.M)
 _NOT_A_PERSON = re.compile(
     r"\W*(?:you are (?:an?|the)\b|you're an? \w+ (?:agent|assistant)|your (?:task|job|role) is|below is\b|act as\b"
@@ -50,9 +54,16 @@ _BULLET = re.compile(r"^(?:[-*•]|\d{1,2}[.)]) +")
 
 def message_of(text: str) -> str:
     """What the person sent, pastes included. Empty if a program wrote all of it."""
-    text = without_injected(text[:_LONGEST_MESSAGE]).replace("\r\n", "\n").replace("\0", "").lstrip("\ufeff")
+    text = (
+        without_injected(_RECALLED.sub("", text[:_LONGEST_MESSAGE]))
+        .replace("\r\n", "\n")
+        .replace("\0", "")
+        .lstrip("\ufeff")
+    )
     if looks_like_output(text):
         return ""
+    if command := _SLASH_COMMAND.search(text):  # the rest is the command's template
+        text = f"{command[1]}: {command[2]}" if command[2] and command[2].strip() else ""
     kept, at = [], 0
     while tag := _ELEMENT.search(text, at):
         kept.append(text[at : tag.start()])
