@@ -4,8 +4,9 @@ import time
 
 import pytest
 
+from ctxfold.memory.learning.corrections import corrects
 from ctxfold.memory.learning.credentials import holds_credential
-from ctxfold.memory.learning.facts import corrects, facts_in
+from ctxfold.memory.learning.facts import facts_in
 from ctxfold.memory.learning.words import message_of, typed
 
 KEPT = {
@@ -30,7 +31,7 @@ KEPT = {
     "I'm vegan, so plan three lunches for this week": ["I'm vegan"],
     "I'm vegan, but I eat honey.": None,
     "My username is ann and my password is tulip.": ["My username is ann"],
-    "Remember: I’m left-handed and I am colour-blind.": ["I am colour-blind."],
+    "Remember: I’m left-handed and I am colour-blind.": ["I’m left-handed", "I am colour-blind."],
     "Remember that our fiscal year starts in April.": ["our fiscal year starts in April."],
     "A few ground rules:\r\n- Never amend commits\r\n- always write tests first": [
         "Never amend commits",
@@ -86,7 +87,7 @@ NOT_KEPT = [
 
 
 def kept(message):
-    return [fact.text for fact in facts_in(typed(message_of(message)))]
+    return list(facts_in(typed(message_of(message))))
 
 
 def test_lasting_statements_are_kept_in_the_users_words():

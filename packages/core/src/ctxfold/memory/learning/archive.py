@@ -7,7 +7,8 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from ctxfold.memory.learning.facts import corrects, topic_of
+from ctxfold.memory.learning.corrections import corrects
+from ctxfold.memory.learning.forms import topic_of
 from ctxfold.memory.learning.record import Record
 from ctxfold.memory.learning.wording import record_lines
 from ctxfold.memory.note import id_for

@@ -8,7 +8,7 @@ from ctxfold import tokens
 from ctxfold.memory import block
 from ctxfold.memory.learning import wording
 from ctxfold.memory.learning.archive import Archive, date_of
-from ctxfold.memory.learning.facts import topic_of
+from ctxfold.memory.learning.forms import topic_of
 from ctxfold.memory.learning.record import Record
 from ctxfold.memory.learning.words import message_of
 from ctxfold.memory.note import wording as plainly

@@ -3,7 +3,7 @@
 import re
 
 _NAME = (
-    r"(?:pass(?:word|wd|phrase|code)?|pwd?|secret|token|credentials?|key|otp|pin|cvv|cvc|ssn|cookie|auth\w*|login"
+    r"(?:pass(?:word|wd|phrase|code)?|pwd?|secret|token|cred(?:ential)?s?|key|otp|pin|cvv|cvc|ssn|cookie|auth\w*|login"
     r"|(?:security|access|verification|recovery|backup|door|gate|alarm|2fa|mfa) (?:code|answer|number)s?)"
 )
 _PASSWORD = r"\b(?:password|passphrase|passcode|seed phrase|maiden name)\b"
@@ -15,28 +15,43 @@ _WAYS_OF_GIVING = (
     rf"\b(?:my|our|the \w+) {_NAME} (?:is|was)\b",
     rf"{_PASSWORD}.{{0,60}}?(?:\b(?:is|was|to|as)\b|[\"'`])",
     rf"\b(?:as|with|use|using)\b.{{0,40}}{_PASSWORD}",
-    r"\b(?:log|sign) ?in (?:with|as|using) .{0,40}[\d/:]",
-    r"\b(?:senha|contraseña|passwort|mot de passe)\b|密码|пароль|パスワード",
+    r"\b(?:log|sign) ?in (?:(?:with|as|using) .{0,40}[\d/:]|as \S+ with)",
+    r"\b(?:use|with|enter|type) \S+ to (?:unlock|decrypt|log ?in|sign ?in|authenticate)",
+    r"\b(?:combination|wi-?fi|creds|(?:recovery|seed|secret) (?:words|phrase)|(?:passport|account|card) number"
+    r"|sort code|first pet)(?: \w+)?(?: (?:is|was|are)\b|:| \d)",
+    r"\b(?:senha|contraseña|passwort|kennwort|wachtwoord|hasło|mot de passe)\b|密码|пароль|パスワード|비밀번호",
     r"\b(?:bearer|basic) \S*[\d=]",
-    r"://[^/\s]+@|[?&](?:sig\w*|code)=",  # in a URL
+    r"://[^/\s]+@|[?&](?:sig\w*|code)=|hooks\.slack\.com/|/webhooks?/\w",  # in a URL
     r"\s(?:-u|--user)[ =]?\S+:\S",
     r"\b(?:mysql\w*|sshpass|login|redis-cli|mongo\w*)\b.*\s-[pa]",
 )
 _GIVEN = re.compile("|".join(_WAYS_OF_GIVING), re.I)
 # Providers' prefixes, then card, social security and bank account numbers, and UUIDs.
 _SHAPED = re.compile(
-    r"\b(?:[sprw]k[-_]|gh[pousr]_|github_pat_|glpat-|xox[a-z]-|hf_|npm_|pypi-|AIza|A[KS]IA|eyJ|whsec_)[\w-]{10}"
+    r"\b(?:[sprw]k[-_]|gh[pousr]_|github_pat_|glpat-|xox[a-z]-|hf_|npm_|pypi-|AIza|A[KS]IA|eyJ|whsec_|SG\.)[\w-]{10}"
     r"|PRIVATE KEY|\b(?:\d[ -]?){13,19}\b|\b\d{3}-\d\d-\d{4}\b|\b[A-Z]{2}\d\d(?: ?[A-Z\d]{4}){3}"
     r"|\b[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-"
 )
 _RUN = re.compile(r"[A-Za-z\d+=]{16,}")
+_OPAQUE = re.compile(
+    r"\b(?!python3)(?=\w*\d)(?=\w*[a-z])\w{5}|(?!(?:19|20)\d\d\b)\d{4}|\w:[a-z]|\b(?:root|admin)/|\w[@!$#%*]\w|\w+(?:-\w+){3}",
+    re.I,
+)
 _VALUE = re.compile(r"[^\s\"'`=:,;()]{4,}")
 
 
 def holds_credential(text: str) -> bool:
-    return bool(_GIVEN.search(text) or _SHAPED.search(text)) or any(
-        len(re.findall(r"\d+", run)) >= 2 for run in _RUN.findall(text)
-    )
+    return bool(_GIVEN.search(text) or _SHAPED.search(text)) or any(_looks_random(run) for run in _RUN.findall(text))
+
+
+def holds_opaque_value(text: str) -> bool:
+    """A password that nothing names. Too wide a net for a record, which is full of hashes and identifiers."""
+    return bool(_OPAQUE.search(text))
+
+
+def _looks_random(run: str) -> bool:
+    """The words of a name in camel case are longer than the stretches between a key's capitals."""
+    return len(re.findall(r"\d+", run)) >= 2 or len(re.findall(r"[a-z][A-Z]", run)) > len(run) / 3.5
 
 
 def odd_words(text: str) -> set[str]:

@@ -44,14 +44,15 @@ class Lesson:
     """The summarizer."""
 
     def learn(self, before: Reading | None = None) -> tuple[Reading, list[Said]]:
-        before = before or Reading(self.folder or folder_of(self.transcript, self.system))
+        project = str(self.notebook.settings.project or "")
+        before = before or Reading(self.folder or folder_of(self.transcript, self.system) or project)
         after, said = before.continued(self.transcript, len(self.transcript.messages))
         archive = Archive.of(self.notebook, after.folder)
         if not before.position:
             archive.renew()
         for one in said:
             for fact in one.facts:
-                archive.hear(self._statement(fact.text, one.place))
+                archive.hear(self._statement(fact, one.place))
         if after.is_worth_keeping and (after.record, after.facts) != (before.record, before.facts):
             archive.keep(after.id, after.record, after.facts, self.at, self.source)
         return after, said
@@ -59,7 +60,7 @@ class Lesson:
     def take_proposals(self, folder: str, said: Said) -> None:
         archive = Archive.of(self.notebook, folder)
         for text, replaces in proposed(self.ask, said.words, archive.facts()) if self.ask else ():
-            if not (any(fact.text in text for fact in said.facts) or is_repeated(text, self.transcript, said.place)):
+            if not (any(fact in text for fact in said.facts) or is_repeated(text, self.transcript, said.place)):
                 archive.hear(self._statement(text, said.place)._replace(replaces=replaces))
 
     def is_new(self, index: int) -> bool:

@@ -34,6 +34,6 @@ def proposed(ask: Callable[[str], str], words: str, known: Sequence[LearntRow]) 
     for item in json.loads(answer[0]) if answer else ():
         if isinstance(item, dict) and len(quote := wording(str(item.get("quote") or ""))) >= _SHORTEST_QUOTE:
             sentence = next((one for one in sentences(words) if quote in wording(one)), "")
-            if sentence and is_safe(sentence):
+            if sentence and is_safe(sentence) and not sentence.endswith(("?", "？")):
                 number = item.get("replaces")
                 yield sentence, ids.get(number, "") if isinstance(number, int) else ""

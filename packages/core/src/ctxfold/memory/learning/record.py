@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 
 from ctxfold.actions.context_tools import TOOLS
 from ctxfold.memory.learning.credentials import holds_credential, odd_words
-from ctxfold.memory.learning.facts import Fact, facts_in
-from ctxfold.memory.learning.words import message_of, sentences, typed
+from ctxfold.memory.learning.facts import facts_in
+from ctxfold.memory.learning.words import is_slash_command, message_of, sentences, typed
 from ctxfold.search.terms import terms_of
 from ctxfold.transcript.exchange import Exchange, same_file
 from ctxfold.transcript.transcript import Step, Transcript
@@ -38,8 +38,16 @@ _COURTESY = re.compile(
 )
 _CLOSING = re.compile(
     r"\W*(?:if (?:you|there)|let me know|feel free|(?:would|do) you (?:like|want)|want me to|is there anything"
-    r"|you['’]re welcome|have a (?:great|good|nice|wonderful)|now I have|(?:I['’]ll need|.{0,60}\bplease (?:provide"
+    r"|you['’]re welcome|have a (?:great|good|nice|wonderful)|now I have|(?:(?:to \w+, )?I['’]ll need|.{0,60}\bplease (?:provide"
     r"|confirm|share|tell|let me know))|perfect\W*$|great\W*$|done\W*$)",
+    re.I,
+)
+# Words that only announce what follows would take the room of what follows.
+_PREAMBLE = re.compile(
+    r"(?:(?:ok(?:ay)?|yes|so|sure)\W+)?(?:here['’]s (?:an?|the|my|what)\b[\w '’]{0,40}|(?:now )?I have the full picture"
+    r"|you['’]re (?:absolutely )?right|(?:good|great) (?:catch|question|point)|that makes sense|all done|got it"
+    r"|I (?:can|will be happy to) (?:help|assist) .{0,100}|I understand your \w+|can you (?:help|assist) me with that"
+    r"|summary(?: of changes)?|findings|overview|context|problem|scope|(?:what )?change[ds](?: made)?)[.:!?]?",
     re.I,
 )
 _LAYOUT = re.compile(r"^[ \t]*(?:#+ .*|\|.*|[-=_*]{3,})$", re.M)
@@ -83,7 +91,7 @@ class Said(NamedTuple):
 
     place: int
     words: str
-    facts: list[Fact]
+    facts: list[str]
 
 
 @dataclass
@@ -110,7 +118,7 @@ class Reading:
                 after._take_step(transcript, step)
             for exchange in transcript.exchanges_at(index):
                 after._take_exchange(exchange)
-            if transcript.is_speech(index) and (message := message_of(transcript.messages[index].text)):
+            if message := _own_message(transcript, index):
                 said.append(after._take_message(transcript, index, message))
         return after, said
 
@@ -122,12 +130,12 @@ class Reading:
         parts = sentences(message[:2_000])
         self._secrets = self._secrets.union(*(odd_words(part) for part in parts if holds_credential(part)))
         words = typed(message)
-        facts = [fact for fact in facts_in(words) if not is_repeated(fact.text, transcript, index)]
-        self.facts += tuple(fact.text for fact in facts)
+        facts = [fact for fact in facts_in(words) if not is_repeated(fact, transcript, index)]
+        self.facts += tuple(facts)
         # A fact is kept apart, so that it is gone once it has been corrected.
         request = _request(message)
         for fact in facts:
-            request = request.replace(fact.text, "…")
+            request = request.replace(fact, "…")
         self._awaited = False
         if _is_telling(quote := self._quote(request)):
             self._opening = self._opening or transcript.hashes[index]
@@ -201,7 +209,7 @@ class Reading:
     def _quote(self, text: str) -> str:
         """Its first sentences, with each gap marked."""
         quote = ""
-        for sentence in sentences(text[:2_000]):
+        for sentence in (one for one in sentences(text[:2_000]) if not _PREAMBLE.fullmatch(one)):
             part = sentence if self._is_safe(sentence) else "…"
             if quote and quote[-1] not in ".!?:,;…。！？":
                 quote += " /"  # a line break
@@ -233,6 +241,11 @@ def is_repeated(text: str, transcript: Transcript, index: int) -> bool:
     others = (one.text for at, one in enumerate(earlier, index - len(earlier)) if not transcript.is_speech(at))
     results = (result.text for message in earlier for result in message.results)
     return len(text) >= 20 and any(text.rstrip(".!") in other for other in (*others, *results))
+
+
+def _own_message(transcript: Transcript, index: int) -> str:
+    is_template = index and transcript.is_speech(index - 1) and is_slash_command(transcript.messages[index - 1].text)
+    return message_of(transcript.messages[index].text) if transcript.is_speech(index) and not is_template else ""
 
 
 def _request(message: str) -> str:

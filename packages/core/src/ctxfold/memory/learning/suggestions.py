@@ -4,7 +4,7 @@ from pathlib import Path
 
 from ctxfold.memory.files import Project
 from ctxfold.memory.learning.archive import Archive
-from ctxfold.memory.learning.facts import topic_of
+from ctxfold.memory.learning.forms import topic_of
 from ctxfold.memory.learning.record import Record
 from ctxfold.memory.note import wording
 from ctxfold.memory.notebook import Notebook

@@ -1,6 +1,6 @@
 """A record as people and models read it. Each quotation names its speaker."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from ctxfold.memory.block import quoted
 from ctxfold.memory.learning.record import Record, Request
@@ -10,21 +10,18 @@ _SHORT_FILES = 5
 
 
 def record_lines(record: Record) -> list[str]:
-    lines = [line for request in record.requests for line in _request_lines(request)]
-    if record.requests and not record.requests[-1].answer:
-        lines.append("No answer was seen after that.")
-    return [*lines, *_work_lines(record, len(record.files))]
+    return [*_dialogue(record.requests), *_work_lines(record, len(record.files))]
 
 
 def short_lines(record: Record) -> list[str]:
-    """How it began and how it ended."""
+    """How it began and how it ended. Work with no words of its own, asked for or said, tells nothing of the end."""
     first, *others = record.requests or [Request("")]
-    last = next((request for request in reversed(others) if request.answer), None)
-    shown = [Request(first.asked), last] if last else [first]
-    lines = [line for request in shown for line in _request_lines(Request(*map(_shortened, request)))]
-    if record.requests and not record.requests[-1].answer:
-        lines.append("Last seen still at work.")
-    return [*lines, *_work_lines(record, _SHORT_FILES)]
+    last = [request for request in others if any(request)][-1:]
+    if last and last[0].answer:
+        first = Request(first.asked)
+    shown = [Request(*map(_shortened, request)) for request in (first, *last) if any(request)]
+    unfinished = [Request("")] if record.requests and not any(record.requests[-1]) else []
+    return [*_dialogue([*shown, *unfinished]), *_work_lines(record, _SHORT_FILES)]
 
 
 def shown_files(record: Record) -> tuple[str, ...]:
@@ -41,8 +38,13 @@ def short_path(path: str) -> str:
     return "/".join(["…", *parts[-2:]]) if len(parts) > 5 and (not parts[0] or parts[0].endswith(":")) else path
 
 
-def _request_lines(request: Request) -> list[str]:
-    return [f"{who}: {quoted(text)}" for who, text in zip(("User", "Assistant"), request, strict=True) if text]
+def _dialogue(requests: Sequence[Request]) -> list[str]:
+    """Turns are missing between the requests, so none may read as a reply to the one before."""
+    lines: list[str] = []
+    for request in filter(any, requests):
+        said = [f"{who}: {quoted(text)}" for who, text in zip(("User", "Assistant"), request, strict=True) if text]
+        lines += [said[0].replace(":", ", later:", 1) if lines else said[0], *said[1:]]
+    return [*lines, *(["No final answer was seen."] if requests and not requests[-1].answer else [])]
 
 
 def _work_lines(record: Record, files: int) -> list[str]:

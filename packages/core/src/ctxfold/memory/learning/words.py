@@ -35,7 +35,7 @@ _PASTE_START = re.compile(
     re.M,
 )
 _POINTS_AT_TEXT = re.compile(
-    r"\b(?:following|below|attached|pasted?|forwarded|wrote|writes|said|says|sent|got this|here(?:['’]s| is| are)"
+    r"\b(?:following|below|attached|pasted?|forwarded|wrote|writes|said|says|told|thinks|claims|sent|got this|here(?:['’]s| is| are)"
     r"|th(?:is|ese)(?=\s*[.?!]*\s*\n)|(?:this|these|her|his|their|an?) (?:\w+ )?"
     r"(?:e-?mail|message|text|letter|review|post|bio|note|comment|ticket|transcript|paragraph|draft|doc\w*|prompt)s?)\b"
     r"[^.!?\n]*[.!?]*",
@@ -43,13 +43,20 @@ _POINTS_AT_TEXT = re.compile(
 )
 _WORKS_ON_TEXT = re.compile(
     r"\b(?:translat\w+|proofread|rephrase|paraphrase|reword|grammar|role-?play|pretend|imagine|suppose|hypothetical\w*"
-    r"|in character|how (?:do|would) (?:you|I) say|tradu[zcit]\w+|übersetz\w+)\b|翻译",
+    r"|in character|how (?:do|would) (?:you|I) (?:say|write|spell)|let['’]?s (?:say|play)|assum(?:e|ing)|persona"
+    r"|sentences?|typos?|for (?:example|instance)|according to|system prompt|story|poem|lyrics|dialogue"
+    r"|tradu[zcit]\w+|übersetz\w+|satz|escrito|frase|phrase)\b|翻译",
     re.I,
 )
 _BREAK = re.compile(
     r"\n+|(?<=[.!?])(?<!\b[A-Z]\.)(?<!\b[DMS][rt]\.)(?<!\be\.g\.)(?<!\bi\.e\.)(?<!^\d\.) +|(?<=[。！？])", re.M
 )
 _BULLET = re.compile(r"^(?:[-*•]|\d{1,2}[.)]) +")
+
+
+def is_slash_command(text: str) -> bool:
+    """Its template may follow as a message of its own."""
+    return "<command-name>" in text and "<local-command-stdout>" not in text
 
 
 def message_of(text: str) -> str:
