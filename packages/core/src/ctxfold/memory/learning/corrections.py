@@ -14,7 +14,8 @@ _REJECTED = re.compile(
 _FRAME = frozenset(
     terms_of(
         "always never longer anymore ever use prefer instead rather now actually really stop repo repository project "
-        "codebase future going forward switched moved migrated severe severely usually like want got rule also still again "
+        "codebase future going forward switched moved migrated severe severely usually like want got rule also "
+        "still again "
         "here please"
     )
 )

@@ -34,7 +34,8 @@ _SHAPED = re.compile(
 )
 _RUN = re.compile(r"[A-Za-z\d+=]{16,}")
 _OPAQUE = re.compile(
-    r"\b(?!python3)(?=\w*\d)(?=\w*[a-z])\w{5}|(?!(?:19|20)\d\d\b)\d{4}|\w:[a-z]|\b(?:root|admin)/|\w[@!$#%*]\w|\w+(?:-\w+){3}",
+    r"\b(?!python3)(?=\w*\d)(?=\w*[a-z])\w{5}|(?!(?:19|20)\d\d\b)\d{4}|\w:[a-z]|\b(?:root|admin)/|\w[@!$#%*]\w"
+    r"|\w+(?:-\w+){3}",
     re.I,
 )
 _VALUE = re.compile(r"[^\s\"'`=:,;()]{4,}")

@@ -14,7 +14,8 @@ from ctxfold.memory.learning.words import sentences
 _LONGEST = 240
 
 _FILLER = re.compile(
-    r"(?:(?:hi|hello|hey|oh|ok(?:ay)?|yes|yeah|no|sure|thanks|thank you|great|there|sorry|well|so|and|but|also|actually|please|btw|fyi|just"
+    r"(?:(?:hi|hello|hey|oh|ok(?:ay)?|yes|yeah|no|sure|thanks|thank you|great|there|sorry|well|so|and|but|also"
+    r"|actually|please|btw|fyi|just"
     r"|(?:a few |some |two |three )?(?:ground )?(?:rules|things|preferences)"
     r"|by the way|for (?:the record|context|future reference)|(?:just )?so you know|note|correction|update|of course"
     r"|one more thing|hallo|hola|bonjour|olá|ciao|remember(?! to)|keep in mind|about me)(?: that)?\b[\s,:;!—–-]*)*",
@@ -41,8 +42,9 @@ _FOR_ANOTHER = re.compile(
 )
 _AFTERTHOUGHT = re.compile(r"\W*(?:also|and|oh|btw|by the way|one more thing)\b", re.I)
 _NOT_MEANT = re.compile(
-    r"\b(?:kidding|jk|jok(?:e|ing)|scherz|broma|blague|scratch that|not really|or am I|I lied|I mean\W*$)|/s\b"
-    r"|[.!] +(?:(?:but|well|aber|pero|mais|mas),? )?(?:only (?:this|for|on)|until|I was\W*$|nur|solo|seulement|só)\b",
+    r"\b(?:kidding|jk|jok(?:e|ing)|scherz|broma|blague|scratch that|not really|or am I|I lied|I mean(?=\W*$))|/s\b"
+    r"|[.!] +(?:(?:but|well|aber|pero|mais|mas),? )?(?:only (?:this|for|on)|until|I was(?=\W*$)|nur|solo|seulement"
+    r"|só)\b",
     re.I,
 )
 _TOLD = re.compile(r"(?:please )?remember(?:(?: that|:) (?:I|my|we|our)\b| (?:I|we) have )", re.I)

@@ -39,7 +39,7 @@ _THINGS = rf"{_THING}(?:(?:,|,? and|,? or) {_THING}){{0,6}}"
 _PROPER = r"(?-i:[A-ZÀ-Þ])[\w'&.-]*"
 _NAME = rf"{_PROPER}(?: (?:(?:de|da|del|van|von|of|upon|am) )?{_PROPER}){{0,3}}"
 _PLACE = rf"(?:the )?{_NAME}(?:, {_NAME}){{0,2}}"
-_STREET = rf"\d+\w? {_NAME}(?:(?:,| in)? (?:{_NAME}|#?\d\w*))*"
+_STREET = rf"\d+\w?(?:(?:,| in| de| of)? (?:{_PROPER}|#?\d\w*)){{1,14}}"
 _PAST = r"(?: now| recently| last (?:week|month|year)| in \d{4})?"
 
 _AM = r"I(?:'?m| am|'ve (?:been|become|gone)| have (?:been|become|gone)| went| became)"
@@ -84,7 +84,8 @@ _SLOTS = {
 _HERE = r"(?:in|for|on|across) (?:this|our|my|all(?: of)?(?: my| our)?) (?:repo\w*|projects?|code ?base|team|company)"
 _LASTING = r"(?:from now on|from here on(?: out)?|going forward|in (?:the )?future|as a (?:general )?rule)"
 _DO = (
-    r"(?:use(?! to)|run(?! into| out)|write|answer|reply|respond|ask|commit|push|force.push|merge|rebase|squash|amend|test"
+    r"(?:use(?! to)|run(?! into| out)|write|answer|reply|respond|ask|commit|push|force.push|merge|rebase|squash"
+    r"|amend|test"
     r"|lint|format|cite|include|mention|explain|(?:show|give|tell|call|address|warn) me|speak|book|suggest|recommend"
     r"|prefer|keep|add|put|edit|touch|modify|delete|deploy|install|create|open|sign|check|confirm|send|schedule"
     r"|apologi[sz]e)"
@@ -127,7 +128,8 @@ _FORMS = {
         rf"{_I} (?:keep (?:kosher|halal)|(?:eat|drink) {_THING} (?:now|again))",
     ),
     "name": (
-        rf"(?:my name(?: is|'s)|(?:you can )?call me|I go by|I prefer to be called) (?!\w+day\b|ASAP|back|later){_NAME}",
+        rf"(?:my name(?: is|'s)|(?:you can )?call me|I go by|I prefer to be called) (?!\w+day\b|ASAP|back"
+        rf"|later){_NAME}",
         rf"my name(?: is|'s) (?!wrong|\w+ed\b|\w+ing\b){_WORD}",
         rf"(?:meu nome é|me llamo|je m'appelle|ich heiße|mi chiamo|ik heet) {_NAME}",
     ),

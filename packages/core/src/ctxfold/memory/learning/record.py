@@ -38,7 +38,8 @@ _COURTESY = re.compile(
 )
 _CLOSING = re.compile(
     r"\W*(?:if (?:you|there)|let me know|feel free|(?:would|do) you (?:like|want)|want me to|is there anything"
-    r"|you['’]re welcome|have a (?:great|good|nice|wonderful)|now I have|(?:(?:to \w+, )?I['’]ll need|.{0,60}\bplease (?:provide"
+    r"|you['’]re welcome|have a (?:great|good|nice|wonderful)|now I have|(?:(?:to \w+, )?I['’]ll need"
+    r"|.{0,60}\bplease (?:provide"
     r"|confirm|share|tell|let me know))|perfect\W*$|great\W*$|done\W*$)",
     re.I,
 )

@@ -35,7 +35,8 @@ _PASTE_START = re.compile(
     re.M,
 )
 _POINTS_AT_TEXT = re.compile(
-    r"\b(?:following|below|attached|pasted?|forwarded|wrote|writes|said|says|told|thinks|claims|sent|got this|here(?:['’]s| is| are)"
+    r"\b(?:following|below|attached|pasted?|forwarded|wrote|writes|said|says|told|thinks|claims|sent|got this"
+    r"|here(?:['’]s| is| are)"
     r"|th(?:is|ese)(?=\s*[.?!]*\s*\n)|(?:this|these|her|his|their|an?) (?:\w+ )?"
     r"(?:e-?mail|message|text|letter|review|post|bio|note|comment|ticket|transcript|paragraph|draft|doc\w*|prompt)s?)\b"
     r"[^.!?\n]*[.!?]*",
