@@ -242,6 +242,20 @@ def test_the_summarizer_points_at_the_users_words_off_the_requests_path():
     assert texts(compressor) == ["Mornings are useless to me."]
 
 
+def test_a_proxys_log_is_learnt_from_only_as_one_named_persons(tmp_path):
+    reply = {"choices": [{"message": {"role": "assistant", "content": "Noted."}}]}
+    row = {"call_type": "completion", "messages": [{"role": "user", "content": ALLERGY}], "response": reply}
+    (log := tmp_path / "spend.jsonl").write_text(json.dumps(row))
+    store = ("--store", tmp_path / "store.db")
+    refused = invoke("memory", "learn", log, *store)
+    assert refused.exit_code != 0 and "--user" in refused.stderr
+    assert invoke("memory", "learn", log, "--user", "ann", *store).exit_code == 0
+    assert [ALLERGY in invoke("memory", "list", *who, *store).stdout for who in ([], ["--user", "ann"])] == [
+        False,
+        True,
+    ]
+
+
 def claude_code_file(path, folder, day, *turns, **extra):
     rows = [
         {"type": role, "cwd": str(folder), "timestamp": f"2026-03-{day:02}T10:0{at}:00Z", **extra}

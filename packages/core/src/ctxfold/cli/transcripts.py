@@ -38,6 +38,9 @@ def _lessons(files: Sequence[Path], notebook: Notebook, warn: Callable[[str], No
         except CtxfoldError as error:
             warn(str(error))
             continue
+        if not notebook.scope.user and any(one.from_service for one in recordings):
+            warn(f"{file}: a service's log may hold many people's words. If it is one person's, name them with --user")
+            continue
         for recording in (one for one in recordings if not one.delegated):
             dialect = dialects.named(recording.dialect)
             transcript = Sessions().open(notebook.scope, recording.messages, dialect).transcript

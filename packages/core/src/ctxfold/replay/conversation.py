@@ -28,6 +28,8 @@ class Recording:
     """Where the client ran, if that was recorded."""
     delegated: bool = False
     """Whether it is a subagent's, whose user is another model."""
+    from_service: bool = False
+    """Whether it is from a proxy's or a tracer's log, which may hold many people's conversations."""
 
     def add(self, message: Json, time: float | None) -> None:
         if time is not None:

@@ -99,9 +99,9 @@ class LearntStore:
         some = select(learnt.c.number).filter_by(**self._owner, project=project, kind="record").limit(most)
         return self._connection.scalar(select(func.count()).select_from(some.subquery())) or 0
 
-    def holders(self, project: str, term: str, limit: int) -> list[int]:
+    def holders(self, project: str, term: str, limit: int) -> Sequence[int]:
         """The numbers of the newest rows that hold a term."""
-        return list(self._connection.scalars(_HOLDERS, {**self._owner, "term": _keyed(project, term), "limit": limit}))
+        return self._connection.scalars(_HOLDERS, {**self._owner, "term": keyed(project, term), "limit": limit}).all()
 
     def put(self, row: LearntRow, now: float) -> None:
         """Add a row or overwrite the one with its id, unless that one was forgotten."""
@@ -116,7 +116,7 @@ class LearntStore:
         self._connection.execute(learnt.update().filter_by(number=old.number).values(values))
         _unindex(self._connection, self._owner, old, set(old.terms).difference(row.terms))
         if added := set(row.terms).difference(old.terms):
-            new = [{**self._owner, "term": _keyed(row.project, term), "item": old.number} for term in added]
+            new = [{**self._owner, "term": keyed(row.project, term), "item": old.number} for term in added]
             self._connection.execute(postings.insert(), new)
 
     def blank(self, row: LearntRow, kind: Kind, now: float) -> None:
@@ -129,7 +129,7 @@ class LearntStore:
         self._connection.execute(update.values(used_at=now))
 
     def _rows(self, query: Any) -> list[LearntRow]:
-        return [_row(row) for row in self._connection.execute(query)]
+        return [_row(row) for row in self._connection.execute(query).all()]
 
 
 def expiry(database: Database, before: float) -> Iterator[int]:
@@ -150,10 +150,10 @@ def expiry(database: Database, before: float) -> Iterator[int]:
 def _unindex(connection: Connection, owner: dict[str, str], row: LearntRow, terms: Collection[str]) -> None:
     key = {f"of_{name}": value for name, value in {**owner, "item": row.number}.items()}
     if terms:
-        connection.execute(_UNINDEX, [{**key, "of_term": _keyed(row.project, term)} for term in terms])
+        connection.execute(_UNINDEX, [{**key, "of_term": keyed(row.project, term)} for term in terms])
 
 
-def _keyed(project: str, term: str) -> str:
+def keyed(project: str, term: str) -> str:
     """A project's whole path would be most of each posting."""
     return hashlib.sha256(project.encode(errors="replace")).hexdigest()[:8] + term
 
@@ -163,5 +163,5 @@ def _in(project: str | None) -> list[ColumnElement[bool]]:
 
 
 def _row(row: Any) -> LearntRow:
-    body = json.loads(row.body)
-    return LearntRow(row.id, row.project, row.kind, row.at, row.source, body, row.terms.split(), row.number)
+    number, _, _, project, id, kind, source, body, terms, at, _ = row  # by name it takes several times as long
+    return LearntRow(id, project, kind, at, source, json.loads(body), terms.split(), number)

@@ -122,7 +122,7 @@ class Archive:
     def keep(self, id: str, record: Record, facts: Sequence[str], at: float, source: str) -> None:
         """`facts` are those stated in the conversation. Its answers may repeat them, so it goes when they do."""
         ids = {id_for(fact) for fact in facts}
-        terms = [*_terms(record.text)[:_RECORD_TERMS], *(_SAID_IN + id for id in sorted(ids))]
+        terms = [*record_terms(record), *(_SAID_IN + id for id in sorted(ids))]
         with self.opened() as store:
             rows = store.with_ids(self.project, [id, *ids])
             if not any(row.kind == "forgotten" or (row.id == id and row.at > at) for row in rows):
@@ -149,6 +149,10 @@ class Archive:
 
 def date_of(row: LearntRow) -> datetime.date:
     return datetime.datetime.fromtimestamp(row.at, datetime.UTC).date()
+
+
+def record_terms(record: Record) -> list[str]:
+    return _terms(record.text)[:_RECORD_TERMS]
 
 
 def _terms(text: str) -> list[str]:

@@ -1,6 +1,7 @@
 """Logs of calls. Each source has a module that finds the calls, and `threads` joins those into conversations."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 from ctxfold.dialects import Json
 from ctxfold.replay.conversation import Recording
@@ -25,7 +26,7 @@ def read(records: list[Json], warn: Callable[[str], None]) -> list[Recording]:
         warn(
             f"left out {len(logged) - len(calls):,} of {len(logged):,} calls, which were logged without their messages"
         )
-    return conversations(calls, warn)
+    return [replace(one, from_service=True) for one in conversations(calls, warn)]
 
 
 def _rows(record: Json) -> list[Json]:
