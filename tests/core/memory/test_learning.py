@@ -97,6 +97,22 @@ def test_a_clients_working_folder_keeps_its_projects_apart(learner):
     assert ["pnpm" in briefing(learner, system=system) for system in (shop, blog, ())] == [True, False, False]
 
 
+@pytest.mark.parametrize("dialect", DIALECTS)
+def test_the_models_tools_keep_to_the_clients_working_folder(dialect):
+    compressor = Compressor(store="memory", learn=True, remember=True, memory_budget=0)
+
+    def started(folder, words="Hello"):
+        talk = Conversation(compressor, dialect, system=f"Working directory: {folder}" if folder else "Be kind.")
+        talk.user(words).send()
+        compressor.flush()
+        return talk
+
+    started("/src/shop", "Use pnpm here, not npm.")
+    found = [started(folder).ask("ctx_search", {"query": "npm"}) for folder in ("/src/shop", "/src/blog", "")]
+    assert ["pnpm" in answer for answer in found] == [True, False, False]
+    assert started("/src/shop").ask("ctx_remember", {"replaces": "use pnpm"}) == "Forgotten."
+
+
 @pytest.mark.parametrize("settings", [{}, {"learn": True, "observe": True}])
 def test_nothing_is_learnt_unless_it_is_on_and_in_force(settings):
     compressor = Compressor(store="memory", **settings)

@@ -17,6 +17,7 @@ from ctxfold.engine.runtime import Runtime
 from ctxfold.errors import StoreError
 from ctxfold.layout.journal import Journal, State
 from ctxfold.ledger import telemetry
+from ctxfold.memory.injection import noted_folder
 from ctxfold.memory.lookback import look_back
 from ctxfold.memory.remember import remember
 from ctxfold.tools import steps
@@ -81,20 +82,21 @@ def _warn_of_shared_notes(tenant: str) -> None:
 def _run(runtime: Runtime, asked: Arguments, natives: Sequence[Any], dialect: Dialect[Any], budget: int) -> str:
     session = runtime.session(natives, dialect)
     transcript = session.transcript
-    if isinstance(asked, Revise):
-        if not runtime.scope.user:
-            _warn_of_shared_notes(runtime.scope.tenant)
-        return remember(runtime.memory, asked.text, asked.replaces, transcript)
     page = min(budget // 6, _LARGEST_PAGE)
     if isinstance(asked, Decompress):
         return decompress(asked, transcript, runtime.originals.get, page)
     state = session.states.get(True, State())
     with suppress(StoreError):
         state = Journal(runtime.decisions, transcript, tools=True).resume(state)
+    folder = noted_folder(state.layout.recalled, transcript)
+    if isinstance(asked, Revise):
+        if not runtime.scope.user:
+            _warn_of_shared_notes(runtime.scope.tenant)
+        return remember(runtime.memory, asked.text, asked.replaces, folder)
     if isinstance(asked, Compress):
         return steps.compress(asked, transcript, state.layout)
     if isinstance(asked, Search):
-        earlier = look_back(runtime.memory, asked.query, transcript, page // 2)
+        earlier = look_back(runtime.memory, asked.query, transcript, folder, page // 2)
         here = tokens.head(search(asked.query, transcript, state.layout), page - tokens.count(earlier))
         return f"{here}\n{earlier}" if earlier else here
     return steps.status(transcript, state.layout, budget)

@@ -74,7 +74,10 @@ class LayoutUpdate:
 
     def _is_outdated(self, opening: Layout) -> bool:
         """Every conversation that opens with these words shares the layout, and each gets today's memory."""
-        return opening.position < len(self._transcript.messages) or self.recall(0, frozenset()).text != opening.preamble
+        if opening.position < len(self._transcript.messages):
+            return True
+        today = self.recall(0, frozenset())
+        return today.text != opening.preamble or not today.keys <= opening.recalled
 
     def _limit(self, layout: Layout) -> int:
         speech, preamble = tally(self._transcript, layout.entries).speech, tokens.count_remembered(layout.preamble)

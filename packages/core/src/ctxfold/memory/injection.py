@@ -20,6 +20,7 @@ from ctxfold.transcript.transcript import Transcript
 
 LEARNT = "learnt"
 
+_FOLDER_KEY = "folder:"
 _QUERIES = 3
 _HOST_TAG = re.compile(r"<(system-reminder|environment_context|environment_details|user_instructions|INSTRUCTIONS)>")
 
@@ -38,6 +39,19 @@ _NOTHING = Recall()
 
 def recall(memory: Memory, transcript: Transcript, start: int, system: str, given: frozenset[str]) -> Recall:
     """`transcript.messages[start:]` are new. With `start` 0 the text belongs in the system prompt."""
+    found = _recall(memory, transcript, start, system, given)
+    if start == 0 and memory._notebook.settings.learn:
+        return found._replace(keys=found.keys | {_FOLDER_KEY + folder_of(transcript, system)})
+    return found
+
+
+def noted_folder(given: frozenset[str], transcript: Transcript) -> str:
+    """For a tool call, which sees the messages but not the system prompt that named the working folder."""
+    noted = [key.removeprefix(_FOLDER_KEY) for key in given if key.startswith(_FOLDER_KEY)]
+    return noted[0] if noted else folder_of(transcript)
+
+
+def _recall(memory: Memory, transcript: Transcript, start: int, system: str, given: frozenset[str]) -> Recall:
     settings = memory._notebook.settings
     new = range(start, len(transcript.messages))
     speech = [index for index in new if transcript.is_speech(index)]
@@ -84,7 +98,8 @@ def opening(memory: Memory, prompt: str) -> Recall:
     files = _files(Project(settings.project), [], frozenset(), opening=True) if settings.project else {}
     request = _request(prompt)
     notes = offers(memory._notebook, [request], opening=True)
-    briefing = briefing_for(Archive.of(memory._notebook), request, prompt)
+    here = Archive.of(memory._notebook, os.getcwd())  # as a coding client that was started here would name it
+    briefing = briefing_for(here if here.facts() or here.recent(1) else Archive.of(memory._notebook), request, prompt)
     return _recalled(notes, files, briefing, request, prompt, settings.memory_budget, frozenset())
 
 

@@ -6,7 +6,7 @@ from ctxfold.errors import StoreError
 from ctxfold.memory import Memory, block
 from ctxfold.memory.learning.archive import Archive
 from ctxfold.memory.learning.briefing import fact_line, record_entry
-from ctxfold.memory.learning.record import Record, folder_of, id_of_record
+from ctxfold.memory.learning.record import Record, id_of_record
 from ctxfold.memory.learning.wording import record_lines
 from ctxfold.memory.retrieval import find
 from ctxfold.transcript.transcript import Transcript
@@ -15,16 +15,14 @@ _MOST_NOTES = 5
 _MOST_LEARNT = 4
 
 
-def look_back(memory: Memory, query: str, transcript: Transcript, room: int) -> str:
+def look_back(memory: Memory, query: str, transcript: Transcript, folder: str, room: int) -> str:
     """At most about `room` tokens; empty if nothing matches."""
     notebook = replace(memory._notebook, urgent=True)
     if not (notebook.settings.learn or notebook.settings.remember):
         return ""
     try:
         matches = [match for match in find(notebook, query, _MOST_NOTES) if match.evidence or match.relevant]
-        found = (
-            Archive.of(notebook, folder_of(transcript)).find(query, _MOST_LEARNT + 1) if notebook.settings.learn else []
-        )
+        found = Archive.of(notebook, folder).find(query, _MOST_LEARNT + 1) if notebook.settings.learn else []
     except StoreError:
         return "Earlier conversations cannot be searched now."
     own = id_of_record(transcript)

@@ -10,13 +10,11 @@ from ctxfold.memory.block import quoted, without_injected
 from ctxfold.memory.files import Project
 from ctxfold.memory.learning.archive import Archive
 from ctxfold.memory.learning.credentials import holds_credential
-from ctxfold.memory.learning.record import folder_of
 from ctxfold.memory.note import NoteError, new_note, wording
 from ctxfold.memory.retrieval import find
 from ctxfold.search import terms_of
 from ctxfold.store.learnt import LearntRow
 from ctxfold.store.notes import Note
-from ctxfold.transcript.transcript import Transcript
 
 LONGEST_TEXT = 1_000
 MOST_NOTES = 2_000
@@ -27,10 +25,10 @@ _SAVED = "Saved for this user's later conversations."
 _KNOWN = "Already in memory; nothing was saved."
 
 
-def remember(memory: Memory, text: str, replaces: str, transcript: Transcript) -> str:
+def remember(memory: Memory, text: str, replaces: str, folder: str) -> str:
     """The tool's answer, whatever was or was not changed."""
     notebook = replace(memory._notebook, urgent=True)
-    archive = Archive.of(notebook, folder_of(transcript))
+    archive = Archive.of(notebook, folder)
     try:
         if not (text.strip() or replaces.strip()):
             return f"Error: text is missing. Call {Remember.name} like this: {Remember.example}"
