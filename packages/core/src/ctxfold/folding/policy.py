@@ -31,8 +31,14 @@ class Policy:
     def excerpts_beside(self, words: int) -> int:
         return self.working - max(min(words, self.most_words) - self.words, 0)
 
+    def tidying(self, room: int) -> Self:
+        """With no allowance to cut to, since all that is still current stays."""
+        return replace(self.within(room), working=room, deeds=room, words=room, only_tidies=True)
+
     def within(self, room: int) -> Self:
         """Scaled down so that a fold leaves a quarter of `room` free."""
+        if self.only_tidies:
+            return self
         kept = ("recent", "standing", "working", "deeds", "words")
         scale = min(1.0, max(room, 0) * 0.75 / sum(getattr(self, name) for name in kept))
         sizes: dict[str, Any] = {name: int(getattr(self, name) * scale) for name in ("start", *kept)}

@@ -28,6 +28,10 @@ class Tally:
     """Other steps, and the working set."""
     filtered: int = 0
     deduplicated: int = 0
+    shortened_by_step: int = 0
+    """Those two, each token times the number of the step in which it arrived."""
+    opening: int = 0
+    """What precedes the first step, which a fold leaves in the cache."""
     memory: int = 0
     reminders: int = 0
     noted: int = 0
@@ -88,5 +92,8 @@ def _count(total: Tally, entry: Entry, transcript: Transcript) -> None:
     elif isinstance(entry, Shown):
         total.filtered += entry.filtered
         total.deduplicated += entry.deduplicated
+        step = transcript.step_number(entry.index)
+        total.shortened_by_step += (entry.filtered + entry.deduplicated) * step
+        total.opening += 0 if step else size
         total.memory += entry.memory_tokens
         total.reminders += entry.reminder_tokens + entry.added
