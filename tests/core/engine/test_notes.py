@@ -144,3 +144,59 @@ def test_words_beside_a_result_outlive_it():
 )
 def test_outlines_find_definitions_and_not_statements(line, name):
     assert definitions([line]) == ([(0, name)] if name else [])
+
+
+def note_on(command, output):
+    return notes_of(started().call("shell", {"command": command}, output))[1]
+
+
+def lines(form, count=30):
+    return "".join(form.format(number) + "\n" for number in range(count))
+
+
+@pytest.mark.parametrize(
+    ("command", "progress", "trouble"),
+    [
+        ("git merge topic", "Auto-merging module_{}.txt", "CONFLICT (content): Merge conflict in module_7.txt"),
+        ("make", "cc -c part_{}.c", "make: *** [Makefile:12: all] Error 1"),
+        ("./solve", "loaded block {}", "Segmentation fault (core dumped)"),
+    ],
+)
+@pytest.mark.parametrize("after", [0, 3])
+def test_without_an_exit_code_a_note_still_quotes_what_went_wrong(command, progress, trouble, after):
+    assert f'"{trouble}"' in note_on(command, f"{lines(progress)}{trouble}\n{lines(progress, after)}")
+
+
+@pytest.mark.parametrize(
+    ("command", "output", "found"),
+    [
+        ("grep -rc tenant .", lines("./m{}.py:0", 19) + "./auth.py:4", ": auth.py:4"),
+        (
+            "grep -rn tenant .",
+            lines("./Annual report {}.txt:3:the tenant", 12),
+            ": 12 hits in 12 files: Annual report 0",
+        ),
+    ],
+)
+def test_a_note_counts_only_what_a_search_found(command, output, found):
+    assert found in (note := note_on(command, output)) and "20" not in note
+
+
+def test_a_note_does_not_take_a_first_row_for_a_header():
+    note = note_on("./export", lines("{},Oslo,paid", 400))
+    assert "from 400 lines" in note and "399 " not in note
+
+
+@pytest.mark.parametrize(
+    ("said", "is_kept"),
+    [
+        ("Now update the two callers.", False),
+        ("Let me commit.", False),
+        ("Now the tests pass.", True),
+        ("Now update the callers, which still pass a string.", True),
+        ("Let me add a lock because the map is shared.", True),
+    ],
+)
+def test_words_that_only_announce_a_call_are_left_out(said, is_kept):
+    talk = started().call("shell", {"command": "ls"}, "a.py").call("shell", {"command": "pwd"}, "/", said=said)
+    assert (said in "\n".join(notes_of(talk))) == is_kept

@@ -12,7 +12,8 @@ from ctxfold.layout.tally import is_reply, is_step_part
 from ctxfold.transcript.transcript import Transcript
 from ctxfold.view import Host
 
-_OUTPUT_LABEL = re.compile(r"\s*(?:<(\w+)>|([A-Za-z ]{1,30}:))")
+# The id of a call is no label, and one that gives a verdict would give it on the summary.
+_OUTPUT_LABEL = re.compile(r"\s*(Call id: \S+\n)?\s*(?:<(\w+)>|(?!call id|error|exit)([a-z][a-z ]{0,29}:))?", re.I)
 
 _Parts = tuple[Entry, ...]
 """The entries of one message: the first makes it, and the others join it."""
@@ -25,7 +26,7 @@ def rendered(
 
     def native(parts: _Parts) -> Any:
         message = _message(parts, transcript, natives, dialect)
-        marks = [breakpoints[part] for part in parts if part in breakpoints]
+        marks = [breakpoints[part] for part in parts if part in breakpoints] if breakpoints else ()
         return dialect.with_breakpoint(message, marks[-1]) if marks and message is not None else message
 
     plan: tuple[_Parts | int, ...] = ()
@@ -104,13 +105,13 @@ def _shown(entry: Shown, transcript: Transcript, native: Any, dialect: Dialect[A
     if native is None or entry.is_untouched:  # None held only another model's reasoning
         return native
     message = transcript.messages[entry.index]
-    added = "\n\n".join(filter(None, [entry.memory, entry.reminder]))
+    added = f"{entry.memory}\n\n{entry.reminder}" if entry.memory and entry.reminder else entry.memory + entry.reminder
     if entry.words_only:
         return dialect.edit(dialect.without_results(native), Edit(append=added))
     if message.role == "user":  # its result, if any, is a text-protocol one
         edit = Edit(text=dict(entry.results).get(0))
     else:
-        images = restored_images(transcript, entry.index, entry.images)
+        images = restored_images(transcript, entry.index, entry.images) if entry.images else {}
         edit = Edit(dict(entry.results), drop_thinking=entry.without_thinking, attach=images)
     return dialect.edit(native, replace(edit, append=added, drop_images=entry.without_images))
 
@@ -130,11 +131,11 @@ def _frame(entry: Frame, carried: str, transcript: Transcript, native: Any, dial
 
 def _as_output(text: str, like: str) -> str:
     """Where results come as user messages, only their label tells them from the user's words."""
-    label = _OUTPUT_LABEL.match(like)
-    if label and label[1]:
-        tag = "output" if label[1] == "returncode" else label[1]
-        return f"<{tag}>\n{text}\n</{tag}>"
-    return f"{label[2] if label else 'Observation:'} {text}"
+    call, tag, label = found.groups("") if (found := _OUTPUT_LABEL.match(like)) else ("", "", "")
+    if tag:
+        tag = "output" if tag == "returncode" else tag
+        return f"{call}<{tag}>\n{text}\n</{tag}>"
+    return f"{call}{label.strip() or 'Observation:'} {text}"
 
 
 def _breakpoints(layout: Layout, transcript: Transcript) -> dict[Entry, Mapping[str, Any]]:

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
 
 from ctxfold import tokens
 from ctxfold.catalogue.catalogue import catalogue_of
@@ -66,7 +67,7 @@ class Toolset:
         sent = [tool for tool in self.own if not deferral.defers(name_of(tool))] + self._stand_ins
         return tokens.count_remembered(_dumped(sent) + deferral.index)
 
-    @property
+    @cached_property
     def added_tokens(self) -> int:
         return tokens.count_remembered(_dumped(list(self._ours.values()))) if self.can_fetch else 0
 

@@ -18,7 +18,9 @@ _CONCLUDING = re.compile(
 _ANNOUNCING = re.compile(
     r"(?:(?:now|next|first|then|ok(?:ay)?|good|great|perfect)\b[,.!]? *)*"
     r"(?:$|(?:let me|let['’]s|I['’]ll|I will|I['’]m going to|I need to) (?:\w+ )?"
-    r"(?:look|check|read|run|see|search|examine|inspect|verify|find|start|open|explore|test|try)\b)",
+    r"(?:look|check|read|run|see|search|examine|inspect|verify|find|start|open|explore|test|try)\b)"
+    r"|(?:(?:now|next),? (?:let me |let['’]s |I['’]ll |I need to )?|let me (?:also |now )?)"
+    r"(?:add|update|fix|check|run|commit|wire|write|create|remove|verify)\b(?: [^,;—]{0,100})?\.?$",
     re.I,
 )
 _PICK = re.compile(
