@@ -1,6 +1,8 @@
 """One very long synthetic conversation: does the budget hold, does the cache hold, and is anything lost?
 
 python benchmarks/marathon.py [--calls 12000]
+
+Times are CPU time of the calling thread. The store's size is that of its pages, without SQLite's log.
 """
 
 import argparse
@@ -9,11 +11,13 @@ import pickle
 import random
 import re
 import resource
+import sqlite3
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
+from contextlib import closing
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
@@ -123,10 +127,17 @@ def resume_milliseconds(store, history, folder):
     program = (
         "import pickle, sys, time; from ctxfold import Compressor\n"
         "history = pickle.load(open(sys.argv[2], 'rb')); compressor = Compressor(store=sys.argv[1])\n"
-        "start = time.perf_counter(); compressor.compress(history, tools=True); print(time.perf_counter() - start)"
+        "start = time.thread_time(); compressor.compress(history, tools=True); print(time.thread_time() - start)"
     )
     command = [sys.executable, "-c", program, str(store), str(folder / "history")]
     return statistics.median(float(subprocess.check_output(command)) for _ in range(3)) * 1000
+
+
+def store_megabytes(path):
+    with closing(sqlite3.connect(path)) as store:
+        return (
+            store.execute("SELECT page_count * page_size FROM pragma_page_count, pragma_page_size").fetchone()[0] / 1e6
+        )
 
 
 def peak_megabytes():
@@ -140,13 +151,13 @@ def run(calls, folder):
     began, memory_before = time.perf_counter(), peak_megabytes()
     compressor = Compressor(budget=BUDGET, store=folder / "store.db")
     schemas = count_text(json.dumps(compressor.tool_schemas()))
-    previous, sizes, times, to_resume = [], [], [], None
+    previous, sizes, times, stores, to_resume = [], [], [], [], None
     sent = cached = over = invalid = folds = 0
     print("calls  history tokens  median ms  p99 ms  store MB")
     for number, turn in enumerate(turns, 1):
-        start = time.perf_counter()
+        start = time.thread_time()
         view = compressor.compress(history, tools=True)
-        times.append((time.perf_counter() - start) * 1000)
+        times.append((time.thread_time() - start) * 1000)
         pairs = enumerate(zip(previous, view.messages, strict=False))
         shared = next((at for at, (old, new) in pairs if old != new), min(len(previous), len(view.messages)))
         previous, sizes = view.messages, sizes[:shared] + [size_of(message) for message in view.messages[shared:]]
@@ -157,7 +168,8 @@ def run(calls, folder):
         if to_resume is None and view.report.tokens_before >= 200_000:
             to_resume = history[:]
         if number % (calls // 10) == 0:
-            store = sum(file.stat().st_size for file in folder.glob("store.db*")) / 1e6
+            compressor.flush()
+            stores.append(store := store_megabytes(folder / "store.db"))
             median, slow = statistics.median(times), statistics.quantiles(times, n=100)[-1]
             print(f"{number:5}  {view.report.tokens_before:14,}  {median:9.1f}  {slow:6.0f}  {store:8.1f}", flush=True)
             times.clear()
@@ -165,6 +177,7 @@ def run(calls, folder):
     text = "\n".join(message["content"] or "" for message in previous)
     recovered = sum(is_recovered(compressor, history, *detail) for detail in script.details.items())
     print(f"over budget {over}, invalid {invalid}, folds {folds}, cache hit {cached / sent:.3f}")
+    print(f"the store grew {stores[-1] / stores[0]:.1f} times over ten times the calls")
     kept = sum(rule in text for rule in script.rules)
     print(f"rules in view {kept}/{RULES}, among {script.user_tokens:,} user tokens")
     print(f"details found and restored {recovered}/{DETAILS}")
