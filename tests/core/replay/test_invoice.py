@@ -47,8 +47,13 @@ def replayed(file, records, *options):
     return json.loads(invoke("replay", file, "--json", *options).stdout)["totals"]
 
 
-def test_both_sides_match_real_runs(tmp_path):
-    history, usages = run(None)
+@pytest.fixture(scope="module")
+def recorded():
+    return run(None)
+
+
+def test_both_sides_match_real_runs(tmp_path, recorded):
+    history, usages = recorded
     ends = [at for at, message in enumerate(history) if message["role"] == "assistant"]
     log = [
         {
@@ -61,6 +66,16 @@ def test_both_sides_match_real_runs(tmp_path):
     assert totals["folds"] and totals["invoice"]["calls"] == STEPS + 1
     assert totals["invoice"]["dollars_before"] == pytest.approx(dollars(usages))
     assert totals["invoice"]["dollars_after"] == pytest.approx(dollars(run(Compressor(budget=BUDGET))[1]), rel=0.05)
+
+
+def test_a_system_prompt_that_was_not_recorded_takes_its_part_of_the_budget(tmp_path, recorded):
+    history, usages = recorded
+    whole, partial = (
+        replayed(tmp_path / "run.json", {"messages": messages, "usage": usages}, "--budget", BUDGET)
+        for messages in (history, history[1:])
+    )
+    assert partial["peak_after"] <= BUDGET and partial["folds"] == whole["folds"] > 0
+    assert partial["invoice"]["after"] == pytest.approx(whole["invoice"]["after"], rel=0.03)
 
 
 def transcript(model="claude-sonnet-4-5"):

@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 from packaging.requirements import Requirement
 from sqlalchemy import false
 
-from ctxfold import tokens
+from ctxfold import models, tokens
 from ctxfold.cli.options import settings_for
 from ctxfold.errors import CtxfoldError
 from ctxfold.locations import FILE_NAME, default_store, settings_file
@@ -62,9 +62,8 @@ def _misspelt_variables() -> Iterator[Check]:
 
 def _routing(settings: Settings) -> Iterator[Check]:
     priced = {name.lower() for name, _ in settings.model_prices}
-    if unpriced := [
-        name for name in (settings.routing.models if settings.routing else ()) if name.lower() not in priced
-    ]:
+    routed = settings.routing.models if settings.routing else ()
+    if unpriced := [name for name in routed if name.lower() not in priced and not models.named(name).input_price]:
         found = "without prices, `ctxfold stats` cannot show what a cheaper model saves"
         yield Check("routing", "warn", found, f"add {', '.join(unpriced)} to model_prices")
 

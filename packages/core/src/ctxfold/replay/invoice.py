@@ -9,13 +9,13 @@ from dataclasses import dataclass
 from itertools import accumulate, pairwise
 
 from ctxfold import models
+from ctxfold.caching.terms import terms_for
 from ctxfold.replay.billed import Billed
 from ctxfold.replay.meter import Cost, Size
-from ctxfold.settings import Prices, Settings
+from ctxfold.settings import Settings
 
 _SMALLEST_SCALE, _LARGEST_SCALE = 0.8, 2.0
 _TELLING_GROWTH = 200  # tokens; in a smaller step, the provider's framing would pass for a scale
-_HOUR_WRITE_PRICE = 2.0
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,8 @@ class Biller:
         self._settings = settings
         measured = [(size.tokens, billed.usage.input) for size, billed in calls if billed]
         self._scale = _scale(measured)
-        self._unrecorded = max(measured[0][1] - self._scale * measured[0][0], 0) if measured else 0
+        self.unrecorded = max(measured[0][1] - self._scale * measured[0][0], 0) if measured else 0
+        """What each request held beyond the recording, such as a client's system prompt."""
         self._last: tuple[Charge, Size] | None = None
 
     def charge(self, raw: Size, view: Size, billed: Billed | None) -> Charge:
@@ -71,8 +72,8 @@ class Biller:
 
     def _modelled(self, size: Size) -> Cost:
         prices = self._settings.prices
-        tokens = round(self._unrecorded + self._scale * size.tokens)
-        cached = round(self._unrecorded + self._scale * size.repeated) if size.is_warm and self._last else 0
+        tokens = round(self.unrecorded + self._scale * size.tokens)
+        cached = round(self.unrecorded + self._scale * size.repeated) if size.is_warm and self._last else 0
         return _cost(tokens, cached, prices.cache_read, prices.cache_write)
 
     def _measured(self, raw: Size, view: Size, billed: Billed) -> Charge:
@@ -82,13 +83,11 @@ class Biller:
         read = min(usage.cache_read, usage.input)
         cached = min(self._cached(view, read, scale), tokens) if read else 0
 
-        given = self._settings.prices
-        listed = {name: getattr(model, name) for name in Prices.model_fields.keys() - given.model_fields_set}
-        prices = given.model_copy(update={name: price for name, price in listed.items() if price is not None})
-        premium = (usage.cache_write - billed.for_an_hour) * (prices.cache_write - 1)
-        premium += billed.for_an_hour * ((model.long_cache_write or _HOUR_WRITE_PRICE) - 1)
+        prices, for_an_hour = (terms_for(self._settings, model, long_lived=is_long) for is_long in (False, True))
+        premium = (usage.cache_write - billed.for_an_hour) * (prices.write - 1)
+        premium += billed.for_an_hour * (for_an_hour.write - 1)
         uncached = 1 + premium / max(usage.input - read, 1)
-        before, after = (_cost(*sent, prices.cache_read, uncached) for sent in ((usage.input, read), (tokens, cached)))
+        before, after = (_cost(*sent, prices.read, uncached) for sent in ((usage.input, read), (tokens, cached)))
 
         own = {name.lower(): price for name, price in self._settings.model_prices}
         price, output = own.get(billed.model.lower(), model.input_price), usage.output * prices.output
@@ -100,9 +99,9 @@ class Biller:
             return really_read
         last, last_view = self._last
         is_intact = view.repeated == last_view.tokens
-        repeated = last.after.tokens if is_intact else self._unrecorded + scale * view.repeated
+        repeated = last.after.tokens if is_intact else self.unrecorded + scale * view.repeated
         lost = last.before.tokens - really_read
-        opening = self._unrecorded + scale * min(view.opening, view.repeated)
+        opening = self.unrecorded + scale * min(view.opening, view.repeated)
         return round(max(repeated - lost, min(really_read, opening)))
 
 

@@ -9,6 +9,7 @@ from typing import Any
 from ctxfold import dialects, tokens
 from ctxfold.compressor import Compressor
 from ctxfold.dialects import Json
+from ctxfold.engine.budget import SMALLEST
 from ctxfold.engine.receipt import Receipt
 from ctxfold.errors import CtxfoldError
 from ctxfold.ledger.tracing.sheet import Capture
@@ -78,6 +79,11 @@ class Runner:
             self._warn(str(error))
             return []
 
+    def _room(self, unrecorded: int) -> dict[str, int]:
+        """Live, what the recording lacks would have taken its part of the budget, wherever a budget binds."""
+        binds = self._tools or "budget" in self._settings.model_fields_set
+        return {"budget": max(self._settings.budget - unrecorded, SMALLEST)} if unrecorded and binds else {}
+
     def _calls(self, conversation: Recording) -> Iterator[tuple[ReplayedCall, View]]:
         now = 0.0
         cache_ttl = conversation.cache_ttl or self._settings.cache_ttl
@@ -86,13 +92,15 @@ class Runner:
         recorded = [without.measure(body, at) for body, at in _timed(conversation)]
         calls = list(zip(recorded, map(conversation.billed.get, conversation.call_ends), strict=True))
         biller = Biller(self._settings, calls)
-        compressor = self._compressor(cache_ttl=conversation.cache_ttl, clock=lambda: now)
+        unrecorded = round(biller.unrecorded) if biller.unrecorded >= SMALLEST else 0
+        compressor = self._compressor(cache_ttl=conversation.cache_ttl, clock=lambda: now, **self._room(unrecorded))
         for (body, now), (raw, billed) in zip(_timed(conversation), calls, strict=True):
             view = compressor.compress_request(body, conversation.dialect, tools=self._tools)
             charge, report = biller.charge(raw, with_.measure(view.request, now), billed), view.report
             before, after = charge.before, charge.after
             if billed:  # live, ctxfold would have heard this, and kept to its budget in the provider's count
-                compressor.record_usage(view, billed.usage._replace(input=after.tokens, cache_read=after.cached))
+                sent, read = (max(size - unrecorded, 0) for size in (after.tokens, after.cached))
+                compressor.record_usage(view, billed.usage._replace(input=sent, cache_read=read))
             layers = report.filtered, report.deduplicated, report.folded, report.deferred
             saved = [round(charge.scale * layer) for layer in layers]
             added = after.tokens - (before.tokens - sum(saved))

@@ -60,7 +60,7 @@ function side(name, keys, isOpen, other, tag) {
 
 function place(first, last) {
   const [start, end] = [first.number || 1, last.number + last.history.length - 1];
-  if (!last.number) return "Beside the messages";
+  if (!last.number) return "Tools and system prompt";
   return (first.number ? "Message" : "Prompt and message") + (start === end ? ` ${start}` : `s ${start}–${end}`);
 }
 
@@ -73,7 +73,7 @@ function changedRow(row) {
   const isNew = row.since === current;
   header.append(make("span", isNew ? "since new" : "since", isNew ? "new at this call" : `since call ${row.since}`));
   const isEdit = row.history.length === 1 && row.view.length === 1;
-  const isOpen = isNew || !isEdit;
+  const isOpen = isNew || (!isEdit && row.number > 0);
   const history = side("The history held", row.history, isOpen && row.history.length === 1, isEdit && linesOf(row.view), "del");
   const view = side("The model saw", row.view, isOpen, isEdit && linesOf(row.history), "ins");
   const pair = make("div", "pair", history, view);

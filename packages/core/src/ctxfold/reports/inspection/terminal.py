@@ -80,7 +80,7 @@ def as_json(inspected: Inspected, number: int) -> dict[str, Any]:
 def _place(first: Explained, last: Explained) -> str:
     start, end = first.row.number, last.row.number + len(last.row.history) - 1
     if not last.row.number:
-        return "Beside the messages"
+        return "Tools and system prompt"
     span = f"{start or 1}" if (start or 1) == end else f"{start or 1}-{end}"
     return f"{'Message' if start else 'Prompt and message'}{'s' * ('-' in span)} {span}"
 
