@@ -3,6 +3,7 @@
 import json
 import re
 import threading
+from pathlib import Path
 
 import pytest
 
@@ -79,6 +80,16 @@ def test_facts_always_come_and_nothing_comes_from_nothing(learner):
     chat(learner, ALLERGY, "Noted: no peanuts.")
     assert f'- [2027-01-15, user] "{ALLERGY}"' in briefing(learner, "Suggest a dinner")
     assert texts(learner, "record") == []
+
+
+def test_the_manuals_example_runs_and_its_fact_names_its_source(capsys):
+    page = (Path(__file__).parents[3] / "docs/memory.md").read_text(encoding="utf-8")
+    exec(re.search(r"```python\n(.*?)```", page, re.S)[1], names := {})
+    assert ALLERGY in capsys.readouterr().out
+    compressor = names["compressor"]
+    view = compressor.compress([{"role": "user", "content": "I live in Porto."}])
+    compressor.flush()
+    assert compressor.memory.learnt("Porto")[0].source == f"call {view.report.id}"
 
 
 def test_nothing_crosses_users_tenants_or_projects(learner, tmp_path):

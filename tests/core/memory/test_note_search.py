@@ -66,8 +66,14 @@ def test_another_tenants_notes_do_not_move_the_ranking(compressor):
     assert before[0].text == "apple"
 
 
-@given(st.text(max_size=60))
-def test_any_note_is_found_by_its_own_text(text):
+def test_any_note_is_found_by_its_own_text():
     memory = Compressor(store="memory").memory
-    note = memory.add(f"zebra {text}")
-    assert memory.search(note.text) == [note]
+
+    @given(st.text(max_size=60))
+    def check(text):
+        note = memory.add(f"zebra {text}")
+        found = memory.search(note.text)
+        memory.forget(note)
+        assert found == [note]
+
+    check()

@@ -10,6 +10,7 @@ from ctxfold.dialects import Dialect
 from ctxfold.engine.runtime import Runtime
 from ctxfold.folding.summarizer import answer_of as answer_of
 from ctxfold.memory.learning.learner import Lesson, learner
+from ctxfold.report import Report
 from ctxfold.transcript.transcript import Transcript
 
 _log = logging.getLogger("ctxfold")
@@ -23,7 +24,7 @@ class Learning:
     system: str
     loop: asyncio.AbstractEventLoop | None
 
-    def take(self, conversation_id: str | None, reply: Sequence[Any] = ()) -> None:
+    def take(self, report: Report, reply: Sequence[Any] = ()) -> None:
         """Never raises, and never waits."""
         settings, transcript = self.runtime.settings, self.transcript
         try:
@@ -32,7 +33,7 @@ class Learning:
                 transcript = transcript.continued([*[None] * known, *reply], self.dialect, known, {})
                 if not transcript.steps or transcript.steps[-1].unanswered:  # the next call brings its results too
                     return
-            source = f"conversation {conversation_id or ''}".strip()
+            source = f"conversation {report.conversation_id}" if report.conversation_id else f"call {report.id}"
             ask = self._ask if settings.summarizer else None
             notebook = self.runtime.memory._notebook
             learner.submit(Lesson(notebook, transcript, settings.clock(), source, self.system, ask=ask))

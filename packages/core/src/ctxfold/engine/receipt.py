@@ -74,7 +74,7 @@ class Receipt:
             if reply.messages and self.bind:
                 self.bind(reply.messages)
             if reply.messages and self.learning:
-                self.learning.take(self.report.conversation_id, reply.messages)
+                self.learning.take(self.report, reply.messages)
         except Exception:
             _log.warning("ctxfold could not record a call's usage", exc_info=True)
 
@@ -114,7 +114,7 @@ def issued(
     except Exception:
         _log.warning("ctxfold's on_report callback failed", exc_info=True)
     if prepared.learning:
-        prepared.learning.take(conversation_id)
+        prepared.learning.take(report)
     return replace(
         view,
         report=report,
