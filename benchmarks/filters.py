@@ -45,6 +45,8 @@ SHAPES: dict[str, tuple[Callable[[int], str], str | None]] = {
     "diagnostics": (lambda size: "".join(f"a.py:{n}:1: E501 too long\n" for n in range(size // 29)), "flake8"),
     "search hits": (lambda size: "".join(f"src/{n // 9}.py:{n}:x = 1\n" for n in range(size // 25)), "rg -n x"),
     "JSON records": (records, "curl api"),
+    "SQL rows": (lambda size: str([(n, "paid", f"order {n}") for n in range(size // 34)]), None),
+    "browser snapshot": (repeated('- listitem [ref=e1]:\n  - link "Kettle" [ref=e2]:\n    - /url: /k\n'), None),
     "JSON that breaks off": (lambda size: "[\n" + repeated('  "crate",\n')(size), "curl api"),
     "one line of words": (repeated("word "), "make"),
     "one line of digits": (repeated("1"), "make"),

@@ -2,11 +2,14 @@
 
 import json
 import re
+from itertools import pairwise
 
 import pytest
 
 from ctxfold import Compressor, filter_output
 from support.conversation import DIALECTS, Conversation, all_text
+from support.provider import check
+from support.provider.cache import PrefixCache
 
 PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
 REFERENCE = re.compile(r"\[ref=\w+\]|\[\d+\]|uid=\w+")
@@ -222,3 +225,50 @@ def test_latest_only_keeps_the_newest_result_that_did_not_fail():
     assert board(8) in all_text(talk.views[-1].messages)
     assert "piece 3x" not in talk.text
     assert talk.ask("ctx_decompress", {"ref": "r3"}) == board(3)
+
+
+def old_text(first, second):
+    """What stays of the first of two pages."""
+    talk = talk_in()
+    for page in (first, second, gym(3)):
+        talk.reply('<action>click("1")</action>').user(page)
+    return talk.send().messages[3]["content"]
+
+
+def test_an_old_snapshots_text_is_quoted_and_keeps_its_columns_and_labels():
+    def page(stars, plan):
+        texts = [*(f"Menu {n}" for n in range(9)), "Forks", "7", "Stars", stars, "Issues", "3", "Help", "Terms", "Jobs"]
+        cells = "".join(f"\t\t[{90 + n}] cell '{text}'\n" for n, text in enumerate([plan, "", "", "SSO"]))
+        return gym(1) + "".join(f"\tStaticText '{text}'\n" for text in texts) + f"\t[89] row ''\n{cells}"
+
+    kept = old_text(page("42", "Team"), page("8", "Free")).partition("]\n")[2]
+    assert kept == "> …\n> Stars\n> 42\n> Issues\n> …\n> Jobs\n> Team |  |  | SSO\n"
+
+
+@pytest.mark.parametrize("dialect", DIALECTS)
+def test_the_reference_of_an_old_screenshot_shows_it_again(dialect):
+    talk = look(talk_in(dialect), "computer")
+    ref = re.findall(r"\[Old screenshot: ctx_decompress ref=(\w+)", all_text(talk.views[-1].messages))[2]
+    before = talk.views[-1].report.tokens_after
+    talk.use("ctx_decompress", {"ref": ref})
+    talk.send()
+    assert images_in(talk)[-3:] == [19, 20, 3]
+    assert talk.views[-1].report.tokens_after > before + 85
+    sent = talk.views[-1].messages
+    assert talk.reply("I see it.").user("Go on.").send().messages[: len(sent)] == sent
+
+
+def test_with_breakpoints_retiring_a_snapshot_keeps_the_cache_before_it():
+    talk, cache, reads = talk_in("anthropic"), PrefixCache(1_024), []
+    for page in range(1, 15):
+        talk.call("browser_click", {"ref": "e1"}, playwright(page))
+        body = talk.body() | {"model": "claude-sonnet-4-5"}
+        request = talk.compressor.compress_request(body, "anthropic", tools=True).request
+        reads.append(cache.use(check("anthropic", request))[0])
+        assert all_text(request).count("[Old snapshot") == page - 1
+    assert all(later > earlier > 0 for earlier, later in pairwise(reads[4:]))
+
+
+def test_a_dash_in_a_pages_text_is_no_bullet():
+    text = browser_use(1).replace("EUR 15.50", "- 15.50 EUR")
+    assert "\n- 15.50 EUR\n" in filter_output(text, lossless=True).text

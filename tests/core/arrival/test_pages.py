@@ -145,3 +145,41 @@ def test_after_a_fold_no_result_is_said_to_be_above_that_is_gone():
         talk.call("web_search", {"query": f"stories {start}"}, LAYOUTS["numbered"](found)).send()
         assert all(hit["content"] in talk.text for hit in found)
     assert talk.folds
+
+
+@pytest.mark.parametrize("layout", ["numbered", "labelled"])
+def test_a_passage_of_a_long_list_of_results_stays_under_its_own_address(layout):
+    found = [hit | {"content": sentences(n, 9)} for n, hit in enumerate(hits(range(300)))]
+    found[250]["content"] += f"\n\n{FACT}"
+    talk = research().call("web_search", {"query": "Portugal batteries"}, LAYOUTS[layout](found))
+    talk.send()
+    before, fact, _ = result_in(talk).partition(FACT)
+    assert fact
+    assert re.findall(r"a_\((\d+)\)", before)[-1] == "250"
+
+
+def test_a_figure_keeps_its_source_through_folds():
+    talk, said = Conversation(Compressor(store="memory", budget=12_000)).user("Compare grid storage."), ""
+    for n in range(16):
+        page = article(4).replace(FACT, f"Land{n} stored {n}1.5 GWh.").replace("harbour", f"pier{n}")
+        talk.call("fetch", {"url": f"https://grid.test/{n}/report"}, page, said=said)
+        said = f"Land{n} has {n}1.5 GWh according to that page."
+    talk.reply(said).user("Cite your sources.").send()
+    assert talk.folds
+    for n in range(16):
+        before, figure, _ = talk.text.partition(f"Land{n} has {n}1.5 GWh")
+        assert figure
+        assert f"https://grid.test/{n}/report" in before
+
+
+def test_a_passage_that_a_retriever_returns_again_is_sent_once():
+    talk = research()
+    for found in ([1, 2, 3], [4, 2, 5], [3, 6, 1]):
+        talk.call("search_handbook", {"query": "storage"}, "\n\n".join(map(sentences, found)))
+    talk.send()
+    assert [talk.text.count(sentences(n)) for n in range(1, 7)] == [1] * 6
+
+
+def test_without_tools_an_html_page_loses_no_text():
+    shown = result_in(fetched(as_html(article()), tools=False))
+    assert all(line.lstrip("# ") in shown for line in article().split("\n"))

@@ -158,3 +158,19 @@ def test_a_markers_lines_fetch_what_was_cut_though_a_header_comes_first():
     talk = queried(output, "shell", {"command": "pytest -v"})
     lines = re.search(r"\[lines (\S+) cut", talk.text)[1]
     assert talk.ask("ctx_decompress", {"ref": "r1", "lines": lines}).split("\n") == passes
+
+
+def test_a_range_of_lines_means_records_where_all_stand_on_one_line():
+    talk = queried(json.dumps(orders(1500)))
+    assert ids(talk.ask("ctx_decompress", {"ref": "r1", "lines": "700-702"})) == [700, 701, 702]
+
+
+@pytest.mark.parametrize("write", [json.dumps, repr])
+def test_pages_of_the_original_end_between_records(write):
+    text = write([{"id": n, "note": "it's {a}, {b}, " * (n % 7), "total": n * 1001} for n in range(500)])
+    talk, parts = queried(text, budget=12_000), []
+    while "".join(parts) != text:
+        answer = talk.ask("ctx_decompress", {"ref": "r1", "page": len(parts) + 1})
+        parts.append(answer.partition("\n[Page")[0])
+        assert re.search(r"\d}(, |])$", parts[-1])
+    assert len(parts) > 2

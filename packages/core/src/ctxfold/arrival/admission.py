@@ -11,7 +11,7 @@ from ctxfold.actions import gutters
 from ctxfold.actions.envelope import unwrap
 from ctxfold.arrival.bookkeeping import without_bookkeeping
 from ctxfold.arrival.dedup import without_repeats
-from ctxfold.arrival.images import images_within
+from ctxfold.arrival.images import ASKED_FOR, images_within, messages_asked_for
 from ctxfold.arrival.imitation import disowned
 from ctxfold.arrival.markers import pointer
 from ctxfold.arrival.numbering import needs_every_number
@@ -20,6 +20,7 @@ from ctxfold.arrival.seen_results import without_seen
 from ctxfold.arrival.shortening import shortened
 from ctxfold.arrival.sources import LARGEST_TO_COMPARE, Source, result_source, sources_in
 from ctxfold.arrival.superseded import Supersession
+from ctxfold.dialects.model import MESSAGE_TOKENS
 from ctxfold.layout.entries import Entry, Shown
 from ctxfold.settings import Settings
 from ctxfold.transcript import references
@@ -52,9 +53,13 @@ class Admission:
     def admit(self, index: int, visible: Sequence[Entry], page_tokens: int) -> Shown:
         """The entry for a message that follows `visible`, with no result longer than a page."""
         entry = self._with_results(index, visible, page_tokens)
-        return (
-            self._without_screenshots(entry) if self.tools and self.supersession.has_old_screenshots(index) else entry
-        )
+        if not self.tools:
+            return entry
+        if asked := tuple(filter(self.supersession.shows_screen, messages_asked_for(self.transcript, index))):
+            blocks = (block for at in asked for block in self.transcript.messages[at].blocks)
+            size = sum(block.tokens for block in blocks) + len(asked) * (MESSAGE_TOKENS + tokens.count(ASKED_FOR))
+            entry = replace(entry, screenshots=asked, added=entry.added + size)
+        return self._without_screenshots(entry) if self.supersession.has_old_screenshots(index) else entry
 
     @cached_property
     def supersession(self) -> Supersession:

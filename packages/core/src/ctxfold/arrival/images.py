@@ -11,10 +11,12 @@ from ctxfold.transcript.exchange import Exchange
 from ctxfold.transcript.references import address_of
 from ctxfold.transcript.transcript import Transcript
 
+ASKED_FOR = "[The old screenshot that you asked for]"
+
 Counts = tuple[tuple[int, int], ...]
 
-_REF = re.compile(r"\b[rs]\d[\w.-]*")
-_ADDRESS = re.compile(r"([rs])(\d{1,9})(?:\.(\d{1,4})|-s?(\d{1,9}))?")
+_REF = re.compile(r"\b[rsu]\d[\w.-]*")
+_ADDRESS = re.compile(r"([rsu])(\d{1,9})(?:\.(\d{1,4})|-s?(\d{1,9}))?")
 
 
 def images_within(transcript: Transcript, exchanges: Sequence[Exchange], page_tokens: int) -> tuple[Counts, int]:
@@ -33,13 +35,32 @@ def restored_images(transcript: Transcript, index: int, counts: Counts) -> dict[
     return {slot: _images_for(answers[slot], transcript)[:count] for slot, count in counts}
 
 
+def messages_asked_for(transcript: Transcript, index: int) -> list[int]:
+    """The user messages that a step fetches back, if `index` is its last result. Their images can follow it."""
+    if transcript.messages[index].role != "tool" or not (number := transcript.step_number(index)):
+        return []
+    step, asked = transcript.steps[number - 1], set[int]()
+    for answer in step.exchanges if index == step.end - 1 else ():
+        if (found := _address_in(answer, transcript)) and not found[4]:
+            before = int(found[2]) - (found[1] == "u")
+            if 1 <= before < number:
+                asked.update(range(transcript.steps[before - 1].start, transcript.steps[before].start))
+    # A second copy of a cache breakpoint could be one too many.
+    return [at for at in sorted(asked) if transcript.messages[at].role == "user" and at not in transcript.marked]
+
+
+def _address_in(answer: Exchange, transcript: Transcript) -> re.Match[str] | None:
+    if answer.call.name != Decompress.name or answer.result.text.startswith("Error"):
+        return None
+    ref = _REF.search(str(answer.call.values.get("ref")).lower())
+    is_first_page = str(answer.call.values.get("page") or 1) == "1"
+    return _ADDRESS.fullmatch(address_of(transcript, ref[0]) or "") if ref and is_first_page else None
+
+
 def _images_for(answer: Exchange, transcript: Transcript) -> list[Opaque]:
     """Only those that came in results: the provider has then shown that it takes them there."""
-    if answer.call.name != Decompress.name or answer.result.text.startswith("Error"):
-        return []
-    ref = _REF.search(str(answer.call.values.get("ref")).lower())
-    found = _ADDRESS.fullmatch((ref and address_of(transcript, ref[0])) or "")
-    if not found or str(answer.call.values.get("page") or 1) != "1":
+    found = _address_in(answer, transcript)
+    if not found or found[1] == "u":
         return []
     first, last = sorted((int(found[2]), int(found[4] or found[2])))
     steps = transcript.steps[max(first - 1, 0) : min(last, answer.step - 1)]

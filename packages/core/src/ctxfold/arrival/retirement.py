@@ -14,6 +14,7 @@ from ctxfold.models import Model
 
 _LEAST_SAVING = 1_000  # tokens
 _FEWEST_CALLS, _MOST_CALLS = 5, 20
+_NEAR_THE_END = 12  # messages, about as far as a provider looks back from a breakpoint
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,14 @@ class Retirement:
             result.append(entry)
         return replace(layout, entries=tuple(result), folds=layout.folds + 1)
 
+    def anchors(self, layout: Layout, view_length: int) -> tuple[int, ...]:
+        """The view's last message before what is next to be retired. A breakpoint there keeps the rest cached."""
+        length = len(self.admission.transcript.messages)
+        recent = self._perishable(layout.entries)[-_NEAR_THE_END:] if self.admission.tools else ()
+        live = (one.index for one in recent if not (one.retired or one.without_images))
+        places = (index - 1 + view_length - length for index in live if index >= length - _NEAR_THE_END)
+        return tuple(place for place in places if place >= 0)[:1]
+
     def _perishable(self, entries: Sequence[Entry]) -> tuple[Shown, ...]:
         def add(known: tuple[Shown, ...], more: Sequence[Entry]) -> tuple[Shown, ...]:
             shown = (entry for entry in more if isinstance(entry, Shown) and not entry.words_only)
@@ -79,6 +88,8 @@ class Retirement:
         cached = [0 if isinstance(one, Shown) and one.index >= sent else one.size(transcript) for one in entries]
         # Where the cache is written only at breakpoints, none may stand before the change.
         keeps_prefix = self.model.cache != "breakpoints" and not transcript.marked
+        is_anchored = self.admission.settings.cache == "auto" and not transcript.marked
+        near = len(transcript.messages) - _NEAR_THE_END if is_anchored else len(transcript.messages)
         best, most = None, 0.0
         saved = rewritten = regrown = 0
         for place in reversed(range(len(entries))):
@@ -89,7 +100,11 @@ class Retirement:
                 # What it shares with a retired result has to be written out.
                 regrown += entry.deduplicated if isinstance(entry, Shown) else 0
                 continue
-            lost = rewritten if keeps_prefix else rewritten + sum(cached[:place])
+            lost = (
+                rewritten
+                if keeps_prefix or (isinstance(entry, Shown) and entry.index >= near)
+                else rewritten + sum(cached[:place])
+            )
             profit = (saved + (saved - regrown) * calls) * self.terms.reread
             profit -= lost * (self.terms.write - self.terms.reread) + regrown * self.terms.write
             if profit > most and saved - regrown >= _LEAST_SAVING:

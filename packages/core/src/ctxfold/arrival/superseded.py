@@ -1,10 +1,10 @@
 """What a later result has made obsolete: a browser's snapshots and screenshots, and results of `latest_only` tools."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
-from itertools import islice
+from itertools import groupby, islice
 from weakref import WeakKeyDictionary
 
 from ctxfold import tokens
@@ -33,7 +33,7 @@ class Supersession:
 
     def can_expire(self, index: int) -> bool:
         """Whether a later step could make some of this message obsolete."""
-        return self._shows_screen(index) or any(map(self._is_perishable, self.transcript.exchanges_at(index)))
+        return self.shows_screen(index) or any(map(self._is_perishable, self.transcript.exchanges_at(index)))
 
     def successor(self, exchange: Exchange) -> Exchange | None:
         """The first result of a later step that takes its place. One that failed, or gives only changes, does not."""
@@ -45,13 +45,13 @@ class Supersession:
         return next((one for one in later if _trees_of(one) and not browser.is_partial(one.envelope.body)), None)
 
     def has_old_screenshots(self, index: int) -> bool:
-        if not self._shows_screen(index):
+        if not self.shows_screen(index):
             return False
         exchanges = self.transcript.exchanges_at(index)
         if exchanges and all(map(self._is_named, exchanges)):
             return all(map(self.successor, exchanges))
         newest = self.transcript.step_number(len(self.transcript.messages) - 1)
-        later = filter(self._shows_screen, range(index + 1, len(self.transcript.messages)))
+        later = filter(self.shows_screen, range(index + 1, len(self.transcript.messages)))
         return (
             self.transcript.step_number(index) < newest
             and len([*islice(later, _KEPT_SCREENSHOTS)]) == _KEPT_SCREENSHOTS
@@ -62,11 +62,11 @@ class Supersession:
         if self._is_named(exchange):
             return f"[Superseded by a later result of this tool; the original: {pointer}]"
         lines = exchange.envelope.body.split("\n")
-        carried_on = set(_text_of(successor))
-        text = "\n".join(line for line in _text_of(exchange) if line not in carried_on)
+        # Quoted, since a snapshot may stand in a user message.
+        text = "\n".join(f"> {line}" for line in _without_runs_of(set(_text_of(successor)), _text_of(exchange)))
         if tokens.count(text) > KEPT_TEXT:
-            text = excerpt(text, self._topics(exchange), KEPT_TEXT, None)
-        marker = f"[Old snapshot{'; some text that the next one lacks follows' if text else ''}. Whole: {pointer}]"
+            text = excerpt(text, self._topics(exchange), KEPT_TEXT, None).rstrip()
+        marker = f"[Old snapshot{', of which some text follows' if text else ''}. Whole: {pointer}]"
         for place, (start, end) in reversed(list(enumerate(_trees_of(exchange)))):
             lines[start:end] = ["[Old snapshot]"] if place else [marker, text] if text else [marker]
         return exchange.envelope.wrap("\n".join(lines))
@@ -88,7 +88,7 @@ class Supersession:
             return (len(exchange.result.text) > _SMALL or bool(exchange.result.attached)) and self._may_change(exchange)
         return bool(_trees_of(exchange)) and self._may_change(exchange)
 
-    def _shows_screen(self, index: int) -> bool:
+    def shows_screen(self, index: int) -> bool:
         """Whether a message holds images, all of them screenshots. A picture from a person is never one."""
         transcript = self.transcript
         message = transcript.messages[index]
@@ -120,6 +120,14 @@ def _trees_of(exchange: Exchange) -> list[browser.Tree]:
         found = browser.trees_in(exchange.envelope.body)
         _trees[exchange] = found = found if found and exchange.kind not in ("read", "edit", "context") else []
     return found
+
+
+def _without_runs_of(known: set[str], lines: Iterable[str]) -> Iterator[str]:
+    """A line beside new text stays, since it may be a value's label. Nothing is left if no line is new."""
+    runs = [(is_known, list(run)) for is_known, run in groupby(lines, known.__contains__)]
+    for place, (is_known, run) in enumerate(runs if any(not is_known for is_known, _ in runs) else ()):
+        ends = [*run[: place > 0], "…", *run[len(run) - (place < len(runs) - 1) :]]
+        yield from ends if is_known and len(run) > len(ends) else run
 
 
 def _text_of(exchange: Exchange) -> Iterator[str]:

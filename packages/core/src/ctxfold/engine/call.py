@@ -128,6 +128,7 @@ class ModelCall(Generic[Native]):
         view = View(messages, report, memory=preamble, tools=toolset.offered)
         with self._faults.survived():
             anchors = settled_end(state.layout, transcript, len(messages)) if model.cache == "breakpoints" else ()
+            anchors = (*update.retirement.anchors(state.layout, len(messages)), *anchors)
             view = cache.asking(view, state.layout, anchors, overhead + toolset.added_tokens)
         bind = None if transcript.steps else partial(self._bind, state, can_fetch)
         learning = Learning(runtime, transcript, self.dialect, host.system, self.loop) if settings.learn else None

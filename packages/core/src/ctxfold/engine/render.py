@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from ctxfold.arrival.images import restored_images
+from ctxfold.arrival.images import ASKED_FOR, restored_images
 from ctxfold.dialects import Dialect, Edit
 from ctxfold.layout.entries import EMPTIED, Entry, Frame, Layout, Reply, Shown, Summary, WorkingSet, Written
 from ctxfold.layout.tally import is_reply, is_step_part
@@ -72,6 +72,8 @@ def _planned(known: tuple[_Parts | int, ...], more: Sequence[Entry]) -> tuple[_P
             plan[-1] = (Shown(plan[-1]), entry) if isinstance(plan[-1], int) else (*plan[-1], entry)
         else:
             plan.append(entry.index if isinstance(entry, Shown) and entry.is_untouched else (entry,))
+        if isinstance(entry, Shown):
+            plan += [(Shown(index, results=((0, ASKED_FOR),)),) for index in entry.screenshots]
     return tuple(plan)
 
 

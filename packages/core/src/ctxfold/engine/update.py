@@ -47,6 +47,7 @@ class LayoutUpdate:
         self._settings = self.admission.settings
         self._policy = policy_for(self._settings.preset, self.admission.tools)
         self._must_fold = False
+        self.retirement = Retirement(self.admission, self.terms, self.model)
 
     def over(self, before: Layout) -> Layout:
         """`before` itself if there is nothing to change."""
@@ -69,8 +70,7 @@ class LayoutUpdate:
         return layout if self.reason else self._without_stale_thinking(layout, before.position)
 
     def _retired(self, layout: Layout, sent: int) -> Layout:
-        retirement = Retirement(self.admission, self.terms, self.model)
-        return layout if self._must_fold else retirement.applied(layout, 0 if self.cold else sent, self.limit // 2)
+        return layout if self._must_fold else self.retirement.applied(layout, 0 if self.cold else sent, self.limit // 2)
 
     def _is_outdated(self, opening: Layout) -> bool:
         """Every conversation that opens with these words shares the layout, and each gets today's memory."""

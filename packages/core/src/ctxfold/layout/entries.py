@@ -29,6 +29,8 @@ class Shown:
     """Tokens that they add: notices, and text brought back."""
     images: tuple[tuple[int, int], ...] = ()
     """For a context tool's answer, by slot: how many images of what it restores are shown with it."""
+    screenshots: tuple[int, ...] = ()
+    """For the same: the user messages whose images follow it, as messages of their own."""
     memory: str = ""
     reminder: str = ""
     without_thinking: bool = False

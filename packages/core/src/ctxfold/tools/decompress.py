@@ -12,6 +12,7 @@ from ctxfold.actions.context_tools import Decompress
 from ctxfold.actions.envelope import unwrap
 from ctxfold.filters import terminal
 from ctxfold.filters.data import html_page
+from ctxfold.filters.data.values import end_of_records
 from ctxfold.filters.dispatch import first_line_of
 from ctxfold.store.originals import REF
 from ctxfold.tools.rows import rows_of
@@ -47,6 +48,8 @@ def decompress(asked: Decompress, transcript: Transcript, stored: Callable[[str]
         lines = numbered(original)
         last = int(bounds[3] or max(lines[-1][0], int(bounds[1]))) if bounds[2] else int(bounds[1])
         low, high = sorted((int(bounds[1]), last))
+        if len(lines) == 1 and high > lines[0][0] and (rows := rows_of(lines[0][1], bounds[0], asked.page, page)):
+            return rows  # the model saw one record to a line
         chosen = [line for number, line in lines if low <= number <= high]
         if not chosen:
             return f"Error: {ref} has lines {lines[0][0]}-{lines[-1][0]}. Ask for a range among those."
@@ -86,13 +89,15 @@ def numbered(original: Exchange | str) -> list[tuple[int, str]]:
 
 def _page(text: str, wanted: int, size: int) -> str:
     start = number = 0
-    part = ""
+    part, is_data = "", text.lstrip().startswith(("[", "{"))
     while number < wanted:
         if number and start == len(text):
             return f"Error: there {'is 1 page' if number == 1 else f'are {number} pages'}. Ask for one of those."
         part = tokens.head(text[start : start + size * 8], size) or text[start : start + 1]
         if start + len(part) < len(text) and "\n" in part[len(part) // 2 :]:
             part = part[: part.rindex("\n") + 1]
+        elif start + len(part) < len(text) and is_data:
+            part = part[: end_of_records(part)]
         start, number = start + len(part), number + 1
     if start == len(text):
         return part

@@ -9,6 +9,9 @@ from ctxfold.filters.data.records import size_of
 from ctxfold.filters.overflow import between_words
 
 _OUTLINE = re.compile(r"#{1,6} |={2,6} |\d{1,3}\. \[|(?:title|url|source|url source|published\w*(?: \w+)?): ", re.I)
+_SOURCE = re.compile(
+    r"(?:(?:#+ )?(?:\d{1,3}[.)]|\[\d{1,3}\]) [^\n]{0,300}|(?:url|source|link)[a-z ]{0,7}: )?https?://", re.I
+)
 _FENCE = re.compile(r" *(?:```|~~~)")
 _LINK = re.compile(r"!?\[[^\]\n]{0,300}\]\([^)\n]{0,2000}\)|[^()\n]{0,60}\((?:https?:/)?/[^)\s]{0,2000}\)")
 _SENTENCE_END = re.compile(r"[.!?]\s|[。！？]")
@@ -24,8 +27,8 @@ class Passage:
     text: str
     line: int
     is_outline: bool = False
-    needs: int | None = None
-    """The passage that opens its table."""
+    needs: tuple[int, ...] = ()
+    """The passages that say what it is about: its source, its heading and the opening of its table."""
 
 
 def only_links(text: str) -> bool:
@@ -41,7 +44,7 @@ def excerpt(text: str, topics: Sequence[str], room: float, first_line: int | Non
 
     def keep(places: Sequence[int], room: float) -> float:
         for place in places:
-            new = {at for at in (place, passages[place].needs) if at is not None} - kept
+            new = {place, *passages[place].needs} - kept
             cost = sum(len(passages[at].text) * per_character + _MARKER_TOKENS * (at - 1 not in kept) for at in new)
             if cost <= room:
                 kept.update(new)
@@ -87,11 +90,17 @@ def _written(run: list[Passage], stays: bool, numbered: bool) -> str:
 
 
 def _passages(text: str, line: int) -> Iterator[Passage]:
-    table: int | None = None
+    source: tuple[int, ...] = ()
+    heading: tuple[int, ...] = ()
+    table: tuple[int, ...] = ()
     for place, piece in enumerate(_pieces(text)):
         is_outline = len(piece) <= _LONGEST_HEADING and _OUTLINE.match(piece) is not None
-        yield Passage(piece, line, is_outline, table if piece.startswith("|") else None)
-        table = (place if table is None else table) if piece.startswith("|") else None
+        if is_outline:
+            heading = (*heading[-1:], place) if heading[-1:] == (place - 1,) else (place,)
+        if _SOURCE.match(piece):
+            source = (place,)
+        table = (table or (place,)) if piece.startswith("|") else ()
+        yield Passage(piece, line, is_outline, (*source, *heading, *table))
         line += piece.count("\n")
 
 
@@ -120,4 +129,4 @@ def _pieces(text: str) -> Iterator[str]:
 def _kind(line: str) -> str:
     if line.startswith("|"):
         return "table"
-    return "outline" if _OUTLINE.match(line) else "links" if only_links(line) else "prose"
+    return "outline" if _OUTLINE.match(line) or _SOURCE.match(line) else "links" if only_links(line) else "prose"

@@ -8,6 +8,7 @@ from itertools import accumulate
 from typing import Any
 
 _REPR = re.compile(r"\[\s*[({]|\{\s*'")
+_STRING_OR_COMMA = re.compile(r""""(?:[^"\\]++|\\.)*+"?|'(?:[^'\\]++|\\.)*+'?|([])}]?), ?""", re.S)
 _DECIMAL = re.compile(r"(?:decimal\.)?Decimal\('([^']*)'\)")
 _DATE = re.compile(r"datetime\.date(?:time)?\((\d+), (\d+), (\d+)(?:, (\d+), (\d+)(?:, (\d+))?)?\)")
 
@@ -46,6 +47,13 @@ def from_repr(text: str) -> list[Any] | None:
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         return None
     return [value] if isinstance(value, list | dict) else None
+
+
+def end_of_records(start: str) -> int:
+    """Where to cut the start of some data: after a record, else after a value, unless that loses more than half."""
+    commas = [found for found in _STRING_OR_COMMA.finditer(start) if found[1] is not None]
+    late = [(bool(found[1]), found.end()) for found in commas if found.end() > len(start) // 2]
+    return max(late)[1] if late else len(start)
 
 
 def leaves(value: Any, path: str = "") -> Iterator[tuple[str, str]]:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from ctxfold.actions.browser import trees_in
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
-_NAME = re.compile(rf"(?:\[\w+\] |uid=\w+ |<changed> )?[A-Za-z]+ ({_QUOTED})")
+_NAME = re.compile(rf"(?:\[\w+\] |uid=\w+ |<changed> )?[A-Za-z-]+ ({_QUOTED})")
 _TEXT = re.compile(rf"StaticText ({_QUOTED})")
 _NO_NAME = re.compile(r"^((?:\[\w+\] )?[A-Za-z]+) ''")
 _TEXT_ROLE = re.compile(r"^(uid=\w+) StaticText(?= )")
@@ -15,6 +15,7 @@ _ALWAYS_CLICKABLE = re.compile(r"^((?:<changed> )?(?:link|button)\b.*\]) \[curso
 _OPENS = re.compile(r"(?<=\]):$|(?<=\"):$|^([a-z]+):$")
 _VALUE = re.compile(rf"(?:{_QUOTED}|[^:'\"])*+: (.*)")
 _ADDRESS = re.compile(r"/url: .*|\burl=\"[^\"]*\"")
+_TABLE_ROW = re.compile(r"(?:\[\w+\] |uid=\w+ )?'?row\b")
 _ROWS = re.compile(r"(?:\[\w+\] |uid=\w+ )?(?:row|listitem|paragraph|heading|article|LayoutTableRow)\b")
 _STATE = re.compile(rf"\[(?:checked|selected|pressed)\]|\b(?:value|checked|selected)=(?:{_QUOTED}|True)| checked\b")
 _MAX_DEPTH = 200
@@ -55,8 +56,8 @@ def _parsed(lines: list[str]) -> list[_Node]:
             path.pop()
         path[-1].children.append(node)
         path.append(node)
-    for node in root.children:
-        _without_dashes(node)
+    if lines[0].lstrip().startswith("- "):  # in other notations, a dash is the page's own text
+        _without_dashes(root)
     return root.children
 
 
@@ -105,6 +106,8 @@ def _sentences(node: _Node) -> list[str]:
         own = node.text
     own = re.sub(r"^\*?\[\d+\]\*?<[^>]*>|/>$", "", own or (node.text if "]<" in node.text[:12] else ""))
     own = " ".join([own, *_STATE.findall(re.sub(_NAME, "", node.text, count=1))]).strip()
+    if _TABLE_ROW.match(node.text) and len(node.children) > 1:  # an empty cell keeps the next in its column
+        return [" | ".join(" ".join(filter(None, _sentences(cell))) for cell in node.children)]
     inner = [line for child in node.children for line in _sentences(child) if line and f" {line} " not in f" {own} "]
     if _ROWS.match(node.text):
         return [" | ".join(filter(None, [own, *inner]))]
