@@ -2,13 +2,15 @@
 
 import subprocess
 import sys
+from functools import cache
 from pathlib import Path
 
-from typer.testing import CliRunner
+from typer import testing
 
 from ctxfold.cli.app import app
 
 CTXFOLD = str(Path(sys.executable).with_name("ctxfold"))
+testing._get_command = cache(testing._get_command)  # building the parser costs more than most commands do
 
 
 def ctxfold(*arguments, stdin=b"", **options):
@@ -18,4 +20,4 @@ def ctxfold(*arguments, stdin=b"", **options):
 
 def invoke(*arguments):
     """Faster, for commands that need no process of their own. Output is text."""
-    return CliRunner().invoke(app, [str(argument) for argument in arguments], catch_exceptions=False)
+    return testing.CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)

@@ -33,6 +33,8 @@ def test_a_misspelt_variable_and_an_unpriced_route(monkeypatch):
     monkeypatch.setenv("CTXFOLD_ROUTING__EXPLORE__MODEL", "small")
     found = findings()
     assert "CTXFOLD_BUDGET" in found["settings"] and "add small" in found["routing"]
+    monkeypatch.setenv("CTXFOLD_ROUTING__EXPLORE__MODEL", "gpt-4o-mini")
+    assert "routing" not in findings()
 
 
 def test_stores_that_cannot_serve(tmp_path):

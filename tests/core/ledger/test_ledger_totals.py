@@ -201,6 +201,7 @@ def test_threads_lose_no_call(store_url):
     assert stats("--store", store_url)["total"]["measured"]["input"] == 6_000
 
 
+@pytest.mark.slow
 def test_no_call_is_lost_or_doubled_at_exit_or_by_a_fork():
     script = """
 import atexit, multiprocessing, ctxfold

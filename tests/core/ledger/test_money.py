@@ -75,6 +75,7 @@ def test_replies_from_a_response_cache_are_no_calls():
     assert (total["estimated"]["cost"], total["estimated"]["saved"]) == (pytest.approx(MINI_DOLLARS), 0)
 
 
+@pytest.mark.slow
 def test_the_saving_is_against_a_client_that_would_have_compacted(provider):
     """The control is such a client: past the limit it pays for a summary, and starts again from that."""
     limit, steps = 14_000, 60

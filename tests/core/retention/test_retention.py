@@ -169,6 +169,7 @@ def test_a_variants_shorter_retention_expires_nobody_elses(compressor, clock):
     assert len(contents(compressor)["ctxfold_decisions"]) == 2
 
 
+@pytest.mark.slow
 def test_a_script_that_exits_at_once_expires_too():
     compressor = Compressor(clock=Clock(time.time() - 40 * DAY))
     converse(compressor, [{"role": "user", "content": "Old"}], "ok")

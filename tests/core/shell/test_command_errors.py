@@ -19,6 +19,7 @@ needs_full_device = pytest.mark.skipif(not Path("/dev/full").exists(), reason="n
         pytest.param('"$0" stats --json >/dev/full', "No space left", marks=needs_full_device),
     ],
 )
+@pytest.mark.slow
 def test_the_cause_is_named(line, complaint, tmp_path):
     result = subprocess.run(["sh", "-c", line, CTXFOLD], cwd=tmp_path, capture_output=True, text=True, timeout=60)
     assert result.returncode != 0

@@ -7,6 +7,7 @@ from ctxfold.shell.originals import keep
 from support.cli import CTXFOLD, ctxfold, invoke
 
 
+@pytest.mark.slow
 def test_any_bytes_come_back_exactly(suite_output):
     data = suite_output.encode().replace(b"off by one", b"off by \xff\xfe one")
     filtered = ctxfold("filter", stdin=data).stdout
@@ -31,6 +32,7 @@ def test_what_has_come_is_printed_when_the_pipeline_is_stopped():
     assert process.returncode == 143
 
 
+@pytest.mark.slow
 def test_storing_an_original_loads_no_embedding_model(suite_output, monkeypatch):
     monkeypatch.setenv("CTXFOLD_EMBEDDER", "local")
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
@@ -41,6 +43,7 @@ def test_storing_an_original_loads_no_embedding_model(suite_output, monkeypatch)
 
 
 @pytest.mark.parametrize("store", ["data/store.db", "sqlite:///data/store.db"])
+@pytest.mark.slow
 def test_a_relative_store_in_the_settings_file_is_one_for_all_subfolders(suite_output, tmp_path, monkeypatch, store):
     monkeypatch.delenv("CTXFOLD_STORE")
     (tmp_path / "ctxfold.toml").write_text(f'store = "{store}"')
@@ -53,6 +56,7 @@ def test_a_relative_store_in_the_settings_file_is_one_for_all_subfolders(suite_o
 
 
 @pytest.mark.parametrize("store", ["sqlite:///", "sqlite:///:memory:"])
+@pytest.mark.slow
 def test_nothing_is_cut_for_a_store_that_has_no_file(suite_output, tmp_path, monkeypatch, store):
     monkeypatch.setenv("CTXFOLD_STORE", store)
     result = ctxfold("filter", stdin=suite_output.encode(), cwd=tmp_path)

@@ -49,6 +49,7 @@ def test_failures_stay_passes_go_and_the_original_comes_back(suite):
     assert (original.count(b"PASSED"), original.count(b"\n")) == (199, int(lines))
 
 
+@pytest.mark.slow
 def test_raw_bypasses(suite_output):
     command = "sh", "-c", 'printf %s "$0"; exit 1', suite_output
     assert ctxfold("run", "--", *command).stdout.count(b"PASSED") < 10
@@ -57,6 +58,7 @@ def test_raw_bypasses(suite_output):
 
 
 @pytest.mark.parametrize("store", ["memory", "sqlite:///{file}/store.db", "not a store"])
+@pytest.mark.slow
 def test_nothing_is_cut_unless_it_is_stored(suite_output, tmp_path, monkeypatch, store):
     (file := tmp_path / "file").touch()
     monkeypatch.setenv("CTXFOLD_STORE", store.format(file=file))
@@ -66,6 +68,7 @@ def test_nothing_is_cut_unless_it_is_stored(suite_output, tmp_path, monkeypatch,
     assert re.fullmatch(rb"ctxfold: output left unfiltered: .*store.*\n", result.stderr)
 
 
+@pytest.mark.slow
 def test_a_private_folder_stands_in_for_a_store_that_cannot_be_written(suite_output, tmp_path, monkeypatch):
     (tmp_path / "file").touch()
     with monkeypatch.context() as sandbox:
@@ -130,6 +133,7 @@ def test_a_signal_reaches_the_command_and_its_output_is_printed(tmp_path, number
     assert process.returncode == -number
 
 
+@pytest.mark.slow
 def test_output_is_released_when_the_command_outlives_a_signal(tmp_path):
     process = started("trap '' TERM; echo so far; : > \"$1\"; read line; echo $line", tmp_path)
     process.terminate()
