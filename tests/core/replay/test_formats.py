@@ -65,6 +65,7 @@ def test_a_librarys_recording_reads_as_the_task(file):
     assert [len(check("chat", {"model": "gpt-4o", **body}).results) for body, _ in recording.requests()] == [0, 2, 1]
 
 
+@pytest.mark.slow
 def test_the_folder_replays_without_a_fault():
     totals = json.loads(invoke("replay", RECORDED, "--json").stdout)["totals"]
     assert (totals["calls"], totals["failed"]) == (3 * len(list(RECORDED.iterdir())), 0)
@@ -144,6 +145,13 @@ def test_usage_listed_beside_the_messages_or_kept_on_each_reply(read):
     warnings = []
     assert not read({"messages": [USER, DONE], "usage": usages}, warn=warnings.append)[0].billed
     assert "2 entries for 1 replies" in warnings[0]
+
+
+@pytest.mark.parametrize("spell", [float, str])
+@pytest.mark.parametrize("name", ["langfuse-openai.jsonl", "langsmith-runs.jsonl", "litellm-logging-payloads.jsonl"])
+def test_counts_that_an_export_wrote_as_decimals_or_text(read, name, spell):
+    rows = [json.loads(line, parse_int=spell) for line in (RECORDED / name).read_text().splitlines()]
+    assert sorted(billed.usage.input for billed in read(*rows)[0].billed.values()) == [67, 112, 132]
 
 
 def test_calls_without_their_messages_are_named(read):

@@ -215,6 +215,7 @@ def test_a_page_that_cannot_be_written_loses_no_figures(save, tmp_path):
     assert invoke("replay", save(chat()), "--show", 1, "--html", tmp_path / "page.html").exit_code == 2
 
 
+@pytest.mark.slow
 def test_many_conversations_are_summed_in_one_row(save):
     hello = [{"role": "user", "content": "Hello"}, {"role": "assistant", "content": "Hi"}]
     assert "3 more (see --json) 3 " in " ".join(invoke("replay", save([hello] * 23)).stdout.split())

@@ -5,7 +5,7 @@ from typing import Any
 
 from ctxfold.dialects import Json
 from ctxfold.dialects.usage import Usage
-from ctxfold.replay.billed import Billed, billed
+from ctxfold.replay.billed import Billed, billed, whole_numbers
 from ctxfold.replay.readers.logs.call import LoggedCall, unpacked
 from ctxfold.replay.readers.records import time_of
 
@@ -23,7 +23,7 @@ def calls(records: list[Json]) -> Iterator[LoggedCall]:
             usage = unpacked(row.get("usageDetails") or row.get("usage_details") or row.get("usage")) or {}
             body = {"model": model, **_request(unpacked(row.get("input")))}
             time = time_of(row, "startTime") or time_of(row, "start_time")
-            yield LoggedCall(body, unpacked(row.get("output")) or {}, time, _billed(usage, model))
+            yield LoggedCall(body, unpacked(row.get("output")) or {}, time, _billed(whole_numbers(usage), model))
 
 
 def _request(sent: Any) -> Json:

@@ -16,7 +16,7 @@ def recognises(record: Json) -> bool:
 
 def calls(records: list[Json]) -> Iterator[LoggedCall]:
     for row in records:
-        is_a_chat = any(word in (row.get("call_type") or "") for word in ("completion", "messages", "responses"))
+        is_a_chat = any(word in str(row.get("call_type")).lower() for word in ("completion", "messages", "responses"))
         if not is_a_chat or row.get("status") == "failure" or str(row.get("cache_hit")).lower() == "true":
             continue
         request = unpacked(row.get("proxy_server_request")) or {}
