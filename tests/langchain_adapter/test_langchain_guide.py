@@ -19,7 +19,7 @@ def test_each_block_of_the_guide_compresses(provider, monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
     names = {"model": client(provider), "cheap_model": client(provider), "tools": [read_file]}
     blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs/langchain.md").read_text(encoding="utf-8"), re.DOTALL)
-    assert len(blocks) == 6
+    assert len(blocks) == 8
     for block in blocks:
         provider.reset(reads_twice)
         exec(block, names)
