@@ -15,7 +15,9 @@ from support.provider import Call
 
 
 def warnings(caplog):
-    return [record.getMessage() for record in caplog.records if record.name == "ctxfold"]
+    """Other than those of a loss, which these small budgets force on a model without the context tools."""
+    logged = (record.getMessage() for record in caplog.records if record.name == "ctxfold")
+    return [text for text in logged if "left out" not in text]
 
 
 def with_callback(**settings):

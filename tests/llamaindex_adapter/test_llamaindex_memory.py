@@ -15,8 +15,9 @@ from llama_index.core.storage.chat_store import SimpleChatStore
 from llama_index.core.workflow import Context
 
 from ctxfold import Compressor, SettingsError, StoreError
-from ctxfold.store import Database, chats
+from ctxfold.store import chats
 from ctxfold_llamaindex import CtxfoldLLM, CtxfoldMemory, _conversation, _revival
+from support.cli import invoke
 from support.provider import Call
 
 from .scenario import RULE, long_chat, newest, playing, read_file, reads, rewrites
@@ -82,9 +83,8 @@ def test_histories_are_scoped_and_erased_by_tenant_and_user(store_url):
         memory.put_messages([ChatMessage(str(owner))] * 2)
     assert [said(memory) for memory in memories] == [[str(owner)] * 2 for owner in owners]
 
-    for user, count, left in (("u1", 2, [0, 2, 2, 2]), (None, 4, [0, 0, 0, 2])):
-        with Database(store_url).transaction() as connection:
-            assert chats.erase(connection, "a", user) == count
+    for user, left in ((["--user", "u1"], [0, 2, 2, 2]), ([], [0, 0, 0, 2])):
+        assert invoke("forget", "--store", store_url, "--tenant", "a", *user).exit_code == 0
         assert [len(memory.get()) for memory in memories] == left
 
 

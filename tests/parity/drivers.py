@@ -5,6 +5,7 @@ import random
 
 import litellm
 from langchain.agents import create_agent
+from langchain.agents.middleware import AgentMiddleware
 from langchain_core.messages import HumanMessage
 from langchain_core.tools import StructuredTool
 from langchain_openai import ChatOpenAI
@@ -12,7 +13,7 @@ from llama_index.core.agent.workflow import FunctionAgent
 from llama_index.core.tools import FunctionTool
 from llama_index.llms.openai import OpenAI
 
-from ctxfold_langchain import CtxfoldCallback, CtxfoldMiddleware
+from ctxfold_langchain import CtxfoldMiddleware, CtxfoldTransformer
 from ctxfold_litellm import wrap
 from ctxfold_llamaindex import CtxfoldLLM, CtxfoldMemory
 
@@ -41,16 +42,23 @@ LANGCHAIN_TOOLS = [
 ]
 
 
+class WithoutContextTools(AgentMiddleware):
+    """The transformer, at the agent's model call."""
+
+    def __init__(self, compressor):
+        self.transformer = CtxfoldTransformer(compressor, tools=LANGCHAIN_TOOLS)
+
+    async def awrap_model_call(self, request, handler):
+        system, *messages = await self.transformer.ainvoke([request.system_message, *request.messages])
+        return await handler(request.override(system_message=system, messages=messages))
+
+
 async def through_langchain(provider, compressor, turns, context_tools=False):
     model = ChatOpenAI(model=MODEL, base_url=provider.openai_url, api_key="test", max_retries=0)
-    middleware, callbacks = (
-        ([CtxfoldMiddleware(compressor)], []) if context_tools else ([], [CtxfoldCallback(compressor)])
-    )
+    middleware = [CtxfoldMiddleware(compressor) if context_tools else WithoutContextTools(compressor)]
     agent, history = create_agent(model, LANGCHAIN_TOOLS, system_prompt=SYSTEM, middleware=middleware), []
     for words in turns:
-        history = (await agent.ainvoke({"messages": [*history, HumanMessage(words)]}, {"callbacks": callbacks}))[
-            "messages"
-        ]
+        history = (await agent.ainvoke({"messages": [*history, HumanMessage(words)]}))["messages"]
 
 
 async def through_llamaindex(provider, compressor, turns, context_tools=False):

@@ -27,13 +27,13 @@ def compressor_from(compressor: Compressor | None, settings: Mapping[str, Any]) 
     if isinstance(given.get("summarizer"), Runnable):
         given["summarizer"] = as_summarizer(given["summarizer"])
     if compressor is None:
-        return Compressor(**given) if given else _default(repr(Settings.load()))
+        return Compressor(**given) if given else _default(Settings.load())
     if not isinstance(compressor, Compressor):
         raise TypeError(f"compressor must be a ctxfold.Compressor, not {type(compressor).__name__}")
     return compressor.with_settings(**given) if given else compressor
 
 
 @lru_cache(maxsize=1)
-def _default(settings: str) -> Compressor:
+def _default(settings: Settings) -> Compressor:
     """Shared while the settings stay the same, so that a new `CtxfoldCallback()` for each run finds warm caches."""
     return Compressor()
