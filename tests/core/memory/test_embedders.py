@@ -106,6 +106,7 @@ def test_an_embedder_that_cannot_work_is_refused_at_construction(tmp_path):
         Compressor(embedder="local", embedding_model=str(tmp_path))
 
 
+@pytest.mark.slow
 def test_the_local_model_by_name_and_from_a_folder(monkeypatch):
     by_name = filled(embedder="local", embedding_model=MODEL)
     folder = Path(huggingface_hub.try_to_load_from_cache(MODEL, "tokenizer.json")).parent

@@ -187,6 +187,40 @@ def test_a_briefing_shows_how_it_began_and_ended_with_paths_from_the_project(tmp
     assert "Changed: shop/export.py\n" in briefing(compressor)
 
 
+RULES = "\nHouse rule: prefer the metrics tools to the logs."
+
+
+@pytest.mark.parametrize(
+    ("turns", "record"),
+    [
+        (
+            [
+                "Passage 1\nWire the fee abroad.\nQuestion: Which plan bills monthly?",
+                "The flexible plan bills monthly.",
+            ],
+            'User: "Which plan bills monthly?"\nAssistant: "The flexible plan bills monthly."',
+        ),
+        (
+            ["Name the capital of Peru.", "Thought: I know this one.\nAnswer: Lima"],
+            'User: "Name the capital of Peru."\nAssistant: "Lima"',
+        ),
+        (
+            [
+                f"Check the pods.{RULES}",
+                "Thought: list pods first.",
+                f"Restart the cache.{RULES}",
+                "The cache restarted.",
+            ],
+            'User: "Check the pods. House rule: prefer the metrics tools to the logs."\n'
+            'User, later: "Restart the cache."\nAssistant: "The cache restarted."',
+        ),
+    ],
+)
+def test_a_record_leaves_out_passages_thoughts_and_a_repeated_template(turns, record):
+    chat(compressor := Compressor(store="memory", learn=True), *turns)
+    assert texts(compressor, "record") == [record]
+
+
 def test_a_slash_commands_template_is_not_the_users():
     compressor = Compressor(store="memory", learn=True)
     sent = ["<command-name>/ship</command-name>", "Always squash commits."]

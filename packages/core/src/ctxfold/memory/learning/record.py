@@ -48,9 +48,12 @@ _PREAMBLE = re.compile(
     r"(?:(?:ok(?:ay)?|yes|so|sure)\W+)?(?:here['’]s (?:an?|the|my|what)\b[\w '’]{0,40}|(?:now )?I have the full picture"
     r"|you['’]re (?:absolutely )?right|(?:good|great) (?:catch|question|point)|that makes sense|all done|got it"
     r"|I (?:can|will be happy to) (?:help|assist) .{0,100}|I understand your \w+|can you (?:help|assist) me with that"
+    r"|I(?:['’]ve| have) (?:successfully )?completed (?:the|your) (?:\w+ )?(?:task|research)"
+    r"|based on .{0,40}, let me .*"
     r"|summary(?: of changes)?|findings|overview|context|problem|scope|(?:what )?change[ds](?: made)?)[.:!?]?",
     re.I,
 )
+_MARKED_ANSWER = re.compile(r"<answer>([^<]+)</answer>|^(?:Final )?Answer: (.+)", re.M | re.S)
 _LAYOUT = re.compile(r"^[ \t]*(?:#+ .*|\|.*|[-=_*]{3,})$", re.M)
 _FENCED = re.compile(r"```.*?(?:```|\Z)", re.S)
 _MARKUP = re.compile(r"\*\*|\[([^\]\n]{1,200})\]\([^)\n]{1,500}\)")
@@ -109,6 +112,8 @@ class Reading:
     """Whether the next answer belongs to the last request of the record."""
     _failures: tuple[tuple[int, str], ...] = ()
     _secrets: frozenset[str] = frozenset()
+    _opening_lines: frozenset[str] = frozenset()
+    """Of the first request. Those that come again are the host's template."""
 
     def continued(self, transcript: Transcript, end: int) -> tuple["Reading", list[Said]]:
         """Also what the user said in the new messages."""
@@ -134,7 +139,9 @@ class Reading:
         facts = [fact for fact in facts_in(words) if not is_repeated(fact, transcript, index)]
         self.facts += tuple(facts)
         # A fact is kept apart, so that it is gone once it has been corrected.
-        request = _request(message)
+        lines = message[:20_000].split("\n")
+        request = _request("\n".join(line for line in lines if line not in self._opening_lines))
+        self._opening_lines = self._opening_lines or frozenset(line for line in lines if len(line) > 20)
         for fact in facts:
             request = request.replace(fact, "…")
         self._awaited = False
@@ -164,14 +171,14 @@ class Reading:
         self._awaited, self.record = True, self.record._replace(requests=(*known[:1], *later, request))
 
     def _answer(self, transcript: Transcript, step: Step) -> str:
-        """Empty if the reply only asks something back, or is data for a program."""
-        if step.said.lstrip().startswith(("{", "<")):
+        """Empty if the reply only asks something back, thinks aloud, or is data for a program."""
+        marked = _MARKED_ANSWER.search(step.said[-4_000:])
+        said = marked[1] or marked[2] if marked else step.said
+        if re.match(r"\s*(?:[{<]|thought:)", said, re.I):
             return ""
-        prose = [
-            one for one in sentences(_prose(step.said[:4_000]))[:12] if not (_CLOSING.match(one) or one[-1] == "?")
-        ]
+        prose = [one for one in sentences(_prose(said[:4_000]))[:12] if not (_CLOSING.match(one) or one[-1] == "?")]
         quote = self._quote("\n".join("…" if _is_from_tool(one, transcript, step) else one for one in prose))
-        return quote if _is_telling(quote) or re.search(r"\d", quote) else ""
+        return quote if marked or _is_telling(quote) or re.search(r"\d", quote) else ""
 
     def _take_exchange(self, exchange: Exchange) -> None:
         if exchange.kind == "edit" and not exchange.failed:

@@ -44,7 +44,9 @@ def _dialogue(requests: Sequence[Request]) -> list[str]:
     for request in filter(any, requests):
         said = [f"{who}: {quoted(text)}" for who, text in zip(("User", "Assistant"), request, strict=True) if text]
         lines += [said[0].replace(":", ", later:", 1) if lines else said[0], *said[1:]]
-    return [*lines, *(["No final answer was seen."] if requests and not requests[-1].answer else [])]
+    if requests and not requests[-1].answer:
+        lines.append("No final answer was seen." if requests[-1].asked else "Last seen at work after that.")
+    return lines
 
 
 def _work_lines(record: Record, files: int) -> list[str]:

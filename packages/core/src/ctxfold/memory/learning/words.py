@@ -16,12 +16,15 @@ _ELEMENT = re.compile(r"(?:^[ \t]*<([A-Za-z][\w-]*)|<(\w+[-_][\w-]+))(?: [^<>\n]
 _NOT_A_PERSON = re.compile(
     r"\W*(?:you are (?:an?|the)\b|you're an? \w+ (?:agent|assistant)|your (?:task|job|role) is|below is\b|act as\b"
     r"|this session is being continued|here is a summary of|another language model|caveat: the messages"
-    r"|base directory for this skill|stop hook|tool loaded|agents\.md instructions|request interrupted"
+    r"|base directory for this skill|stop hook|tool loaded|please always provide exactly"
+    r"|agents\.md instructions|request interrupted"
     r"|(?:the )?(?:original query|following is)|given the (?:following )?conversation|use the following)",
     re.I,
 )
-_TEMPLATE = re.compile(r"context(?: information\b|:)", re.I)
-_QUESTION_IN_TEMPLATE = re.compile(r"^(?:Query|Question): (.+)\s*(?:Answer:\s*)?\Z", re.M)
+_TEMPLATE = re.compile(
+    r"context(?: information\b|:)|\W*(?:passage|document|source|snippet|chunk) ?\[?\d+\]?(?::|\n)", re.I
+)
+_QUESTION_IN_TEMPLATE = re.compile(r"^(?:Query|Question|User): (.+)\s*(?:Answer:\s*)?\Z", re.M)
 _OWN_LEAD = re.compile(
     r"(?:^|[.!?\n] *)(?:(?:please|and|also|just|one|a|few|some|two|three|more|ground|quick|my),? )*"
     r"(?:remember(?: this)?|note|fyi|btw|rules?|things?|preferences?|correction|update|about me|from now on"
