@@ -5,6 +5,7 @@ import json
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 from ctxfold import tokens
@@ -44,7 +45,13 @@ def render(*parts: str) -> str:
 
 
 def size(lines: Iterable[str]) -> int:
-    return sum(tokens.count(line) + 1 for line in lines)
+    return sum(map(_line_size, lines))
+
+
+@lru_cache(maxsize=1_024)
+def _line_size(line: str) -> int:
+    """Each briefing of a user has the same facts."""
+    return tokens.count(line) + 1
 
 
 def fitting(lines: Iterable[str], room: int) -> list[str]:

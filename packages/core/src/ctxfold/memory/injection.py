@@ -115,7 +115,7 @@ def _recalled(
     """The user's facts come first. Records are sure of a quarter of the budget, and may use what the rest leave."""
     frame = tokens.count(render(" "))
     facts = briefing.fact_lines((budget - frame) // (2 if notes or files else 1))
-    taken = size([*facts, *briefing.record_lines(budget // 4)])
+    taken = size([*facts, *briefing.record_lines(budget // 4)]) if notes or files else 0
     selection = select(notes, files, query, "\n".join([prompt, *facts]), budget - taken)
     parts = [*selection.parts, *facts]
     records = briefing.record_lines(budget - tokens.count(render(*parts, " ")))

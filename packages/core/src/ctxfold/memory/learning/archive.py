@@ -1,7 +1,7 @@
 """Keeping what was learnt for one user and project: what replaces what, what stays forgotten, and finding it again."""
 
 import datetime
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Collection, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
@@ -20,9 +20,10 @@ from ctxfold.store.learnt import Kind, LearntRow, LearntStore
 MOST_FACTS = 200
 
 _RECORD_TERMS = 60
-_QUERY_TERMS = 32
-_HOLDERS = 200  # for each term, so that a search takes the same time however much is stored
-_CANDIDATES = 40
+_QUERY_TERMS = 24
+_HOLDERS = 100  # for each term, so that a search takes the same time however much is stored
+_CANDIDATES = 25
+_MOST_SAID_IN = 30_000  # SQLite takes no more values in a query
 _SAID_IN = "#"  # opens a record's term for a fact that was stated in its conversation
 
 
@@ -92,11 +93,13 @@ class Archive:
             frequencies = {term: len(numbers) for term, numbers in holders.items() if numbers}
             size = store.size(self.project, 2 * _HOLDERS) + 1
             ranker = Ranker(frozenset(terms), frequencies, size, size * _RECORD_TERMS)
-            weights: Counter[int] = Counter()
+            weights: defaultdict[int, float] = defaultdict(float)
             for term in frequencies:
-                weights.update(dict.fromkeys(holders[term], round(ranker.weight(term) * 1_000)))
-            best = sorted(weights, key=lambda number: (-weights[number], -number))[:_CANDIDATES]
-            rows = store.with_numbers(self.project, best)
+                weight = ranker.weight(term)
+                for number in holders[term]:
+                    weights[number] += weight
+            best = sorted(zip(weights.values(), weights, strict=True))[-_CANDIDATES:]
+            rows = store.with_numbers(self.project, [number for _, number in best])
         rows.sort(key=lambda row: (-ranker.score(list(row.terms)), -row.at))
         return [Found(row, ranker.evidence(list(row.terms)) >= 1) for row in rows[:limit]]
 
@@ -142,7 +145,7 @@ class Archive:
         now = self.notebook.settings.clock()
         for row in rows:
             store.blank(row, kind, now)
-            numbers = store.holders(row.project, _SAID_IN + row.id, 10 * _HOLDERS) if with_records else []
+            numbers = store.holders(row.project, _SAID_IN + row.id, _MOST_SAID_IN) if with_records else []
             for record in store.with_numbers(row.project, numbers):
                 store.blank(record, "forgotten", now)
 
