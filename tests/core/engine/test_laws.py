@@ -3,8 +3,10 @@
 import json
 import random
 import re
+import sqlite3
 import subprocess
 import sys
+from contextlib import closing
 
 import pytest
 
@@ -94,6 +96,19 @@ def test_another_process_sends_the_same_bytes_whatever_its_settings(dialect, sto
     other = subprocess.run([sys.executable, "-c", program], input=given, text=True, capture_output=True, check=True)
     assert talk.folds
     assert other.stdout == json.dumps(talk.views[-1].request)
+
+
+def test_a_large_fold_is_stored_packed_and_made_anew_if_damaged(tmp_path):
+    settings = {"budget": 30_000, "store": tmp_path / "s.db"}
+    talk = Conversation(Compressor(**settings)).user("Review the shop.").explore(36)
+    sent = talk.send().request
+    talk.compressor = Compressor(**settings | {"preset": "lean"})
+    assert talk.folds and talk.send().request == sent
+    with closing(sqlite3.connect(settings["store"], timeout=5)) as store, store:
+        assert store.execute("UPDATE ctxfold_decisions SET body = 'zlib:AAAA' WHERE body LIKE 'zlib:%'").rowcount
+    talk.compressor = Compressor(**settings)
+    view = talk.send()
+    assert view.report.fold and not view.report.failed
 
 
 @pytest.mark.parametrize("dialect", DIALECTS)

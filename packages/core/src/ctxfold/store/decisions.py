@@ -1,6 +1,8 @@
 """Rows that say what was sent for a history. Their bodies never change: a correction is a new revision."""
 
 import json
+import zlib
+from base64 import b64decode, b64encode
 from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -25,6 +27,8 @@ decisions = Table(
 OPENING = "opening:"  # starts the `conversation` of a first call's row, which no conversation owns yet
 
 _KEYS_PER_QUERY = 128
+_PACKED = "zlib:"
+_WORTH_PACKING = 32_000  # characters. Each fold stores a whole view's notes and excerpts.
 _c = decisions.c
 _MINE = (_c.tenant == bindparam("of_tenant")) & (_c.user_id == bindparam("of_user"))
 _HEAD = (_c.key, _c.revision, _c.conversation, _c.position, _c.used_at)
@@ -40,6 +44,19 @@ def _newest_of(count: int) -> ClauseElement:
     among = _c.key.in_([bindparam(f"key{place}") for place in range(count)])
     order = _c.position.desc(), func.length(_c.key), _c.revision.desc()
     return select(*_HEAD).where(_MINE, among).order_by(*order).limit(1)
+
+
+def _packed(body: Any) -> str:
+    text = json.dumps(body)
+    return text if len(text) < _WORTH_PACKING else _PACKED + b64encode(zlib.compress(text.encode())).decode()
+
+
+def _unpacked(text: str) -> Any:
+    """Raises ValueError if the row is damaged."""
+    try:
+        return json.loads(zlib.decompress(b64decode(text[len(_PACKED) :])) if text.startswith(_PACKED) else text)
+    except zlib.error as error:
+        raise ValueError("a damaged decision") from error
 
 
 class Head(NamedTuple):
@@ -72,11 +89,11 @@ class Decisions:
         values = {**self._mine, "of_conversation": conversation, "low": low, "high": high}
         with self._database.transaction(urgent=True, atomic=False) as connection:
             rows = connection.execute(_BETWEEN, values).all()
-        return {(key, revision): json.loads(body) for key, revision, body in rows}
+        return {(key, revision): _unpacked(body) for key, revision, body in rows}
 
     def add(self, head: Head, body: Any) -> bool:
         """False if another writer was first."""
-        row = {**head._asdict(), "tenant": self._scope.tenant, "user_id": self._scope.user, "body": json.dumps(body)}
+        row = {**head._asdict(), "tenant": self._scope.tenant, "user_id": self._scope.user, "body": _packed(body)}
         return self._database.run(self._database.insert_new(decisions), row).changed == 1
 
     def touch(self, key: str, now: float) -> None:
