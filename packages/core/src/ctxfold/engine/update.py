@@ -164,7 +164,7 @@ class LayoutUpdate:
                 _log.warning("ctxfold left out %d tokens to fit, and the model has no tool to fetch them back", saving)
         if requested or self._settings.observe or plan.policy.only_tidies:
             return folded
-        written = summarized(transcript, layout, folded, limit - size, self._settings, self.loop)
+        written = summarized(transcript, layout, folded, limit - size, self.admission.tools, self._settings, self.loop)
         self.summarizer_tokens = written.input_tokens, written.output_tokens
         return written.layout if self._size(written.layout) <= max(limit, size) else folded
 

@@ -11,10 +11,10 @@ from typing import NamedTuple
 
 from ctxfold import tokens
 from ctxfold.actions.lines import one_line
-from ctxfold.folding.block import SummaryLine, lines_of, with_lines
+from ctxfold.folding.block import SummaryLine, lines_of, new_summary, with_lines
 from ctxfold.folding.summary import OWN_SUMMARY
-from ctxfold.layout.entries import Layout, Summary
-from ctxfold.layout.tally import QUOTE, SAID, tally
+from ctxfold.layout.entries import Layout, Pointer, Reply, Summary
+from ctxfold.layout.tally import HEADING_TOKENS, QUOTE, SAID, tally
 from ctxfold.settings import Settings, Summarizer
 from ctxfold.transcript.prose import written_out
 from ctxfold.transcript.transcript import Transcript
@@ -43,15 +43,20 @@ def summarized(
     before: Layout,
     after: Layout,
     room: int,
+    tools: bool,
     settings: Settings,
     loop: asyncio.AbstractEventLoop | None,
 ) -> Summarized:
     """`room` is how much the view may still grow."""
     noted = tally(transcript, before.entries).noted
     fresh = [entry for entry in after.entries if isinstance(entry, Summary) and entry.end > noted]
-    holder = _holder(transcript, fresh)
-    if holder is None or settings.summarizer is None:
+    if settings.summarizer is None:
         return Summarized(after)
+    default = after
+    if not fresh:
+        after, fresh = _with_place_among_replies(transcript, before, after, noted, tools)
+    if (holder := _holder(transcript, fresh)) is None:
+        return Summarized(default)
     # A merge may have joined older lines to the new ones. Those stay, and so do the user's words.
     older = {line for entry in before.entries if isinstance(entry, Summary) for line in lines_of(entry)}
     kept = {
@@ -63,9 +68,9 @@ def summarized(
         for notes in fresh
     }
     freed = sum(notes.tokens - with_lines(notes, lines).tokens for notes, lines in kept.items())
-    allowance = min(_MOST_OUTPUT, freed + room // 2)
+    allowance = min(_MOST_OUTPUT, freed + room // 2 - HEADING_TOKENS)
     if allowance < 50:
-        return Summarized(after)
+        return Summarized(default)
     start, end = max(fresh[0].start, noted), fresh[-1].end
     conversation = written_out(transcript, start, end, longest=max(_MOST_INPUT * 3 // (end - start), 200))
     if tokens.count(conversation) > _MOST_INPUT:
@@ -75,7 +80,7 @@ def summarized(
         summary = answer_of(settings.summarizer, prompt, settings.summarizer_timeout, loop)
     except Exception as error:
         _log.warning("ctxfold used its own notes, since the summarizer failed: %r", error)
-        return Summarized(after, tokens.count(prompt))
+        return Summarized(default, tokens.count(prompt))
     weight = SAID + transcript.step_number(end - 1)
     span = f"steps {transcript.step_number(start - 1) + 1}-{transcript.step_number(end - 1)}"
     texts = f"Summary of {span}:\n{tokens.head(summary, allowance - 20)}".split("\n")
@@ -87,11 +92,31 @@ def summarized(
     return Summarized(replace(after, entries=tuple(entries)), tokens.count(prompt), tokens.count(summary))
 
 
+def _with_place_among_replies(
+    transcript: Transcript, before: Layout, after: Layout, noted: int, tools: bool
+) -> tuple[Layout, list[Summary]]:
+    """In a chat, a fold may only shorten replies. An empty summary of those turns then goes before the last of them."""
+    known = {entry.index for entry in before.entries if isinstance(entry, Reply)}
+    replies = {
+        at: entry
+        for at, entry in enumerate(after.entries)
+        if isinstance(entry, Reply) and entry.index >= noted and entry.index not in known
+    }
+    place = max(replies, default=1) - 1
+    if not replies or not isinstance(pointer := after.entries[place], Pointer):
+        return after, []
+    first = transcript.steps[transcript.step_number(replies[min(replies)].index) - 1]
+    span = range(first.start, replies[place + 1].index + 1)
+    summary = replace(new_summary(transcript, span, "agent", [], tools), joined=pointer.joined)
+    entries = (*after.entries[:place], summary, replace(pointer, joined=True), *after.entries[place + 1 :])
+    return replace(after, entries=entries), [summary]
+
+
 def _holder(transcript: Transcript, fresh: list[Summary]) -> Summary | None:
     """What a model writes about results may repeat them, so only a result may carry it."""
     if carried := [summary for summary in fresh if summary.carrier]:
         return carried[-1]
-    spoken = [summary for summary in fresh if summary.speaker == "user"]
+    spoken = [summary for summary in fresh if summary.speaker in ("user", "agent")]
     if not spoken:
         return None
     steps = transcript.steps[transcript.step_number(fresh[0].start - 1) : transcript.step_number(fresh[-1].end - 1)]
