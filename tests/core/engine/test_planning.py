@@ -7,7 +7,7 @@ import pytest
 
 from ctxfold import Compressor
 from support.conversation import DIALECTS, Conversation, all_text, source_file
-from support.provider import check
+from support.provider import check, count_text
 
 EPHEMERAL = {"type": "ephemeral"}
 
@@ -29,6 +29,36 @@ def test_the_dearer_cached_tokens_are_the_sooner_a_fold_pays():
 def test_a_fold_that_is_nearly_due_comes_with_the_users_next_request():
     talk = started(preset="lean").explore(55).reply("All reviewed.")
     assert not talk.folds and talk.user("Now the tests.").send().report.fold == "saving"
+
+
+def bill(requests):
+    """With the default prices, and a cache that holds the request before."""
+    total, previous = 0, []
+    for messages in requests:
+        shared = next((at for at, old in enumerate(previous) if messages[at : at + 1] != [old]), len(previous))
+        sizes = [count_text(all_text(message)) for message in messages]
+        total, previous = total + 0.1 * sum(sizes[:shared]) + 1.25 * sum(sizes[shared:]), messages
+    return total
+
+
+def test_a_conversation_that_ends_right_after_a_fold_to_save_is_no_dearer_for_it():
+    talk = started(preset="lean")
+    while not talk.folds:  # these reads have no line numbers or repeats to save on
+        talk.read(f"m{talk.calls}.py", source_file(f"m{talk.calls}", 30))
+    unfolded = [talk.body()["messages"][: 2 + 2 * call] for call in range(len(talk.views))]
+    assert bill(view.messages for view in talk.views) <= 1.01 * bill(unfolded)
+
+
+def test_a_small_view_on_a_cold_cache_loses_only_what_is_superseded():
+    now = [0.0]
+    talk = started(budget=20_000, clock=lambda: now[0]).explore(4)
+    for run in range(4):
+        talk.call("shell", {"command": "./report"}, source_file(f"run{run}", 25))
+    talk.reply("Reported.").user("Go on.")
+    now[0] += 4_000
+    assert talk.send().report.fold == "cold cache" and "run0 adjustment 9" not in talk.text
+    for name in ("module0", "module1", "module2", "module3", "run3"):
+        assert all(f"{name} adjustment {number}" in talk.text for number in range(20))
 
 
 def test_a_fold_that_the_model_asks_for_frees_room():
@@ -169,6 +199,16 @@ def test_a_summarizer_writes_each_range_once(tmp_path):
     assert "Sound." in talk.text and "Read shop/module0.py" not in talk.text
     talk.compressor = Compressor(**settings)
     assert talk.send().request == view.request and len(prompts) == len(talk.folds)
+
+
+@pytest.mark.parametrize("dialect", DIALECTS)
+def test_a_summarizer_writes_of_a_chat_whose_replies_are_shortened(dialect):
+    prompts = []
+    talk = started(dialect, budget=5_000, summarizer=lambda text: prompts.append(text) or f"Gist {len(prompts)}.")
+    for turn in range(24):
+        talk.reply(f"Aisle {turn} is tidy. " + "Its shelves hold tea, rice and oil. " * 40).user("And the next?")
+    assert len(prompts) > 1 and "Aisle 0 " in prompts[0] and "Aisle 0 " not in prompts[1]
+    assert "Gist 1." in talk.text and f"Gist {len(prompts)}." in talk.text
 
 
 async def test_an_async_summarizer_runs_on_the_callers_loop_or_on_its_own():

@@ -6,6 +6,7 @@ tools stays tool data, signatures are real, and the roles follow each other as t
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import cache
 
 from ctxfold.arrival.markers import pointer
 from ctxfold.folding.sentences import is_announcement, sentences
@@ -22,6 +23,7 @@ class Carriers:
         self._transcript = transcript
         self._tools = tools
         self._drops_thinking = drops_thinking
+        self._frames = cache(self._frames_of)  # a fold adds up the same entries many times, and knows them by identity
 
     def for_summary(self, run: Sequence[Step], limit: int) -> int:
         """The first small step, which later folds can leave where it is. 0 if every one costs too much."""
@@ -71,7 +73,7 @@ class Carriers:
                 if (may_state or all(map(is_announcement, sentences(step.said)))) and self.cost(step) <= _SMALL_CALL:
                     yield step
 
-    def _frames(self, step: Step) -> list[Frame]:
+    def _frames_of(self, step: Step) -> list[Frame]:
         answers = {exchange.index for exchange in step.exchanges}
         return [
             Frame(index, self._drops_thinking(index))

@@ -132,7 +132,7 @@ class FoldBuilder:
 
     def _old_steps(self, entries: Sequence[Entry]) -> set[int]:
         transcript = self._transcript
-        policy = self.policy.within(max(self._room(entries), int(self.limit * (1 - _SPEECH_FITS))))
+        policy = self.policy.within(max(self._room(entries), int(self.limit * (1 - _SPEECH_FITS))), self.limit)
         sizes, room = self._step_sizes(entries), policy.recent
         while sizes and (sizes[newest := next(reversed(sizes))] <= room or newest == len(transcript.steps)):
             room -= sizes.pop(newest)
@@ -182,7 +182,7 @@ class FoldBuilder:
         if self.limit == self.ceiling and speech > limit * _SPEECH_FITS:
             entries = self._evicted(entries, speech - int(limit * _SPEECH_AFTER_EVICTION), int(limit * _QUOTES))
         room = self._room(entries)
-        policy = self.policy.within(room)
+        policy = self.policy.within(room, self.limit)
         shorter = self._with_fewer_words(entries, policy.most_words)
         shorter = thinned(shorter, policy.deeds + max(policy.words - self._tally(shorter).said, 0), DEEDS)
         neighbours = sum(isinstance(one, Summary) and isinstance(other, Summary) for one, other in pairwise(shorter))
@@ -253,7 +253,7 @@ class FoldBuilder:
         if not carried:
             return entries
         sizes, carrier = self._tally(entries), self._carriers.for_excerpts(carried[-1])
-        policy = self.policy.within(self.limit - sizes.speech)
+        policy = self.policy.within(self.limit - sizes.speech, self.limit)
         free = int(self.limit * _FULL) - sizes.size - (carrier and self._carriers.cost(transcript.steps[carrier - 1]))
         allowance = min(policy.excerpts_beside(sizes.said), free, most)
         if allowance < 200:

@@ -47,19 +47,20 @@ class Planner:
             return None
         if layout.folded_at and len(self.transcript.steps) - layout.folded_at < _LEAST_GAP:
             return None
-        policy = self.policy.within(limit - sizes.speech)
+        policy = self.policy.within(limit - sizes.speech, limit)
         is_uncached = self.terms.write - self.terms.reread <= self.terms.write * _NEARLY_FREE
         if self.cold or is_uncached:
-            return self._free(sizes, limit - sizes.speech)
+            return self._free(sizes, limit)
         return self._paid(layout, sizes, policy) if sizes.size >= policy.start else None
 
-    def _free(self, sizes: Tally, room: int) -> Plan | None:
+    def _free(self, sizes: Tally, limit: int) -> Plan | None:
         """The prompt is paid for in full anyway. A small view loses only what is superseded. A larger one loses
         more, which is no cheaper to fetch again than after any other fold, so it must save as much."""
-        is_small = sizes.size < self.policy.within(room).start
+        room = limit - sizes.speech
+        is_small = sizes.size < self.policy.within(room, limit).start
         if is_small and self._disruption() > 1:
             return None
-        chosen = self.policy.tidying(room) if is_small else self.policy
+        chosen = self.policy.tidying(room, limit) if is_small else self.policy
         least = max(int(sizes.size * (_LEAST_TIDYING if is_small else _LEAST_SAVING)), _FEW_TOKENS)
         return Plan("cold cache" if self.cold else "saving", chosen, least, is_free=True)
 

@@ -31,25 +31,26 @@ class Policy:
     def excerpts_beside(self, words: int) -> int:
         return self.working - max(min(words, self.most_words) - self.words, 0)
 
-    def tidying(self, room: int) -> Self:
+    def tidying(self, room: int, limit: int) -> Self:
         """With no allowance to cut to, since all that is still current stays."""
-        return replace(self.within(room), working=room, deeds=room, words=room, only_tidies=True)
+        return replace(self.within(room, limit), working=room, deeds=room, words=room, only_tidies=True)
 
-    def within(self, room: int) -> Self:
-        """Scaled down so that a fold leaves a quarter of `room` free."""
+    def within(self, room: int, limit: int) -> Self:
+        """Scaled down so that a fold leaves a quarter of `limit` free, or at least half of `room`, which is what
+        people's words have left of it. Otherwise folds would come ever more often as those words pile up."""
         if self.only_tidies:
             return self
         kept = ("recent", "standing", "working", "deeds", "words")
-        scale = min(1.0, max(room, 0) * 0.75 / sum(getattr(self, name) for name in kept))
+        scale = min(1.0, max(room - limit / 4, room / 2, 0) / sum(getattr(self, name) for name in kept))
         sizes: dict[str, Any] = {name: int(getattr(self, name) * scale) for name in ("start", *kept)}
         return replace(self, **sizes)
 
 
 _PRESETS = {
     "balanced": Policy(
-        start=48_000, recent=4_000, standing=7_000, working=26_000, deeds=6_000, words=5_000, patience=8
+        start=48_000, recent=4_000, standing=7_000, working=26_000, deeds=3_000, words=5_000, patience=3
     ),
-    "lean": Policy(start=24_000, recent=2_000, standing=4_000, working=4_000, deeds=4_000, words=3_000, patience=10),
+    "lean": Policy(start=24_000, recent=2_000, standing=4_000, working=7_000, deeds=2_000, words=3_000, patience=4),
 }
 # A model that cannot fetch anything back keeps all that it may: these are only proportions, which `within` scales.
 _WITHOUT_TOOLS = Policy(
