@@ -17,6 +17,8 @@ NOWHERE = "http://127.0.0.1"  # for an agent that only builds requests
 PARAMETERS = {"type": "object", "properties": {"path": {"type": "string"}}}
 SEARCH = Call("ctx_search", {"query": "value_0_7"})
 READ = Call("read", {"path": "b.py"})
+# OpenAI's SDK gives it for the reasoning items that LiteLLM makes of Claude's thinking.
+BRIDGE_WARNING = "ignore:Pydantic serializer warnings:UserWarning"
 
 
 def new_key(**fields):
@@ -99,8 +101,8 @@ class Chat(Agent):
     path = "/v1/chat/completions"
     model = "gpt"
 
-    def tool(self, name):
-        return {"type": "function", "function": {"name": name, "parameters": PARAMETERS, "strict": True}}
+    def tool(self, name, **fields):
+        return {"type": "function", "function": {"name": name, "parameters": PARAMETERS, "strict": True, **fields}}
 
     def read_call(self, call, path):
         function = {"name": "read", "arguments": json.dumps({"path": path})}
@@ -134,8 +136,8 @@ class Messages(Agent):
     def connect(self, url, **options):
         return anthropic.Anthropic(base_url=url, **options)
 
-    def tool(self, name):
-        return {"name": name, "input_schema": PARAMETERS}
+    def tool(self, name, **fields):
+        return {"name": name, "input_schema": PARAMETERS, **fields}
 
     def read_call(self, call, path):
         block = {"type": "tool_use", "id": call, "name": "read", "input": {"path": path}}
@@ -165,8 +167,8 @@ class Responses(Agent):
     path = "/v1/responses"
     model = "gpt"
 
-    def tool(self, name):
-        return {"type": "function", "name": name, "parameters": PARAMETERS}
+    def tool(self, name, **fields):
+        return {"type": "function", "name": name, "parameters": PARAMETERS, **fields}
 
     def read_call(self, call, path):
         return {"type": "function_call", "call_id": call, "name": "read", "arguments": json.dumps({"path": path})}

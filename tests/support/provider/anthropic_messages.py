@@ -35,6 +35,12 @@ def stream_error(position):
 
 def respond(body, reply, usage, serial):
     content = [sign_thinking(body, reply.thinking)] if reply.thinking else []
+    if reply.loads:
+        id_, references = f"srvtoolu_{serial}", [{"type": "tool_reference", "tool_name": name} for name in reply.loads]
+        found = {"type": "tool_search_tool_search_result", "tool_references": references}
+        query = {"query": " ".join(reply.loads)}
+        content.append({"type": "server_tool_use", "id": id_, "name": "tool_search_tool_bm25", "input": query})
+        content.append({"type": "tool_search_tool_result", "tool_use_id": id_, "content": found})
     if reply.text:
         content.append({"type": "text", "text": reply.text})
     for at, call in enumerate(reply.calls):
@@ -80,5 +86,7 @@ def _streamed(block):
         changes = [{"type": "thinking_delta", "thinking": piece} for piece in deltas(block["thinking"])]
         signature = {"type": "signature_delta", "signature": block["signature"]}
         return {"thinking": "", "signature": ""}, [*changes, signature]
+    if "input" not in block:
+        return {}, []
     pieces = ["", *deltas(json.dumps(block["input"]) if block["input"] else "")]
     return {"input": {}}, [{"type": "input_json_delta", "partial_json": piece} for piece in pieces]

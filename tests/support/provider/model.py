@@ -42,6 +42,7 @@ class Reply:
     text: str = ""
     calls: Sequence[Call] = ()
     thinking: str = ""
+    loads: Sequence[str] = ()  # deferred tools that the provider's own search finds first
     status: int = 200  # anything else is an HTTP error, with `text` as its message
     delay: float = 0  # seconds before the first byte
     event_delay: float = 0  # seconds between a stream's events

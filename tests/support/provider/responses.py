@@ -113,6 +113,11 @@ def stream_error(position):
 
 def respond(body, reply, usage, serial):
     output = []
+    if reply.loads:
+        found = [tool for tool in body["tools"] if tool.get("name") in reply.loads]
+        search = {"type": "tool_search_call", "id": f"tsc_{serial}", "arguments": {"query": " ".join(reply.loads)}}
+        loaded = {"type": "tool_search_output", "id": f"tso_{serial}", "tools": found}
+        output += [{**item, "execution": "server"} for item in (search, loaded)]
     if reply.text or not reply.calls:
         content = [{"type": "output_text", "text": reply.text, "annotations": [], "logprobs": []}]
         output.append({"type": "message", "id": f"msg_{serial}", "role": "assistant", "content": content})
@@ -161,7 +166,7 @@ def _events(response):
     yield "created", {"response": started}
     yield "in_progress", {"response": started}
     for index, item in enumerate(response["output"]):
-        empty, stream = STREAMS[item["type"]]
+        empty, stream = STREAMS.get(item["type"], ({}, lambda *_: ()))
         yield "output_item.added", {"output_index": index, "item": {**item, **empty}}
         yield from stream(item, {"output_index": index, "item_id": item["id"]})
         yield "output_item.done", {"output_index": index, "item": item}

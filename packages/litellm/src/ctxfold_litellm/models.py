@@ -44,6 +44,12 @@ class Deployments:
         is_placed = any(source.get("cache_control_injection_points") for source in (self._body, *entries))
         if model.cache == "breakpoints" and (is_placed or not is_safe):
             model = replace(model, cache="unknown")
+        # A fallback is sent the same view. Only the maker's own API is sure to take its tool search.
+        shared, providers = common_model(models), {*map(_provider, entries)}
+        defers = shared.defers_tools and providers in ({"anthropic"}, {"openai"})
+        model = replace(
+            model, defers_tools=defers, max_tools=shared.max_tools, alternates_roles=shared.alternates_roles
+        )
         options = ["prompt_cache_key"] if all(one.takes_cache_key for one in models) else []
         return Host(facts=model, window_caps_budget=True, takes_options=options)
 
@@ -80,6 +86,12 @@ def _entry(deployment: Mapping[str, Any]) -> Json:
     for source in filter(None, (*listed, deployment.get("model_info"), deployment["litellm_params"], {"name": name})):
         entry |= {key: value for key, value in source.items() if value is not None}
     return entry
+
+
+def _provider(entry: Json) -> str:
+    """Who serves a deployment, whatever `base_model` it names."""
+    prefix, slash, _ = str(entry["model"]).partition("/")
+    return str(entry.get("custom_llm_provider") or (prefix if slash else entry.get("litellm_provider")))
 
 
 def _model(entry: Json) -> Model:

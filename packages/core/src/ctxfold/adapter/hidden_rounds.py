@@ -92,7 +92,7 @@ class HiddenRounds:
 
     def _reply_at(self, start: int) -> list[Message]:
         following = islice(self._transcript.messages, start, None)
-        return list(takewhile(lambda message: message.role == "assistant", following))
+        return list(takewhile(_is_the_providers, following))
 
     def _key_at(self, start: int) -> str | None:
         reply = self._reply_at(start)
@@ -116,6 +116,11 @@ class ServerContinuation(NamedTuple):
         key = _hash(runtime.scope.tenant, runtime.scope.user, shown_id)
         found = Rounds(runtime.database, runtime.scope).use([key], claim=[key], now=runtime.settings.clock())
         return cls(*found[key]) if found else None
+
+
+def _is_the_providers(message: Message) -> bool:
+    """A reply can hold the result of a search that the provider ran, which answers no call of the client's."""
+    return message.role == "assistant" or (message.role == "tool" and not any(one.call_id for one in message.results))
 
 
 def _hash(*parts: object) -> str:
