@@ -12,7 +12,7 @@ from contextlib import suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from datetime import datetime
-from functools import cache, wraps
+from functools import cache, partial, wraps
 from importlib.metadata import version
 from typing import TYPE_CHECKING, Any
 
@@ -108,7 +108,7 @@ def install(route: Callable[..., Awaitable[Any]], over_token_limit: Callable[...
             raise
 
     _Processor.base_process_llm_request, _Logging.pre_call_hook = process, pre_call
-    _processing.route_request = route
+    _processing.route_request = wraps(_route)(partial(route))  # so that it still passes the check above
 
 
 async def route(data: Json, **arguments: Any) -> Awaitable[Any]:
