@@ -1,3 +1,4 @@
+import gc
 import os
 import sys
 
@@ -11,9 +12,23 @@ os.environ.update(HF_HUB_DISABLE_TELEMETRY="1", LITELLM_LOCAL_ANTHROPIC_BETA_HEA
 # Without bytecode, every run and every process that a test starts spends most of its time compiling imports.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 sys.dont_write_bytecode = False
+gc.set_threshold(100_000)  # the frameworks are millions of objects, which each full collection goes through
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_make_scheduler(config, log):
+    from xdist.scheduler import LoadFileScheduling
+
+    class SharingOneProxy(LoadFileScheduling):
+        """A file's tests go to one worker, and so do all that need the LiteLLM proxy, which is slow to start."""
+
+        def _split_scope(self, nodeid):
+            return "proxy" if "litellm_adapter/" in nodeid else super()._split_scope(nodeid)
+
+    return SharingOneProxy(config, log) if config.getvalue("dist") == "loadfile" else None
 
 
 @pytest.fixture(autouse=True)

@@ -3,10 +3,12 @@ from importlib import import_module
 
 import pytest
 import yaml
-from litellm_adapter.agents import KINDS
-from litellm_adapter.proxy_process import QUIET, configured, deployment, guide_blocks
+from litellm_adapter.agents import KINDS, Chat, Messages, Responses
+from litellm_adapter.proxy_process import QUICK_START, QUIET, configured, deployment, guide_blocks
 
 from support.provider import FakeProvider
+
+WAYS = [(kind, stream) for kind in KINDS for stream in (False, True)]
 
 
 @pytest.fixture(scope="session")
@@ -33,6 +35,7 @@ def proxy(shared_provider, tmp_path_factory):
         model("gpt", "openai/gpt-4.1"),
         model("claude", "anthropic/claude-sonnet-4-5"),
         model("bridged", "openai/responses/gpt-5"),
+        model("searching", "openai/gpt-5.4"),
         model("small", "openai/small", info={"max_input_tokens": 8_000}),
         model("toolless", "openai/toolless", info={"supports_function_calling": False}),
         model("flaky", "openai/gpt-4o"),
@@ -56,10 +59,10 @@ def proxy(shared_provider, tmp_path_factory):
     settings["keys"]["learning"] = {"learn": True}
     settings["keys"]["hasty"] = {"timeout": 1}
     settings["teams"] |= {"notes": {"remember": True}, "exempt": {"enabled": False}}
-    settings["teams"]["bound"] = {"locked": "Enabled"}
+    settings["teams"] |= {"bound": {"locked": "Enabled"}, "traced": {"trace": True}, "trial": {"holdout": 0.5}}
     for name in ("cheap", "haiku", "guarded"):
         settings["teams"][f"to-{name}"] = {"routing": {"explore": {"model": name}, "build": {"tools": ["edit"]}}}
-    with configured(folder, config) as proxy:
+    with configured(folder, config, program=QUICK_START) as proxy:
         yield proxy
 
 
@@ -76,7 +79,22 @@ def kind(request):
     return request.param
 
 
-@pytest.fixture(params=[False, True], ids=["whole", "streamed"])
-def connect(request, kind, proxy):
+@pytest.fixture
+def connect(request, proxy):
     """Makes agents, for each route, streamed and not."""
-    return partial(kind, proxy.url, stream=request.param)
+    kind, stream = request.param
+    return partial(kind, proxy.url, stream=stream)
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "splices: tests how rounds are joined, which differs for each way to connect")
+
+
+def pytest_generate_tests(metafunc):
+    """The quick run takes each route one way, but both ways for a test that is marked `splices`."""
+    if "connect" in metafunc.fixturenames:
+        quick = [(Chat, True), (Messages, False), (Responses, True)]
+        quick = WAYS if metafunc.definition.get_closest_marker("splices") else quick
+        ways = [pytest.param(way, marks=() if way in quick else pytest.mark.slow) for way in WAYS]
+        names = [f"{kind.__name__}-{'streamed' if stream else 'whole'}" for kind, stream in WAYS]
+        metafunc.parametrize("connect", ways, ids=names, indirect=True)

@@ -23,6 +23,8 @@ from support.ledger import stats
 
 ROOT = Path(__file__).parents[2]
 BIN = Path(sys.executable).parent
+# The `litellm` command, which starts sooner if garbage is collected less often. Not for timing.
+QUICK_START = [sys.executable, "-c", "import gc; gc.set_threshold(100_000); import litellm; litellm.run_server()"]
 MASTER_KEY = f"sk-{secrets.token_hex(32)}"
 QUIET = {
     "LITELLM_LOCAL_MODEL_COST_MAP": "True",
@@ -127,12 +129,12 @@ def running(command, folder, port, **variables):
         process.wait()
 
 
-def configured(folder, config, *arguments):
+def configured(folder, config, *arguments, program=(BIN / "litellm",)):
     """A proxy that can name anything in plugins.py."""
     shutil.copy(Path(__file__).with_name("plugins.py"), folder)
     (folder / "config.yaml").write_text(json.dumps(config))
     port = free_port()
-    command = [BIN / "litellm", "--config", "config.yaml", "--host", "127.0.0.1", "--port", str(port), *arguments]
+    command = [*program, "--config", "config.yaml", "--host", "127.0.0.1", "--port", str(port), *arguments]
     return running(command, folder, port, LITELLM_MASTER_KEY=MASTER_KEY)
 
 

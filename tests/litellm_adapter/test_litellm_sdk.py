@@ -33,7 +33,9 @@ def compressor(reports):
 
 @pytest.mark.parametrize("stream", [False, True], ids=["whole", "streamed"])
 @pytest.mark.parametrize("method", ["completion", "acompletion"])
-@pytest.mark.parametrize("model", ["openai/gpt-4.1", "anthropic/claude-sonnet-4-5", "router"])
+@pytest.mark.parametrize(
+    "model", ["openai/gpt-4.1", "anthropic/claude-sonnet-4-5", pytest.param("router", marks=pytest.mark.slow)]
+)
 async def test_a_call_is_compressed_once_and_recorded(model, method, stream, litellm, provider, compressor, reports):
     provider.reset(["It is 217."])
     entry = deployment("router", "openai/gpt-4.1" if model == "router" else model, provider)
@@ -110,7 +112,9 @@ def test_a_routers_context_window_fallback_gets_the_document_whole(litellm, prov
     assert source(0, 1_400) in provider.exchanges[1].prompt.text
 
 
+@pytest.mark.slow
 def test_a_litellm_that_lacks_what_the_hook_needs_is_named_at_start_up(litellm, monkeypatch):
+    ctxfold_litellm.CtxfoldHook()  # what it replaces must not be taken for what is lacking
     monkeypatch.setattr("litellm.proxy.utils.ProxyLogging.pre_call_hook", lambda self, data: data)
     with pytest.raises(CtxfoldError, match=rf"LiteLLM {version('litellm')}, which lacks .*pre_call_hook.*tested with"):
         runpy.run_module("ctxfold_litellm.proxy.internals")
@@ -211,6 +215,7 @@ def test_the_example_needs_no_key(litellm, monkeypatch, capsys):
         ({"keys": {"ann": {"store": "memory"}}}, "one store"),
     ],
 )
+@pytest.mark.slow
 def test_a_bad_setting_stops_the_hook_from_loading(settings, message, litellm, monkeypatch):
     monkeypatch.setattr(litellm, "callback_settings", {"ctxfold": settings}, raising=False)
     with pytest.raises(SettingsError, match=message):

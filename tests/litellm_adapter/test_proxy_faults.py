@@ -104,6 +104,7 @@ def test_the_token_limit_runs_out_by_what_was_sent(provider, proxy):
 
 
 @pytest.mark.parametrize("kind", [Chat, Messages])
+@pytest.mark.slow
 def test_the_clients_breakpoints_keep_the_cache_after_a_fold(kind, provider, proxy):
     provider.reset(lambda prompt: READ)
     agent = kind(proxy.url, model="claude", key=new_key(metadata={"ctxfold": {"budget": 8_000}}))

@@ -11,7 +11,7 @@ def named(kind, name):
     return {"metadata": {"user_id": name}} if kind is Messages else {"user": name}
 
 
-@pytest.mark.parametrize("in_team", [True, False])
+@pytest.mark.parametrize("in_team", [True, pytest.param(False, marks=pytest.mark.slow)])
 def test_only_a_named_user_is_learnt_about_and_briefed(in_team, kind, provider, proxy):
     team, food = uuid.uuid4().hex, f"kiwi{uuid.uuid4().hex[:4]}"
     key = new_key(key_alias="learning", key_name=team, **({"team_id": team, "user_id": "owner"} if in_team else {}))
@@ -20,7 +20,8 @@ def test_only_a_named_user_is_learnt_about_and_briefed(in_team, kind, provider, 
     kind(proxy.url, key=key, **named(kind, "ann")).say(f"I'm allergic to {food}.")
 
     def prompt_of(**who):
-        kind(proxy.url, key=key, **who).say("Suggest a dinner")
+        # A new conversation each time, since one that has opened keeps the briefing that it got.
+        kind(proxy.url, key=key, **who).say(f"Suggest a dinner for table {len(provider.exchanges)}")
         return provider.exchanges[-1].prompt.text
 
     wait_for(lambda: food in prompt_of(**named(kind, "ann")))

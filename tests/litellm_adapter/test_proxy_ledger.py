@@ -6,7 +6,7 @@ from functools import partial
 
 import httpx
 import pytest
-from litellm_adapter.agents import READ, SEARCH, Chat, Messages, new_key, source
+from litellm_adapter.agents import BRIDGE_WARNING, READ, SEARCH, Chat, Messages, new_key, source
 from litellm_adapter.proxy_process import wait_for
 from prometheus_client.parser import text_string_to_metric_families
 
@@ -28,6 +28,7 @@ def billed(provider):
 
 
 @pytest.mark.parametrize("model", ["gpt", "claude"])
+@pytest.mark.filterwarnings(BRIDGE_WARNING)
 def test_the_ledgers_totals_are_the_providers(model, connect, provider, proxy):
     provider.reset([Reply("Looking.", [SEARCH], thinking="Search"), READ, "Done."])
     team = uuid.uuid4().hex
@@ -122,6 +123,7 @@ def test_the_spend_log_ties_hidden_rounds_to_the_clients_call(connect, provider,
     assert "client_call_id" not in json.dumps(provider.bodies)
 
 
+@pytest.mark.slow
 def test_prometheus_has_our_figures(provider, proxy):
     provider.reset([SEARCH, "Found."])
     team = uuid.uuid4().hex

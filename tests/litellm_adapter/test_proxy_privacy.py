@@ -71,7 +71,7 @@ def test_only_the_operator_names_folders(provider, proxy, tmp_path):
     assert "takes project only from config.yaml" in proxy.log
 
 
-@pytest.mark.parametrize("order", ["first", "last"])
+@pytest.mark.parametrize("order", [pytest.param("first", marks=pytest.mark.slow), "last"])
 def test_a_masking_guardrail_covers_history_memory_and_hidden_rounds(order, connect, provider, proxy):
     """`first` is listed before the hook and `last` after it. The team's memory holds the secret too."""
     provider.reset([Call("ctx_decompress", {"ref": "r1"}), "It is set.", "Bye."])

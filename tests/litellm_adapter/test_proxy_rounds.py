@@ -3,6 +3,7 @@
 import pytest
 from litellm_adapter.agents import (
     API_ERRORS,
+    BRIDGE_WARNING,
     READ,
     SEARCH,
     Chat,
@@ -18,6 +19,7 @@ from support.ledger import output_of
 from support.provider import Call, Reply
 
 
+@pytest.mark.splices
 def test_hidden_rounds_are_one_reply_and_stay_in_the_conversation(connect, provider, proxy):
     looking = Reply("Looking.", [SEARCH], thinking="Search first")
     provider.reset([looking, Call("ctx_decompress", {"ref": "r1"}), Reply("It is 217.", thinking="Found"), "Bye."])
@@ -40,6 +42,7 @@ def test_hidden_rounds_are_one_reply_and_stay_in_the_conversation(connect, provi
     assert provider.exchanges[-1].prompt.text.count("Looking.") == 1
 
 
+@pytest.mark.splices
 def test_a_mixed_turn_shows_only_the_clients_calls(connect, provider):
     provider.reset([Reply("Both.", [SEARCH, READ, Call("ctx_status")], thinking="Two things"), READ, "Done."])
     agent = connect()
@@ -58,6 +61,7 @@ def test_a_mixed_turn_shows_only_the_clients_calls(connect, provider):
 
 @pytest.mark.parametrize("stream", [False, True])
 @pytest.mark.parametrize(("kind", "model"), [(Chat, "claude"), (Messages, "gpt"), (Responses, "claude")])
+@pytest.mark.filterwarnings(BRIDGE_WARNING)
 def test_rounds_work_where_litellm_translates_between_apis(kind, model, stream, proxy, provider):
     provider.reset([Reply("Looking.", [SEARCH], thinking="Search"), Reply("", [SEARCH, READ], thinking="So"), "Done."])
     agent = kind(proxy.url, model=model, stream=stream)
@@ -108,6 +112,7 @@ def test_at_the_cap_the_model_must_answer(connect, provider):
     assert_each_extends_the_last(provider)
 
 
+@pytest.mark.splices
 def test_a_model_that_ignores_the_cap_still_ends_in_text(connect, provider):
     provider.reset([SEARCH] * 4 + ["Here it is."])
     agent = connect()

@@ -20,6 +20,7 @@ def server(shared_provider, tmp_path_factory):
         yield proxy
 
 
+@pytest.mark.slow
 def test_the_printed_variables_reach_the_model_under_any_name(kind, server, provider):
     provider.reset([SEARCH, "Found."])
     names = (
@@ -35,12 +36,14 @@ def test_the_printed_variables_reach_the_model_under_any_name(kind, server, prov
     }
 
 
+@pytest.mark.slow
 def test_a_client_without_the_key_is_refused(server, provider):
     with pytest.raises(openai.APIStatusError):
         Chat(server.url, key="sk-wrong").say("Hello")
     assert not provider.exchanges
 
 
+@pytest.mark.slow
 def test_a_store_that_is_slow_and_then_down_fails_no_request(server, provider):
     key = server.variables["OPENAI_API_KEY"]
     Chat(server.url, key=key).say("Open the store")

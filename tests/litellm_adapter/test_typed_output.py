@@ -2,6 +2,7 @@
 
 import json
 
+import pytest
 from litellm_adapter.agents import READ, SEARCH, Chat, Messages, Responses, assert_each_extends_the_last, source
 
 from support.provider import Reply
@@ -25,6 +26,7 @@ def test_a_required_call_is_the_clients_even_at_the_cap(connect, provider):
     assert "value_0_7 = compute(217)" in provider.exchanges[-1].prompt.text
 
 
+@pytest.mark.splices
 def test_a_typed_reply_holds_only_the_last_rounds_text(connect, provider):
     looking = Reply('{"value": 0}', [SEARCH], thinking="Search")
     provider.reset([looking, Reply('{"value": 217}', thinking="Found"), '{"value": 1}'])

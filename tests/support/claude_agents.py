@@ -14,6 +14,7 @@ from support.provider import Call, Reply
 
 MODEL = "claude-sonnet-4-5"
 BEDROCK_MODEL = "us.anthropic.claude-sonnet-4-5-20250929-v1:0"
+VERTEX_MODEL = "claude-sonnet-4-5@20250929"
 TASK = "Find out why the nightly build fails, and say what to change."
 SYSTEM = "You are a careful engineer.\n" + "".join(
     f"Rule {number}: before you change module {number}, read its tests and its callers.\n" for number in range(100)
@@ -97,6 +98,10 @@ def llamaindex(provider, arm, platform="direct"):
         from llama_index.llms.bedrock_converse import BedrockConverse
 
         llm = BedrockConverse(model=BEDROCK_MODEL, endpoint_url=provider.url, max_retries=1, **_AWS)
+    elif platform == "vertex":
+        llm = Anthropic(model=VERTEX_MODEL, region="us-east5", project_id="test", max_retries=0)
+        for client in (llm._client, llm._aclient):  # it passes neither on
+            client.base_url, client.access_token = provider.url, "test"
     else:
         # Its `cache_idx` marks every message, which Claude refuses from the fifth.
         own = {"cache_control": {"type": "ephemeral"}} if arm == "own" else {}
@@ -113,17 +118,19 @@ def llamaindex(provider, arm, platform="direct"):
     return asyncio.run(run())
 
 
-def litellm(provider, arm, platform="direct"):
+def litellm(provider, arm, platform="direct", task=TASK):
     import litellm as client
 
     import ctxfold_litellm
 
     route = {
         "direct": {"model": f"anthropic/{MODEL}", "api_base": provider.url, "api_key": "test"},
+        "openai": {"model": "openai/gpt-5", "api_base": provider.openai_url, "api_key": "test"},
         "converse": {"model": f"bedrock/converse/{BEDROCK_MODEL}"},
         "invoke": {"model": f"bedrock/invoke/{BEDROCK_MODEL}"},
+        "vertex": {"model": f"vertex_ai/{VERTEX_MODEL}", "api_base": provider.url, "vertex_project": "test"},
     }[platform]
-    if platform != "direct":
+    if platform in ("converse", "invoke"):
         route |= {"aws_bedrock_runtime_endpoint": provider.url, "aws_region_name": "us-east-1"}
         route |= {"aws_access_key_id": "test", "aws_secret_access_key": "test"}
     if arm == "own":
@@ -142,7 +149,7 @@ def litellm(provider, arm, platform="direct"):
         }
         for name, (function, argument) in functions.items()
     ]
-    messages = [{"role": "system", "content": SYSTEM}, {"role": "user", "content": TASK}]
+    messages = [{"role": "system", "content": SYSTEM}, {"role": "user", "content": task}]
     while calls := (reply := completion(messages=messages, tools=tools, **route).choices[0].message).tool_calls:
         messages.append(reply.model_dump(exclude_none=True))
         for call in calls:

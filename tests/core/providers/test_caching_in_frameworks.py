@@ -1,5 +1,6 @@
 """`cache="auto"` in each adapter, by what Claude's cache made of the requests."""
 
+import asyncio
 import json
 import warnings
 from itertools import pairwise
@@ -44,6 +45,22 @@ def test_each_call_reads_all_of_the_last_from_the_cache(provider, framework, pla
     history = getattr(claude_agents, framework)(provider, "ctxfold", platform)
     assert len(provider.exchanges) == CALLS and is_all_reread(provider.exchanges)
     assert "cache_control" not in str(history) and "cachePoint" not in str(history)
+
+
+@pytest.mark.slow
+def test_litellm_on_vertex(provider, monkeypatch):
+    signing_in = "litellm.llms.vertex_ai.vertex_llm_base.VertexBase.get_access_token"
+    monkeypatch.setattr(signing_in, lambda *_, **__: ("test", "test"))
+    claude_agents.litellm(provider, "ctxfold", "vertex")
+    assert provider.exchanges[0].platform.endswith(":rawPredict") and is_all_reread(provider.exchanges)
+
+
+@pytest.mark.slow
+def test_llamaindex_on_vertex_caches_each_result_one_call_later(provider):
+    claude_agents.llamaindex(provider, "ctxfold", "vertex")
+    exchanges = provider.exchanges
+    assert len(exchanges) == CALLS and exchanges[0].platform.endswith(":rawPredict")
+    assert all(later.cached_tokens > earlier.tokens for earlier, later in zip(exchanges, exchanges[2:], strict=False))
 
 
 @pytest.mark.parametrize("ttl", ["5m", "1h"])
@@ -91,16 +108,38 @@ def test_a_llamaindex_llm_that_was_told_to_cache_is_left_to_it(provider):
     assert json.dumps(provider.bodies).count("cache_control") == 1
 
 
-def test_openai_gets_one_key_for_each_conversation(provider):
+def on_langchain(provider, task):
     from langchain.agents import create_agent
     from langchain_openai import ChatOpenAI
 
     from ctxfold_langchain import CtxfoldMiddleware
 
-    provider.reset([*script(2), *script(2)])
     model = ChatOpenAI(model="gpt-5", base_url=provider.openai_url, api_key="test")
     agent = create_agent(model, [read_file], system_prompt=SYSTEM, middleware=[CtxfoldMiddleware()])
+    agent.invoke({"messages": [("user", task)]})
+
+
+def on_llamaindex(provider, task):
+    from llama_index.core.agent.workflow import FunctionAgent
+    from llama_index.llms.openai import OpenAI
+
+    from ctxfold_llamaindex import CtxfoldLLM
+
+    async def run():
+        llm = CtxfoldLLM(OpenAI("gpt-5", api_base=provider.openai_url, api_key="test"))
+        await FunctionAgent(tools=[read_file], llm=llm, system_prompt=SYSTEM).run(task)
+
+    asyncio.run(run())
+
+
+def on_litellm(provider, task):
+    claude_agents.litellm(provider, "ctxfold", "openai", task)
+
+
+@pytest.mark.parametrize("run", [on_langchain, on_llamaindex, on_litellm])
+def test_openai_gets_one_key_for_each_conversation(provider, run):
+    provider.reset([*script(2), *script(2)])
     for task in (TASK, "Another task."):
-        agent.invoke({"messages": [("user", task)]})
+        run(provider, task)
     first, second, third, fourth = (body["prompt_cache_key"] for body in provider.bodies)
     assert first == second != third == fourth
