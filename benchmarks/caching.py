@@ -1,6 +1,7 @@
 """One Claude agent in each framework: as it comes, with the framework's own caching, and with ctxfold."""
 
 import argparse
+import gc
 import os
 import sys
 import tempfile
@@ -18,6 +19,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--calls", type=int, nargs="+", default=[15, 60])
     options = parser.parse_args()
+    gc.set_threshold(100_000)
     print(f"{'calls':>5}  {'framework':12}{'plain':>11}{'own caching':>13}{'ctxfold':>11}{'of plain':>10}{'of own':>8}")
     with FakeProvider() as provider, tempfile.TemporaryDirectory() as folder:
         for calls in options.calls:
