@@ -50,6 +50,8 @@ KEPT = {
     "NEVER COMMIT WITHOUT ASKING": None,
     "J'ai une allergie aux noix.": None,
     "Sono vegetariana.": None,
+    "Je suis ve\u0301ge\u0301tarien.": ["Je suis végétarien."],
+    "I am vegan.\u00a0Suggest a lunch.": ["I am vegan."],
     "Responde siempre en español.": None,
     "私はベジタリアンです。": None,
     "Write me a meal plan. I'm vegan.": ["I'm vegan."],

@@ -1,12 +1,14 @@
 """What a person typed: a user message without what their client added, and without what they pasted."""
 
 import re
+import unicodedata
 
 from ctxfold.memory.block import without_injected
 from ctxfold.transcript.text_protocol import looks_like_output
 
 _LONGEST_MESSAGE = 100_000
 _LONGEST_TYPED = 1_500
+_INVISIBLE = str.maketrans("\u00a0\u202f", "  ", "\0\ufeff\u200b")
 _WRAPPED = re.compile(r"<(user_query|task|user_message|user_input|pr_description)>(.*?)</\1>", re.S)
 _SLASH_COMMAND = re.compile(
     r"<command-name>([^<]*)</command-name>(?:[^<]*(?:<command-message>[^<]*<[^<]*)?<command-args>([^<]*))?"
@@ -65,12 +67,8 @@ def is_slash_command(text: str) -> bool:
 
 def message_of(text: str) -> str:
     """What the person sent, pastes included. Empty if a program wrote all of it."""
-    text = (
-        without_injected(_RECALLED.sub("", text[:_LONGEST_MESSAGE]))
-        .replace("\r\n", "\n")
-        .replace("\0", "")
-        .lstrip("\ufeff")
-    )
+    text = without_injected(_RECALLED.sub("", text[:_LONGEST_MESSAGE]))
+    text = unicodedata.normalize("NFC", text).replace("\r\n", "\n").translate(_INVISIBLE)
     if looks_like_output(text):
         return ""
     if command := _SLASH_COMMAND.search(text):  # the rest is the command's template
