@@ -78,6 +78,14 @@ def test_a_system_prompt_that_was_not_recorded_takes_its_part_of_the_budget(tmp_
     assert partial["invoice"]["after"] == pytest.approx(whole["invoice"]["after"], rel=0.03)
 
 
+def test_reasoning_that_was_not_recorded_goes_with_its_folded_step(tmp_path, recorded):
+    history, usages = recorded
+    # Every third step thought for 1,500 tokens, which later calls were billed for.
+    usages = [{"input": usage["prompt_tokens"] + 1_500 * (n // 3), "cached": 0} for n, usage in enumerate(usages)]
+    totals = replayed(tmp_path / "run.json", {"messages": history, "usage": usages}, "--budget", BUDGET)
+    assert totals["peak_after"] < BUDGET * 1.15 and 0 < totals["added"] < 500 * totals["calls"]
+
+
 def transcript(model="claude-sonnet-4-5"):
     """Two calls, of which the rows hold a few tokens: the rest is a system prompt that was not recorded."""
     hour = {"cache_creation_input_tokens": 20_000, "cache_creation": {"ephemeral_1h_input_tokens": 20_000}}

@@ -49,6 +49,8 @@ class Charge:
     scale: float = 1
     """How many tokens the provider counts for each of ours."""
     invoice: Invoice | None = None
+    folded_unseen: int = 0
+    """What folded steps held beyond the recording, such as reasoning."""
 
 
 class Biller:
@@ -61,10 +63,12 @@ class Biller:
         self.unrecorded = max(measured[0][1] - self._scale * measured[0][0], 0) if measured else 0
         """What each request held beyond the recording, such as a client's system prompt."""
         self._last: tuple[Charge, Size] | None = None
+        self._folded = self._unseen = 0
 
-    def charge(self, raw: Size, view: Size, billed: Billed | None) -> Charge:
+    def charge(self, raw: Size, view: Size, billed: Billed | None, folded: int) -> Charge:
+        """`folded` is how many of our tokens the view's folds save."""
         if billed:
-            charge = self._measured(raw, view, billed)
+            charge = self._measured(raw, view, billed, self._folded_unseen(raw, billed, folded))
         else:
             charge = Charge(self._modelled(raw), self._modelled(view), self._scale)
         self._last = charge, view
@@ -76,10 +80,17 @@ class Biller:
         cached = round(self.unrecorded + self._scale * size.repeated) if size.is_warm and self._last else 0
         return _cost(tokens, cached, prices.cache_read, prices.cache_write)
 
-    def _measured(self, raw: Size, view: Size, billed: Billed) -> Charge:
+    def _folded_unseen(self, raw: Size, billed: Billed, folded: int) -> int:
+        """What was billed for steps but not recorded is taken to be spread evenly, so a fold removes its share."""
+        unseen = max(round(billed.usage.input - self.unrecorded - self._scale * raw.tokens), 0)
+        if folded != self._folded:
+            self._folded, self._unseen = folded, unseen * max(folded, 0) // max(raw.tokens, 1)
+        return min(self._unseen, unseen)
+
+    def _measured(self, raw: Size, view: Size, billed: Billed, folded_unseen: int) -> Charge:
         usage, model = billed.usage, models.named(billed.model)
         scale = min(self._scale, usage.input / max(raw.tokens, 1))  # the client may have sent less than it recorded
-        tokens = round(usage.input + scale * (view.tokens - raw.tokens))
+        tokens = round(usage.input + scale * (view.tokens - raw.tokens)) - folded_unseen
         read = min(usage.cache_read, usage.input)
         cached = min(self._cached(view, read, scale), tokens) if read else 0
 
@@ -92,7 +103,7 @@ class Biller:
         own = {name.lower(): price for name, price in self._settings.model_prices}
         price, output = own.get(billed.model.lower(), model.input_price), usage.output * prices.output
         dollars = [None if price is None else (cost.bill + output) * price / 1e6 for cost in (before, after)]
-        return Charge(before, after, scale, Invoice(1, before.bill, after.bill, output, *dollars))
+        return Charge(before, after, scale, Invoice(1, before.bill, after.bill, output, *dollars), folded_unseen)
 
     def _cached(self, view: Size, really_read: int, scale: float) -> int:
         if self._last is None:

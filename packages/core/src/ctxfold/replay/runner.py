@@ -96,13 +96,15 @@ class Runner:
         compressor = self._compressor(cache_ttl=conversation.cache_ttl, clock=lambda: now, **self._room(unrecorded))
         for (body, now), (raw, billed) in zip(_timed(conversation), calls, strict=True):
             view = compressor.compress_request(body, conversation.dialect, tools=self._tools)
-            charge, report = biller.charge(raw, with_.measure(view.request, now), billed), view.report
+            report = view.report
+            charge = biller.charge(raw, with_.measure(view.request, now), billed, report.folded)
             before, after = charge.before, charge.after
             if billed:  # live, ctxfold would have heard this, and kept to its budget in the provider's count
                 sent, read = (max(size - unrecorded, 0) for size in (after.tokens, after.cached))
                 compressor.record_usage(view, billed.usage._replace(input=sent, cache_read=read))
             layers = report.filtered, report.deduplicated, report.folded, report.deferred
             saved = [round(charge.scale * layer) for layer in layers]
+            saved[2] += charge.folded_unseen
             added = after.tokens - (before.tokens - sum(saved))
             if self._trace and (capture := _captured(view)):
                 self._trace(
