@@ -87,8 +87,10 @@ class Comparison:
         estimates = [_left_out(arm) for arm in arms]
         if min(arm.min() for arm in estimates) <= 0:  # one conversation holds all of an arm's cost
             return Measure(control, treated)
-        ratio, spread = treated / control, math.exp(_margin([np.log(arm) for arm in estimates]))
-        return Measure(control, treated, ratio - 1, ratio / spread - 1, ratio * spread - 1)
+        logs = [np.log(arm) for arm in estimates]
+        ratio, margin, lean = treated / control, _margin(logs), _lean(*logs)
+        low, high = (ratio * math.exp(end) for end in (min(lean, 0) - margin, max(lean, 0) + margin))
+        return Measure(control, treated, ratio - 1, low - 1, high - 1)
 
 
 def _ratio(pairs: _Numbers) -> float | None:
@@ -111,6 +113,16 @@ def _margin(arms: Sequence[_Numbers]) -> float:
     parts = np.concatenate([(arm - arm.mean()) ** 2 * (1 - 1 / len(arm)) for arm in arms])
     variance, squares = float(parts.sum()), float((parts**2).sum())
     return _student(max(variance**2 / squares, 2)) * math.sqrt(variance) if squares else 0.0
+
+
+def _lean(control: _Numbers, treated: _Numbers) -> float:
+    """How much further the interval must reach on one side, by Johnson's correction for skew.
+
+    A small arm usually lacks its share of the rare huge conversations, so its error is mostly in one direction.
+    """
+    pulls = np.concatenate([control - control.mean(), treated.mean() - treated])
+    variance = float((pulls**2).sum())
+    return float((pulls**3).sum()) / variance * (2 * _Z**2 + 1) / 6 if variance else 0.0
 
 
 def _student(freedom: float) -> float:
