@@ -27,7 +27,16 @@ def test_the_dearer_cached_tokens_are_the_sooner_a_fold_pays():
 
 
 def test_a_fold_that_is_nearly_due_comes_with_the_users_next_request():
-    talk = started(preset="lean").explore(55).reply("All reviewed.")
+    def with_savings():
+        return started(preset="lean").explore(10, "twice").explore(10, "twice")
+
+    working, due = with_savings(), 0
+    while not working.folds:
+        working.explore(1, f"module{(due := due + 1)}_")
+    talk = with_savings()
+    for number in range(1, due - 5):
+        talk.explore(1, f"module{number}_")
+    talk.reply("All reviewed.")
     assert not talk.folds and talk.user("Now the tests.").send().report.fold == "saving"
 
 
