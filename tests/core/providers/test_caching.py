@@ -34,12 +34,12 @@ class Agent:
         self.read, self.written = self.cache.use(self.prompt)
         return self
 
-    def step(self, calls=1, after=1, functions=10):
+    def step(self, calls=1, after=1, functions=10, text=source_file):
         ids = [f"call_{len(self.body['messages'])}_{at}" for at in range(calls)]
         self.say(
             [{"type": "tool_use", "id": id_, "name": "read_file", "input": {"path": id_}} for id_ in ids], "assistant"
         )
-        self.say([{"type": "tool_result", "tool_use_id": id_, "content": source_file(id_, functions)} for id_ in ids])
+        self.say([{"type": "tool_result", "tool_use_id": id_, "content": text(id_, functions)} for id_ in ids])
         return self.send(after)
 
     @property
@@ -62,9 +62,12 @@ def test_a_step_of_more_blocks_than_the_provider_looks_back_still_finds_the_cach
 
 
 def test_a_fold_reads_what_it_leaves_alone_from_the_cache():
+    def prose(name, size):  # its notes are short, so the second fold need not thin those of the first
+        return source_file(name, size).replace("def ", "see ")
+
     agent, reads = Agent(budget=9_000).send(), []
     while len(reads) < 2:
-        if agent.step(functions=30).view.report.fold:
+        if agent.step(functions=30, text=prose).view.report.fold:
             reads.append(agent.read)
     assert 1_500 < reads[0] < reads[1]
 
