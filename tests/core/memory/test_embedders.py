@@ -117,6 +117,7 @@ def test_the_local_model_by_name_and_from_a_folder(monkeypatch):
         assert "ctxfold-memory" not in sent(compressor, "Explain quicksort")
 
 
+@pytest.mark.slow
 def test_without_an_embedder_nothing_heavy_is_imported():
     script = (
         "import sys, ctxfold; memory = ctxfold.Compressor().memory; memory.add('zebra'); assert memory.search('zebra');"

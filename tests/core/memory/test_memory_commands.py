@@ -117,6 +117,7 @@ def test_markdown_written_by_hand(saved, tmp_path):
     assert texts() == READ
 
 
+@pytest.mark.slow
 def test_json_lines_as_other_programs_write_them():
     lines = '\ufeff{"Text": "One", "pinned": "TRUE", "date": "2026-01-02T09:00:00Z", "id": 7}\r\n\r\n'
     lines += '{"text": "Two", "source": null, "score": 1}'
