@@ -1,11 +1,9 @@
 """Claude Code transcripts: a tree of rows, each with one block of a reply or one tool result."""
 
 from ctxfold.dialects import Json
-from ctxfold.replay.billed import billed, written_for_an_hour
+from ctxfold.replay.billed import HOUR, billed, written_for_an_hour
 from ctxfold.replay.conversation import Recording
 from ctxfold.replay.readers.records import time_of
-
-_HOUR = 3600
 
 
 def recognises(records: list[Json]) -> bool:
@@ -73,7 +71,7 @@ def _conversation(rows: list[Json]) -> Recording:
         if recorded.get("model") == "<synthetic>":  # the client's own notice, not a model's reply
             continue
         if written_for_an_hour(recorded.get("usage")):
-            conversation.cache_ttl = _HOUR
+            conversation.cache_ttl = HOUR
         if recorded.get("id") in replies:
             messages[replies[recorded["id"]]]["content"] += blocks
         elif messages and messages[-1]["role"] == row["type"] and not recorded.get("id"):
