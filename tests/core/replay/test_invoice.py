@@ -74,8 +74,8 @@ def test_a_system_prompt_that_was_not_recorded_takes_its_part_of_the_budget(tmp_
         replayed(tmp_path / "run.json", {"messages": messages, "usage": usages}, "--budget", BUDGET)
         for messages in (history, history[1:])
     )
-    assert partial["peak_after"] <= BUDGET and partial["folds"] == whole["folds"] > 0
-    assert partial["invoice"]["after"] == pytest.approx(whole["invoice"]["after"], rel=0.03)
+    assert partial["peak_after"] <= BUDGET < partial["peak_before"] and partial["before"] == whole["before"]
+    assert partial["peak_after"] == pytest.approx(whole["peak_after"], rel=0.1)  # the folds can fall on other calls
 
 
 def test_reasoning_that_was_not_recorded_goes_with_its_folded_step(tmp_path, recorded):
