@@ -4,6 +4,8 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 _FEWEST_EXCERPTS = 0.25  # of `working`
+_DEEDS_WHEN_TIGHT = 0.125  # of all that a fold keeps
+_ENOUGH_DEEDS = 3_000
 
 
 @dataclass(frozen=True)
@@ -41,9 +43,12 @@ class Policy:
         if self.only_tidies:
             return self
         kept = ("recent", "standing", "working", "deeds", "words")
-        scale = min(1.0, max(room - limit / 4, room / 2, 0) / sum(getattr(self, name) for name in kept))
+        usable = max(room - limit / 4, room / 2, 0)
+        scale = min(1.0, usable / sum(getattr(self, name) for name in kept))
         sizes: dict[str, Any] = {name: int(getattr(self, name) * scale) for name in ("start", *kept)}
-        return replace(self, **sizes)
+        # A short result stands nowhere but in a summary's line, so excerpts give way first.
+        more = max(min(self.deeds, int(usable * _DEEDS_WHEN_TIGHT), _ENOUGH_DEEDS) - sizes["deeds"], 0)
+        return replace(self, **sizes | {"deeds": sizes["deeds"] + more, "working": sizes["working"] - more})
 
 
 _PRESETS = {
