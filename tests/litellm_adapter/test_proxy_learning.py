@@ -13,7 +13,7 @@ def named(kind, name):
 
 @pytest.mark.parametrize("in_team", [True, pytest.param(False, marks=pytest.mark.slow)])
 def test_only_a_named_user_is_learnt_about_and_briefed(in_team, kind, provider, proxy):
-    team, food = uuid.uuid4().hex, f"kiwi{uuid.uuid4().hex[:4]}"
+    team, food = uuid.uuid4().hex, "kiwi"
     key = new_key(key_alias="learning", key_name=team, **({"team_id": team, "user_id": "owner"} if in_team else {}))
     provider.reset(["OK"] * 1_000)
     kind(proxy.url, key=key).say("I'm allergic to celery.")
