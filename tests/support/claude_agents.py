@@ -7,6 +7,7 @@ import asyncio
 import json
 import random
 import sysconfig
+from contextlib import nullcontext
 from pathlib import Path
 
 from support.conversation import numbered
@@ -106,14 +107,15 @@ def llamaindex(provider, arm, platform="direct"):
         # Its `cache_idx` marks every message, which Claude refuses from the fifth.
         own = {"cache_control": {"type": "ephemeral"}} if arm == "own" else {}
         llm = Anthropic(model=MODEL, base_url=provider.url, api_key="test", max_retries=0, additional_kwargs=own)
-    tools = [read_file, shell]
+    tools, client = [read_file, shell], getattr(llm, "_aclient", None) or nullcontext()
     if arm == "ctxfold":
         llm = CtxfoldLLM(llm)
         tools += llm.tools()
 
     async def run():
         agent = FunctionAgent(tools=tools, llm=llm, system_prompt=SYSTEM, streaming=False)
-        return await agent.run(TASK, max_iterations=1_000)
+        async with client:  # closes it while its event loop still runs
+            return await agent.run(TASK, max_iterations=1_000)
 
     return asyncio.run(run())
 
