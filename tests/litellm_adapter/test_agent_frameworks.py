@@ -102,7 +102,9 @@ def test_smolagents_on_the_sdk_wrapper(litellm, provider):
     provider.reset(read_then_look_up(Call("final_answer", {"answer": "217"})))
     compressor = Compressor(budget=BUDGET)
     router = litellm.Router([deployment("main", "anthropic/claude-sonnet-4-5", provider)])
-    model = smolagents.LiteLLMModel("main", api_key="test", client=ctxfold_litellm.wrap(router, compressor))
+    llm = ctxfold_litellm.wrap(router, compressor)
+    # It passes its own `api_base` even if that is None, and the router prefers it to the deployment's.
+    model = smolagents.LiteLLMModel("main", api_base=provider.url, api_key="test", client=llm)
 
     assert smolagents.ToolCallingAgent([smolagents.tool(read)], model, verbosity_level=-1).run(QUESTION) == "217"
     compressor.flush()
