@@ -46,6 +46,11 @@ def corrects(sentence: str) -> bool:
     return bool(_CORRECTION.search(sentence))
 
 
+def may_instruct(sentence: str) -> bool:
+    """A statement, or a request put as a question."""
+    return not only_asks(sentence) or bool(_REQUEST.match(sentence)) or corrects(sentence)
+
+
 def only_asks(sentence: str) -> bool:
     """A question, unless it is a rule put politely."""
     return sentence.endswith(("?", "？", "؟")) and not (_REQUEST.match(sentence) and sets_a_rule(sentence))

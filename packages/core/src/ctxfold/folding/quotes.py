@@ -145,7 +145,7 @@ def _raise_corrections(known: list[_Statement], new: list[_Statement], scale: _S
     """Lift each new statement above the earlier ones that it may correct, so that it never goes before them."""
     ordered = sorted([*known, *new], key=lambda statement: statement.step)
     places = {statement: place for place, statement in enumerate(ordered)}
-    telling = [statement for statement in new if not cues.only_asks(statement.text)]
+    telling = [statement for statement in new if cues.may_instruct(statement.text)]
     correcting = {statement for statement in telling if cues.corrects(statement.text)}
     holders: dict[str, list[_Statement]] = {}
     for statement in telling:
@@ -153,8 +153,8 @@ def _raise_corrections(known: list[_Statement], new: list[_Statement], scale: _S
             if not scale.is_common(term):
                 holders.setdefault(term, []).append(statement)
     own_weights = {statement: statement.weight for statement in ordered}
-    for earlier in ordered:
-        terms = _terms(earlier.text)
+    for earlier, claim in ((statement, claim) for statement in ordered for claim in _claims(statement.text)):
+        terms = _terms(claim)
         shared: dict[_Statement, list[str]] = {}
         for term in sorted(terms):
             for later in holders.get(term, ()):
@@ -170,9 +170,16 @@ def _raise_corrections(known: list[_Statement], new: list[_Statement], scale: _S
                 sure.append(later)
             elif any(map(scale.is_rare, shared[later])):
                 # A guess is not passed on, or all talk on one subject would rise with the rule that began it.
-                later.weight = max(later.weight, own_weights[earlier] + 1)
+                floor = _LASTING if earlier.lasts and cues.sets_a_rule(claim) else 0
+                later.weight = max(later.weight, own_weights[earlier] + 1, floor + 1)
         for later in sure:
             later.weight = max(later.weight, (_LASTING if earlier.lasts else 0) + 1, earlier.weight + 1)
+
+
+def _claims(text: str) -> list[str]:
+    """A quote may hold several rules, and each can be corrected by itself."""
+    rules = (one for one in sentences(text[:_LONGEST_QUOTE]) if cues.sets_a_rule(one) or cues.sets_a_condition(one))
+    return list(dict.fromkeys([text, *rules]))
 
 
 def _units(text: str) -> Iterator[str]:

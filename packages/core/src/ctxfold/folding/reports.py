@@ -15,6 +15,7 @@ _MOST_FILES = 10
 _MOST_OUTCOMES = 3
 _CALL = 100  # characters
 _CHANGE_OF_FOLDER = re.compile(r"^cd \S+ *(?:&&|;|\n)\s*")
+_COUNT = re.compile(r":(?:0|[1-9]\d{0,8})")
 _HIT = re.compile(r"(?:\./)?([^\s:][^:]{0,200}\.\w{1,8}|[^\s:]{1,200}/[^\s:]{1,80})(:.*)?")
 
 
@@ -59,12 +60,15 @@ def of_searches(searches: Sequence[Exchange]) -> str:
     search = searches[-1]
     lines = [line for raw in search.envelope.body.split("\n") if (line := raw.rstrip())]
     hits = [hit for line in lines if (hit := _HIT.fullmatch(line))]
-    # Other lines may be hits too, in a form that is not known here. Totals are given only if there are none.
-    is_sure = len(hits) == len(lines)
-    are_counts = all(re.fullmatch(r":\d{1,9}", hit[2] or "") for hit in hits)
+    # `self.total: int` and `db.example.com:5432` look like hits too. Totals need a line number on every line, and
+    # counts are never added up.
+    tails = [hit[2] or "" for hit in hits]
+    numbered = sum(bool(re.match(r":\d+:", tail)) for tail in tails)
+    is_uniform = len(hits) == len(lines) and numbered in (0, len(hits))
+    are_counts = is_uniform and len({hit[1] for hit in hits}) == len(hits) and all(map(_COUNT.fullmatch, tails))
     files: Counter[str] = Counter()
     for hit in hits:
-        if is_sure or " " not in hit[1]:
+        if is_uniform or " " not in hit[1]:
             files[hit[1]] += int(hit[2][1:]) if are_counts else 1
     if len(files) < 2:
         return of_runs(searches)
@@ -72,10 +76,12 @@ def of_searches(searches: Sequence[Exchange]) -> str:
     asked = _described(search) if search.query is None else quoted(search.query, _CALL)
     if are_counts:
         found = _some([f"{one_line(path, 200)}:{files[path]}" for path in paths], _MOST_FILES) or "every count is 0"
-    elif is_sure and all(hit[2] for hit in hits):
+    elif is_uniform and numbered:
         found = f"{len(hits)} hits in {len(files)} files: {_paths(paths)}"
+    elif is_uniform and not any(tails):
+        found = _paths(paths)
     else:
-        found = _paths(paths) if is_sure else f"{len(lines)} lines, naming {_paths(paths[:_MOST_FILES])}, …"
+        found = f"{len(lines)} lines, naming {_paths(paths[:_MOST_FILES])}, …"
     return f"Searched {asked} ({_refs(searches)}): {found}"
 
 

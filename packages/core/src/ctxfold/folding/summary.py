@@ -1,10 +1,11 @@
 """The default summary: a line for each thing that the agent said or did, in order, with repeats gathered."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 
 from ctxfold.actions.lines import one_line
 from ctxfold.folding import reports
 from ctxfold.folding.block import SummaryLine, quoted
+from ctxfold.folding.outcomes import went_wrong
 from ctxfold.folding.quotes import CHOICE
 from ctxfold.folding.requests import summary_written_in
 from ctxfold.folding.sentences import gist, is_announcement, options_picked_from, sentences
@@ -17,10 +18,12 @@ OWN_SUMMARY = "You noted: "
 
 # A line weighs its step's number plus this many steps, so that an old edit outlives a newer search. What the agent
 # said goes strictly by age, so that nothing outlives its correction.
-_EDIT, _FAILURE, _READ, _OTHER = 200, 60, 60, 0
+_EDIT, _OPEN_FAILURE, _FAILURE, _READ, _OTHER = 200, 200, 60, 60, 0
 _OWN_SUMMARY = 600
 _SAID_CHARACTERS = 500
 _MOST_OPTIONS = 12
+
+_Subject = tuple[str, object]
 
 _WRITERS: dict[str, tuple[Callable[[Sequence[Exchange]], str], int]] = {
     "read": (reports.of_reads, _READ),
@@ -34,7 +37,7 @@ def lines_on(transcript: Transcript, steps: Sequence[Step], with_results: bool =
     said = {step: sentences(step.said) for step in steps}
     last_said_at = {sentence: step for step in steps for sentence in said[step]}
     items: list[SummaryLine | list[Exchange]] = []
-    groups: dict[tuple[str, object], list[Exchange]] = {}
+    groups: dict[_Subject, list[Exchange]] = {}
     for step in steps:
         new = [one for one in dict.fromkeys(said[step]) if last_said_at[one] is step and not is_announcement(one)]
         items += _of_words(transcript, step, new)
@@ -52,17 +55,28 @@ def lines_on(transcript: Transcript, steps: Sequence[Step], with_results: bool =
                 if key not in groups:
                     items.append(groups.setdefault(key, []))
                 groups[key].append(exchange)
-    return [item if isinstance(item, SummaryLine) else _of_group(item) for item in items]
+    mended = _failed_before(transcript, steps[0], groups) if groups else set()
+    return [item if isinstance(item, SummaryLine) else _of_group(item, _subject(item[0]) in mended) for item in items]
 
 
-def _subject(exchange: Exchange) -> tuple[str, object]:
+def _failed_before(transcript: Transcript, step: Step, subjects: Container[_Subject]) -> set[_Subject]:
+    """Those whose last call before this step went wrong, so that an earlier summary may still say so."""
+    before = transcript.steps[max(step.number - 1 - _OPEN_FAILURE, 0) : step.number - 1]
+    latest = {_subject(exchange): exchange for earlier in before for exchange in earlier.exchanges}
+    return {subject for subject, exchange in latest.items() if subject in subjects and went_wrong(exchange)}
+
+
+def _subject(exchange: Exchange) -> _Subject:
     if exchange.kind in ("read", "edit") and not exchange.failed:
         return exchange.kind, exchange.paths
     return exchange.call.name, exchange.command or exchange.call.arguments
 
 
-def _of_group(exchanges: list[Exchange]) -> SummaryLine:
+def _of_group(exchanges: list[Exchange], failed_before: bool) -> SummaryLine:
     last = exchanges[-1]
+    # The run after a failure weighs as much, or the failure would outlive the news that it is over.
+    if last.kind not in _WRITERS and (failed_before or went_wrong(last)):
+        return SummaryLine(reports.of_runs(exchanges), last.step + _OPEN_FAILURE)
     if any(exchange.failed for exchange in exchanges) and (last.kind != "search" or last.envelope.body.strip()):
         return SummaryLine(reports.of_runs(exchanges), last.step + _FAILURE)
     write, weight = _WRITERS.get(last.kind, (reports.of_runs, _OTHER))

@@ -1,0 +1,97 @@
+"""What a summary says is true, and what it drops first matters least."""
+
+import json
+
+import pytest
+
+from ctxfold import Compressor
+from support.conversation import Conversation
+
+LOADING = "".join(f"loaded the table of region {name}\n" for name in "ABCDEFGHIJKLMN")
+
+
+def started(budget=6_000):
+    return Conversation(Compressor(budget=budget, store="memory")).user("Mend the shop.").call("ls", {}, "shop")
+
+
+def line_on(name, arguments, result):
+    talk = started().call(name, arguments, result)
+    while not talk.folds:
+        talk.explore(1, prefix=f"part{talk.calls}")
+    return next(line for line in talk.text.split("\n") if "(r2" in line)
+
+
+@pytest.mark.parametrize(
+    "ending",
+    [
+        "CONFLICT (content): Merge conflict in a.c\nAutomatic merge failed; fix conflicts and then commit the result.",
+        "make: *** [Makefile:12: all] Error 1",
+        "Segmentation fault (core dumped)",
+    ],
+)
+def test_a_failure_without_an_exit_code_outlives_outlines(ending):
+    talk = started().call("bash", {"command": "./job"}, LOADING + ending).explore(40)
+    assert "Read shop/module0.py" not in talk.text
+    assert any(line.startswith("`./job`") and ending[:30] in line for line in talk.text.split("\n"))
+
+
+def test_a_failure_does_not_outlive_the_run_that_passed():
+    talk = started().call("bash", {"command": "./job"}, LOADING + "Segmentation fault").explore(12)
+    too_long_to_stay = "".join(f"{name} of {LOADING}".replace("table", name) for name in "abcdefgh")
+    talk.call("bash", {"command": "./job"}, too_long_to_stay + "all regions are in").explore(40, prefix="later")
+    assert '"Segmentation fault"' in talk.text and '"all regions are in"' in talk.text
+
+
+def test_a_clean_run_does_not_outlive_outlines():
+    talk = started().call("bash", {"command": "./job"}, LOADING + "14 passed, 0 failed").explore(40)
+    assert "`./job`:" not in talk.text
+
+
+@pytest.mark.parametrize(
+    ("command", "output", "expected"),
+    [
+        ("grep -h self a.py", "self.a: int\nself.b: int\n", "2 lines, naming self.a, self.b"),
+        ("grep db hosts", "a.example.com:5432\nb.example.com:5432\n" * 2, "4 lines, naming a.example.com, b"),
+        ("grep -rn -A1 f .", "a.py:1:f()\na.py-2-if x.y: z\nb.py:1:f()\n", "3 lines, naming a.py, b.py"),
+        ("grep -rn f .", "a.py:1:f()\nb.py:1:f()\nrun.sh: line 3: no such file\n", "3 lines, naming a.py, b.py"),
+    ],
+)
+def test_lines_that_only_look_like_hits_get_no_totals(command, output, expected):
+    assert expected in line_on("bash", {"command": command}, output)
+
+
+@pytest.mark.parametrize(
+    "result",
+    [
+        "Payment 17\n" + "The order holds two kettles and a lamp. " * 8 + "\nError: the card has expired",
+        json.dumps({"status": "ok", "pad": "x" * 300, "error": {"message": "the card has expired", "id": "7" * 60}}),
+    ],
+)
+def test_an_answer_is_not_quoted_without_its_error(result):
+    assert "the card has expired" in line_on("pay", {"order": 17}, result)
+
+
+def test_only_rules_around_a_line_are_taken_off():
+    line = line_on("bash", {"command": "./job"}, "=== 2 passed ===\n------\n___init___\n--- 5")
+    assert '"2 passed | ___init___ | --- 5"' in line
+
+
+@pytest.mark.parametrize("in_first_request", [False, True])
+def test_no_rule_outlives_its_correction_among_many_other_requests(in_first_request):
+    corrections = {
+        "Always ship by DHL.": "Can we ship by UPS instead?",
+        "My phone must be 555-0101.": "Could you switch my phone to 555-0199?",
+        "Always answer in French.": "English is OK, French was a bad idea.",
+        "Do not touch the payments table.": "You may edit payments.",
+    }
+
+    def chores(numbers):
+        names = ("".join("bdfgklmnpr"[int(digit)] + "a" for digit in str(100 + number)) for number in numbers)
+        return [f"Please sort {name} into {name}x, it needs to match {name}y and {name}z by day 3." for name in names]
+
+    opening = ["Hello. " + " ".join(corrections)] if in_first_request else ["Hello.", *corrections]
+    talk = Conversation(Compressor(budget=3_000, store="memory"))
+    for text in [*opening, *chores(range(10)), *corrections.values(), *chores(range(10, 130))]:
+        talk.user(text).reply("That is done, and the list has been brought up to date.")
+    assert chores([20])[0] not in talk.text
+    assert [(old in talk.text, new in talk.text) for old, new in corrections.items()] == [(True, True)] * 4
