@@ -9,6 +9,7 @@ import pytest
 
 from ctxfold import filter_output
 from ctxfold.filters import overflow
+from ctxfold.filters.lines.trees import readable
 
 TOKEN = re.compile(r"\d+(?:\.\d+)*|[^\W\d_]+")
 COLOUR = re.compile(r"\x1b\[[\d;]*[mK]")
@@ -196,3 +197,14 @@ def test_without_tools_no_record_or_character_of_data_goes():
     table = json.loads(result.text)
     assert (table["rows"], table["in_every_row"]["text"]) == ([[n] for n in range(300)], "word " * 700)
     assert not result.lossy
+
+
+def test_the_text_of_a_tree_keeps_what_is_struck_out_and_whose_state_is_whose():
+    tree = [
+        "- listitem [ref=e1]:",
+        "  - checkbox [checked] [ref=e2]",
+        '  - checkbox "Gift" [ref=e3]',
+        "  - deletion [ref=e4]: EUR 90",
+        "  - text: EUR 60",
+    ]
+    assert readable(tree) == ["checkbox [checked] | Gift | <del>EUR 90</del> | EUR 60"]

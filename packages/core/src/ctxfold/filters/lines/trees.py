@@ -18,6 +18,7 @@ _ADDRESS = re.compile(r"/url: .*|\burl=\"[^\"]*\"")
 _TABLE_ROW = re.compile(r"(?:\[\w+\] |uid=\w+ )?'?row\b")
 _ROWS = re.compile(r"(?:\[\w+\] |uid=\w+ )?(?:row|listitem|paragraph|heading|article|LayoutTableRow)\b")
 _STATE = re.compile(rf"\[(?:checked|selected|pressed)\]|\b(?:value|checked|selected)=(?:{_QUOTED}|True)| checked\b")
+_ROLE = re.compile(r"(?:\[\w+\] |uid=\w+ )?([A-Za-z]+)")
 _MAX_DEPTH = 200
 
 
@@ -105,10 +106,15 @@ def _sentences(node: _Node) -> list[str]:
     if not (own or re.match(r"\[|uid=|/|[a-z]+\b(?: \[|:|$)|ref=|<changed>", node.text)):
         own = node.text
     own = re.sub(r"^\*?\[\d+\]\*?<[^>]*>|/>$", "", own or (node.text if "]<" in node.text[:12] else ""))
-    own = " ".join([own, *_STATE.findall(re.sub(_NAME, "", node.text, count=1))]).strip()
+    states = _STATE.findall(re.sub(_NAME, "", node.text, count=1))
+    role = found[1] if (found := _ROLE.match(node.text)) else ""
+    # Without its role, a state would pass for that of the next name.
+    own = " ".join([own or (role if states else ""), *states]).strip()
     if _TABLE_ROW.match(node.text) and len(node.children) > 1:  # an empty cell keeps the next in its column
         return [" | ".join(" ".join(filter(None, _sentences(cell))) for cell in node.children)]
     inner = [line for child in node.children for line in _sentences(child) if line and f" {line} " not in f" {own} "]
+    if role == "deletion" and (struck := " ".join(filter(None, [own, *inner]))):
+        return [f"<del>{struck}</del>"]
     if _ROWS.match(node.text):
         return [" | ".join(filter(None, [own, *inner]))]
     return [own, *inner]
