@@ -122,6 +122,12 @@ def test_a_first_line_that_is_a_row_is_counted_as_one():
     assert " of 400 records" in filter_output(text, "./export").text
 
 
+def test_a_total_that_rests_on_a_guess_about_the_header_says_so():
+    text = "name,2023,2024\n" + "".join(f"shop{n},{n},{n * 3}\n" for n in range(2000))
+    note = filter_output(text, "./export").text.partition("\n")[0]
+    assert " of 2001 records" in note and note.endswith("; line 1 is counted as a record]")
+
+
 def test_a_data_file_is_exact_unless_there_is_no_room_for_it():
     small, large = (delimited(orders(count), ",") for count in (300, 3000))
     assert small in queried(small, "read_file", {"path": "orders.csv"}).text
@@ -174,3 +180,30 @@ def test_pages_of_the_original_end_between_records(write):
         parts.append(answer.partition("\n[Page")[0])
         assert re.search(r"\d}(, |])$", parts[-1])
     assert len(parts) > 2
+
+
+@pytest.mark.parametrize(
+    ("condition", "found"),
+    [
+        ("price>2600", "[34 of 900 records match]"),
+        ("price<$10", "[3 of 900 records match]"),
+        ("code>=A-0899", "[2 of 900 records match]"),
+        ("id>1,000", "[0 of 900 records match; 900 more are left out, as there is no sure way to compare '1' with"),
+        ("weight>5 and id<=20", "[0 of 900 records match; 20 more are left out"),
+        ("day>01/06/2026 and id<=20", "[0 of 900 records match; 20 more are left out"),
+    ],
+)
+def test_values_are_not_ordered_by_their_letters_where_that_may_be_wrong(condition, found):
+    rows = [
+        {
+            "id": n,
+            "price": f"${n * 3:,}.00",
+            "code": f"A-{n:04}",
+            "weight": f"{n} kg",
+            "day": f"{n % 28 + 1:02}/01/2026",
+        }
+        for n in range(1, 901)
+    ]
+    assert (
+        queried(json.dumps(rows)).ask("ctx_decompress", {"ref": "r1", "lines": f"rows {condition}"}).startswith(found)
+    )

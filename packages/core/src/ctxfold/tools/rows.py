@@ -18,6 +18,7 @@ from ctxfold.filters.data.values import Raw, from_json, from_repr, leaves
 
 _RANGE = re.compile(r"(\d{1,9})(?:\s*(-|\.\.|to)\s*(\d{0,9}))?")
 _CONDITION = re.compile(r"(.+?)\s*(==|!=|<>|>=|<=|=|>|<|~| contains )\s*(.*)", re.S)
+_AMOUNT = re.compile(r"-?[$£](?:\d+|\d{1,3}(?:,\d{3})+)(?:\.\d+)?|-?\d{1,3}(?:,\d{3})+\.\d+")
 _AND = re.compile(r"""\s+and\s+(?=(?:[^'"]*['"][^'"]*['"])*[^'"]*$)""", re.I)
 _COMPARISONS: dict[str, Callable[[Any, Any], bool]] = {
     **dict.fromkeys(("=", "=="), operator.eq),
@@ -52,12 +53,12 @@ def rows_of(text: str, request: str, wanted_page: int, page_tokens: int) -> str 
     try:
         records = [dict(leaves(item)) for item in listing.items]
         known = list(dict.fromkeys(name for item in listing.items for name in _names(item)))
-        places = _matching(records, rows, known)
+        places, doubt = _matching(records, rows, known)
         names = [_field(name, known) for name in fields.split(",") if name.strip()]
     except _Unanswerable as reason:
         return f"Error: {reason}"
     whose = f" in {listing.name}" if listing.name else ""
-    found = f"{len(places)} of {len(records)} records{whose} match{others}"
+    found = f"{len(places)} of {len(records)} records{whose} match{doubt}{others}"
     if not places:
         return f"[{found}]"
     first = last = 0
@@ -118,8 +119,10 @@ def _field(asked: str, known: list[str]) -> str:
     return found
 
 
-def _matching(records: list[dict[str, str]], rows: str, known: list[str]) -> list[int]:
+def _matching(records: list[dict[str, str]], rows: str, known: list[str]) -> tuple[list[int], str]:
+    """With a remark on the records of which it cannot be said whether they match."""
     places = list(range(len(records)))
+    unsure: dict[int, str] = {}
     for clause in _AND.split(rows) if rows else ():
         if bounds := _RANGE.fullmatch(clause):
             last = int(bounds[3] or max(len(records), int(bounds[1]))) if bounds[2] else int(bounds[1])
@@ -127,27 +130,42 @@ def _matching(records: list[dict[str, str]], rows: str, known: list[str]) -> lis
             places = [at for at in places if low <= at + 1 <= high]
         elif (condition := _CONDITION.fullmatch(clause)) and not re.search(r"(?i) or \S+ ?[=<>~]", clause):
             name, wanted = _field(condition[1], known), condition[3].strip("\"'")
-            places = [at for at in places if _holds(records[at], name, condition[2], wanted)]
+            verdicts = {at: _holds(records[at], name, condition[2], wanted) for at in places}
+            places = [at for at in places if verdicts[at] is not False]
+            unsure |= {at: f"{records[at][name][:40]!r} with {wanted[:40]!r}" for at in places if verdicts[at] is None}
         else:
             raise _Unanswerable(f"{_USAGE}.")
-    return places
+    left = [unsure[at] for at in places if at in unsure]
+    doubt = f"; {len(left)} more are left out, as there is no sure way to compare {left[0]}" if left else ""
+    return [at for at in places if at not in unsure], doubt
 
 
-def _holds(record: Mapping[str, str], name: str, sign: str, wanted: str) -> bool:
-    """Numbers compare as numbers, and text without regard to case. An empty value is neither more nor less."""
+def _holds(record: Mapping[str, str], name: str, sign: str, wanted: str) -> bool | None:
+    """Numbers compare as numbers, and text without regard to case. An empty value is neither more nor less.
+
+    None where the order of the letters may not be that of the values, as with `9 kg` and `10 kg`.
+    """
     value, wanted = record.get(name, "").casefold(), wanted.casefold()
     if sign not in _COMPARISONS:
         return wanted in value
     compare = _COMPARISONS[sign]
     if not value:
         return compare in (operator.eq, operator.ne) and compare(wanted in ("", "null", "none"), True)
+    orders = compare not in (operator.eq, operator.ne)
     with suppress(InvalidOperation):
-        number = Decimal(wanted)
-        with suppress(InvalidOperation):
-            return compare(Decimal(value), number)
-        if compare not in (operator.eq, operator.ne) and not re.match(r"\d{4}-\d\d", value):
-            return False  # "n/a" is not above 100
-    return compare(value, wanted)
+        return compare(*(Decimal(_plain(text) if orders else text) for text in (value, wanted)))
+    shapes = {re.sub(r"\d", "0", text) for text in (value, wanted)}
+    if not orders or not any("0" in shape for shape in shapes):
+        return compare(value, wanted)
+    if not any(map(str.isdigit, value)):
+        return False  # "n/a" is not above 100
+    are_dates = re.match(r"\d{4}-\d\d", value) and re.match(r"\d{4}(?:-\d\d|$)", wanted)
+    are_padded = len(shapes) == 1 and re.fullmatch(r"[^0-]*(?:[^\W\d]-)?0[0:]*[^0]*", shapes.pop())
+    return compare(value, wanted) if are_dates or are_padded else None
+
+
+def _plain(number: str) -> str:
+    return re.sub(r"[$£,]", "", number) if _AMOUNT.fullmatch(number) else number
 
 
 def _fitting(listing: _Listing, places: list[int], names: list[str], room: int) -> int:

@@ -46,7 +46,9 @@ def compact(page: Page) -> Filtered | None:
         f"{', '.join(f'{value} ({count})' for value, count in values.items())}]"
         for name, values in chosen.counts.items()
     ]
-    shown = [f"[{chosen.note}]", *table.heading, *(table.rows[at].text for at in chosen.indexes), *table.footer]
+    # Whether the first line is a header is a guess, and the total depends on it.
+    guess = "" if len(table.heading) > 1 else f"; line 1 is counted as {'the header' if table.heading else 'a record'}"
+    shown = [f"[{chosen.note}{guess}]", *table.heading, *(table.rows[at].text for at in chosen.indexes), *table.footer]
     return Filtered("\n".join([*shown, *counts]) + "\n", "csv", lossy=True)
 
 
