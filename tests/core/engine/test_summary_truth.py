@@ -95,3 +95,17 @@ def test_no_rule_outlives_its_correction_among_many_other_requests(in_first_requ
         talk.user(text).reply("That is done, and the list has been brought up to date.")
     assert chores([20])[0] not in talk.text
     assert [(old in talk.text, new in talk.text) for old, new in corrections.items()] == [(True, True)] * 4
+
+
+ASIDES = " ".join(f"The shop in {name}ton sells kettles and lamps as well." for name in "ABCDEFGHIJKLMNOPQRSTUVWXYZ")
+
+
+def test_a_long_answer_of_the_users_keeps_its_end():
+    line = line_on("ask_user", {"question": "Which card?"}, f"The Visa. {ASIDES} No, the Amex.")
+    assert "The Visa." in line and "No, the Amex." in line
+
+
+def test_the_agents_words_are_not_shortened_to_what_it_took_back():
+    said = f"The total is 40 EUR. {ASIDES} Sorry, that was off. It is forty-five. Then the tax is due. That is all."
+    talk = started().call("bash", {"command": "./job"}, "done", said=said).explore(12)
+    assert "Sorry, that was off. It is forty-five." in talk.text and "Zton" not in talk.text

@@ -15,6 +15,11 @@ _CONCLUDING = re.compile(
     r"|found|confirm(?:s|ed)|does(?: not|n['’]t)|ruled out|actually|correction|wrong|mistake)\b",
     re.I,
 )
+_RETRACTING = re.compile(
+    r"\b(?:sorry|apolog\w+|correction|my (?:mistake|error)|(?:I|that) was (?:wrong|off|incorrect|mistaken)"
+    r"|I mis[a-z]+|scratch that|on second thoughts?|no,? wait|wait, no)\b",
+    re.I,
+)
 _ANNOUNCING = re.compile(
     r"(?:(?:now|next|first|then|ok(?:ay)?|good|great|perfect)\b[,.!]? *)*"
     r"(?:$|(?:let me|let['’]s|I['’]ll|I will|I['’]m going to|I need to) (?:\w+ )?"
@@ -44,7 +49,7 @@ def is_announcement(sentence: str) -> bool:
 
 
 def gist(text: str, length: int) -> str:
-    """Whole sentences in their order, within so many characters: the opening, conclusions, figures, the ending."""
+    """Whole sentences in their order, within so many characters: retractions, the opening, conclusions, figures."""
     if len(text) <= length:
         return text.strip()
     parts = sentences(text)
@@ -52,6 +57,8 @@ def gist(text: str, length: int) -> str:
     def worth(at: int) -> tuple[int, int]:
         part = parts[at]
         signs = 2 * bool(_CONCLUDING.search(part)) + any(map(str.isdigit, part)) + (at == len(parts) - 1)
+        # The sentence after a retraction often holds the right value.
+        signs += 8 if _RETRACTING.search(part) else 3 * bool(at and _RETRACTING.search(parts[at - 1]))
         return -(signs + 3 * (at == 0) - 3 * (part.endswith(":") or is_announcement(part))), at
 
     ranked = sorted(range(len(parts)), key=worth)

@@ -21,6 +21,7 @@ OWN_SUMMARY = "You noted: "
 _EDIT, _OPEN_FAILURE, _FAILURE, _READ, _OTHER = 200, 200, 60, 60, 0
 _OWN_SUMMARY = 600
 _SAID_CHARACTERS = 500
+_ANSWER_END = 600
 _MOST_OPTIONS = 12
 
 _Subject = tuple[str, object]
@@ -48,7 +49,7 @@ def lines_on(transcript: Transcript, steps: Sequence[Step], with_results: bool =
             elif not with_results:
                 items.append(SummaryLine(reports.of_call(exchange), step.number))
             elif exchange.is_users_answer:
-                asked, answer = exchange.described(160), quoted(exchange.envelope.body, 600)
+                asked, answer = exchange.described(160), _both_ends(exchange.envelope.body)
                 items.append(SummaryLine(f"{asked} was answered ({exchange.ref}): {answer}", CHOICE + step.number))
             elif exchange.kind != "plan":
                 key = _subject(exchange)
@@ -57,6 +58,13 @@ def lines_on(transcript: Transcript, steps: Sequence[Step], with_results: bool =
                 groups[key].append(exchange)
     mended = _failed_before(transcript, steps[0], groups) if groups else set()
     return [item if isinstance(item, SummaryLine) else _of_group(item, _subject(item[0]) in mended) for item in items]
+
+
+def _both_ends(answer: str) -> str:
+    """People often take back at the end what they began with."""
+    if len(answer) > 2 * _ANSWER_END:
+        answer = f"{answer[:_ANSWER_END]} … {answer[-_ANSWER_END:]}"
+    return quoted(answer, 3 * _ANSWER_END)
 
 
 def _failed_before(transcript: Transcript, step: Step, subjects: Container[_Subject]) -> set[_Subject]:
