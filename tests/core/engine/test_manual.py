@@ -1,6 +1,7 @@
 """The manual's pages on the core, held against the code."""
 
 import re
+import runpy
 from pathlib import Path
 
 from openai import OpenAI
@@ -22,6 +23,28 @@ def test_the_loop_without_a_framework_runs():
         for _ in range(2):
             exec(block("how-it-works.md", "python"), names)
     assert not provider.rejected and "Fix coupon 77." in provider.exchanges[-1].prompt.results[-1]
+
+
+def test_the_walkthrough_shows_real_views():
+    views = runpy.run_path(str(DOCS.parent / "examples/walkthrough.py"))["views"]()
+    sent = [message["content"] for view in views for message in view.messages]
+    shown = re.findall(r"```text\n(.*?)\n```", (DOCS / "how-it-works.md").read_text(encoding="utf-8"), re.S)
+    assert len(shown) == 3 and [text for text in shown if not any(text in message for message in sent)] == []
+
+
+def test_every_link_leads_somewhere():
+    def anchors(page):
+        headings = re.findall(r"^#+ (.*)", page.read_text(encoding="utf-8"), re.M)
+        return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+    broken = []
+    for page in [DOCS.parent / "README.md", *DOCS.glob("*.md")]:
+        prose = re.sub(r"```.*?```|`[^`\n]*`", "", page.read_text(encoding="utf-8"), flags=re.S)
+        for path, anchor in re.findall(r"\]\((?!\w+:)([^)#]*)#?([^)]*)\)", prose):
+            target = page.parent / path if path else page
+            if not target.exists() or (anchor and anchor not in anchors(target)):
+                broken.append(f"{page.name}: {path}#{anchor}")
+    assert broken == []
 
 
 def test_the_settings_file_loads_as_an_editor_saves_it(tmp_path, monkeypatch):
