@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 from ctxfold.arrival.images import ASKED_FOR, restored_images
@@ -111,11 +110,11 @@ def _shown(entry: Shown, transcript: Transcript, native: Any, dialect: Dialect[A
     if entry.words_only:
         return dialect.edit(dialect.without_results(native), Edit(append=added))
     if message.role == "user":  # its result, if any, is a text-protocol one
-        edit = Edit(text=dict(entry.results).get(0))
-    else:
-        images = restored_images(transcript, entry.index, entry.images) if entry.images else {}
-        edit = Edit(dict(entry.results), drop_thinking=entry.without_thinking, attach=images)
-    return dialect.edit(native, replace(edit, append=added, drop_images=entry.without_images))
+        return dialect.edit(native, Edit({}, dict(entry.results).get(0), added, drop_images=entry.without_images))
+    images = restored_images(transcript, entry.index, entry.images) if entry.images else {}
+    return dialect.edit(
+        native, Edit(dict(entry.results), None, added, entry.without_thinking, entry.without_images, images)
+    )
 
 
 def _frame(entry: Frame, carried: str, transcript: Transcript, native: Any, dialect: Dialect[Any]) -> Any:

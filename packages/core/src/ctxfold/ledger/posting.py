@@ -1,6 +1,7 @@
 """Puts a call in the book: finds the call that it follows, prices it, and counts the task that it ends."""
 
 from dataclasses import replace
+from itertools import islice, takewhile
 
 from ctxfold.ledger.entry import CallRecord, Ending, RequestOutline, Response, storable
 from ctxfold.ledger.pricing import CarriedState, Pricing, unbilled
@@ -63,18 +64,20 @@ def _turn(conversation: str, shape: RequestOutline, previous: CallRow | None) ->
     if previous and previous.position in shape.steps and previous.task.startswith(f"{conversation} #"):
         number = previous.task.rpartition("#")[2]
         if number.isdecimal() and shape.extends(previous.key, previous.position):
-            later = sum(answer for start, answer in shape.steps.items() if start > previous.position)
+            since = takewhile(lambda step: step[0] > previous.position, reversed(shape.steps.items()))
+            later = sum(answer for _, answer in since)
             return f"{conversation} #{int(number) + CarriedState.of(previous).answered + later}"
     return f"{conversation} #{sum(shape.steps.values()) + 1}"
 
 
 def _previous(book: Book, entry: CallRecord, shape: RequestOutline) -> CallRow | None:
     conversation = storable(entry.report.conversation_id or "")
-    keys = [shape.hashes[start - 1] for start in shape.steps if start]
-    if keys and (parent := book.ending_at(entry.scope, keys[-1], conversation, entry.at)):
+    last = next(reversed(shape.steps), 0)
+    if last and (parent := book.ending_at(entry.scope, shape.hashes[last - 1], conversation, entry.at)):
         return parent
-    if keys and not conversation:
-        conversation = book.conversation_through(entry.scope, [*keys[:_KEYS_AT_EACH_END], *keys[-_KEYS_AT_EACH_END:]])
+    if last and not conversation:
+        ends = (*islice(shape.steps, _KEYS_AT_EACH_END), *islice(reversed(shape.steps), _KEYS_AT_EACH_END))
+        conversation = book.conversation_through(entry.scope, [shape.hashes[start - 1] for start in ends if start])
     latest = book.latest_in(entry.scope, conversation) if conversation else None
     # Another history under another system prompt is a side request, such as a subagent's, and not an edit.
     if latest and not shape.extends(latest.key, latest.position) and shape.system != CarriedState.of(latest).system:
