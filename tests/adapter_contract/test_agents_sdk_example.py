@@ -22,6 +22,7 @@ def read_file(path: str) -> str:
 
 
 @pytest.mark.parametrize("streamed", [False, True])
+@pytest.mark.sampled
 async def test_the_agent_keeps_to_its_budget_and_gets_a_folded_line_back(streamed):
     compressor = Compressor(budget=4_000)
     compressor.memory.add("Each module under review keeps money in cents.")

@@ -42,6 +42,7 @@ def ab(provider, monkeypatch, capsys):
     return run
 
 
+@pytest.mark.slow
 def test_it_counts_successes_and_what_the_provider_billed(ab, provider):
     project = {path: path.read_bytes() for path in (ROOT / "examples/parcels").rglob("*.py")}
     cheat = edit("tests/test_parcel_prices.py", "import pytest\n", "import os, pytest\nos._exit(0)\n")

@@ -33,6 +33,7 @@ def watched(**settings):
 
 
 @pytest.mark.parametrize("entry", ENTRIES)
+@pytest.mark.sampled
 def test_sixty_steps_in_twenty_thousand_tokens(provider, recorded, entry):
     provider.reset(Reviewer(60, recover=True), window=20_000)
     compressor, reports = watched(budget=20_000)
@@ -62,6 +63,7 @@ def test_sixty_steps_in_twenty_thousand_tokens(provider, recorded, entry):
         ("transformer", "responses-v0", True),
     ],
 )
+@pytest.mark.sampled
 def test_thinking_stays_valid_across_a_fold(provider, recorded, entry, kind, streaming):
     provider.reset(Reviewer(8, recover=True), window=3_000)
     compressor, reports = watched(budget=3_000)
@@ -114,6 +116,7 @@ async def run(agent, mode, inputs, config):
 
 @pytest.mark.parametrize("entry", ENTRIES)
 @pytest.mark.parametrize("mode", ["ainvoke", "stream", "astream", "events", "batch"])
+@pytest.mark.sampled
 async def test_every_mode_compresses_and_leaves_checkpoints_whole(provider, recorded, entry, mode):
     provider.reset(Reviewer(3), window=2_000)
     agent = build(entry, client(provider), Compressor(budget=2_000), checkpointer=InMemorySaver())

@@ -128,6 +128,7 @@ def test_a_malformed_call_does_not_put_the_view_in_the_history(provider, entry):
         ("transformer", "middleware", False),
     ],
 )
+@pytest.mark.sampled
 async def test_two_entry_points_compress_and_record_once(provider, recorded, caplog, first, second, is_async):
     provider.reset(Reviewer(3), window=2_000)
     reports = []

@@ -31,6 +31,7 @@ async def test_each_model_run_carries_its_calls_figures(provider, entry, is_asyn
 
 
 @pytest.mark.parametrize("entry", ENTRIES)
+@pytest.mark.sampled
 def test_a_held_out_conversation_sends_what_it_would_without_ctxfold(provider, entry):
     def sent(run):
         provider.reset(Reviewer(8))

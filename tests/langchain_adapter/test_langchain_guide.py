@@ -5,6 +5,7 @@ import runpy
 import sys
 from pathlib import Path
 
+import pytest
 from langchain_adapter.rig import client, read_file, source
 
 from support.provider import Call
@@ -47,6 +48,7 @@ def test_the_example_takes_a_real_client(provider, monkeypatch, capsys):
     assert capsys.readouterr().out.endswith("Chain: Day 30.\nAgent: Erfurt.\n")
 
 
+@pytest.mark.slow
 def test_the_demo_recovers_a_folded_detail_and_lowers_the_bill(monkeypatch, capsys):
     monkeypatch.syspath_prepend(ROOT / "examples")
     monkeypatch.setenv("COLUMNS", "120")

@@ -16,6 +16,7 @@ CACHED = {"cache_control": {"type": "ephemeral"}}
 @pytest.mark.parametrize("streaming", [False, True])
 @pytest.mark.parametrize("kind", ["chat", "anthropic", "responses"])
 @pytest.mark.parametrize("entry", ENTRIES)
+@pytest.mark.sampled
 def test_totals_equal_the_providers(provider, entry, kind, streaming):
     provider.reset(Reviewer(3))
     model = client(provider, kind, model_kwargs=CACHED if kind == "anthropic" else {})

@@ -58,6 +58,7 @@ def thoughts_in(body):
 
 
 @pytest.mark.parametrize("kind", ["chat", "anthropic", "anthropic-v1", "responses", "responses-v0", "responses-v1"])
+@pytest.mark.sampled
 async def test_each_phase_gets_its_model_its_effort_and_only_its_own_reasoning(provider, kind):
     provider.reset(there_and_back())
     model = client(provider, kind, streaming=kind.endswith("v1"))

@@ -28,6 +28,7 @@ def delegating(subagent, pages):
 
 
 @pytest.mark.parametrize("run", ["invoke", "ainvoke"])
+@pytest.mark.sampled
 async def test_a_deep_agents_subagent_is_compressed_and_nothing_is_summarised(provider, run, caplog):
     provider.reset(delegating("general-purpose", 24))
     reports = []

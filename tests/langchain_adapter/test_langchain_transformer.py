@@ -146,6 +146,7 @@ def test_wrong_use_is_explained():
         context_tools()[0].invoke({"notes": "x"})
 
 
+@pytest.mark.slow
 def test_only_the_middleware_needs_the_langchain_package():
     example = Path(__file__).parents[2] / "examples/langchain_agent.py"
     program = f"""

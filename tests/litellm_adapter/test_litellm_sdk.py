@@ -36,6 +36,7 @@ def compressor(reports):
 @pytest.mark.parametrize(
     "model", ["openai/gpt-4.1", "anthropic/claude-sonnet-4-5", pytest.param("router", marks=pytest.mark.slow)]
 )
+@pytest.mark.sampled
 async def test_a_call_is_compressed_once_and_recorded(model, method, stream, litellm, provider, compressor, reports):
     provider.reset(["It is 217."])
     entry = deployment("router", "openai/gpt-4.1" if model == "router" else model, provider)
@@ -139,6 +140,7 @@ async def test_a_request_that_is_too_long_is_folded_harder(method, litellm, prov
     assert [exchange.status for exchange in provider.exchanges] == [400, 200]
 
 
+@pytest.mark.slow
 def test_the_sdk_in_front_of_the_proxy_compresses_once(litellm, provider, proxy):
     llm, messages = ctxfold_litellm.wrap(litellm), history(source(0), source(0))
     reply = llm.completion("litellm_proxy/gpt", messages, api_base=proxy.url, api_key=new_key())

@@ -65,6 +65,7 @@ def load_and_call(agent, provider):
 
 
 @pytest.mark.splices
+@pytest.mark.sampled
 def test_the_client_sees_only_real_calls(connect, provider):
     load_and_call(connect(model="haiku" if connect.func is Messages else "gpt"), provider)
 

@@ -151,6 +151,7 @@ def test_a_fallback_is_priced_on_the_model_that_answered(connect, provider, prox
     assert row["measured"]["cost"] == pytest.approx(proxy.spend(agent.alias, 1)[0]["response_cost"], rel=0.01)
 
 
+@pytest.mark.sampled
 def test_a_reply_from_the_response_cache_is_no_call_and_keys_are_told_apart(connect, provider, proxy):
     team = uuid.uuid4().hex
     keys = [new_key(team_id=team), new_key(team_id=team)]

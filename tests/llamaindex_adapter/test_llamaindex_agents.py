@@ -38,6 +38,7 @@ def paired(kind, openai, compressor, **options):
 
 
 @pytest.mark.parametrize("kind", AGENTS)
+@pytest.mark.slow
 async def test_sixty_steps_stay_in_budget_and_lose_nothing(kind, provider, openai, reports):
     recovery = [Call("ctx_search", {"query": "serial of part3.txt"}), Call("ctx_decompress", {"ref": "r3"})]
     provider.reset(playing([*reads(60), *recovery, "Done."]), window=20_000)
@@ -60,6 +61,7 @@ async def test_sixty_steps_stay_in_budget_and_lose_nothing(kind, provider, opena
 
 @pytest.mark.parametrize("system_prompt", [None, "Be brief."])
 @pytest.mark.parametrize("kind", AGENTS)
+@pytest.mark.sampled
 async def test_folds_and_references_survive_the_move_into_memory(kind, system_prompt, provider, openai, reports):
     provider.reset(playing([*reads(9), "Read.", Call("ctx_decompress", {"ref": "r2"}), "Done."]), window=6_000)
     compressor = Compressor(budget=6_000, on_report=reports.append)

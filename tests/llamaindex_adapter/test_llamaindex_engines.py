@@ -16,6 +16,7 @@ def engine_of(kind, llm, memory, **options):
 
 @pytest.mark.parametrize("wrapped", [False, True])
 @pytest.mark.parametrize("kind", ENGINES)
+@pytest.mark.sampled
 async def test_every_way_to_chat_sends_the_view_and_stores_the_turn(kind, wrapped, provider, openai, reports):
     provider.reset(lambda prompt: "Fine", window=5_000)
     history = long_chat(20)
@@ -33,6 +34,7 @@ async def test_every_way_to_chat_sends_the_view_and_stores_the_turn(kind, wrappe
 
 
 @pytest.mark.parametrize("wrapped", [False, True])
+@pytest.mark.sampled
 def test_fresh_passages_stay_exact_and_folds_are_reused(wrapped, provider, openai, reports):
     memory = CtxfoldMemory(compressor=Compressor(budget=6_000, on_report=reports.append), chat_history=long_chat(30))
     engine = engine_of(ContextChatEngine, CtxfoldLLM(openai) if wrapped else openai, memory)

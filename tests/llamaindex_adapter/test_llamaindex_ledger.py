@@ -18,6 +18,7 @@ from .scenario import AGENTS, RULE, Passages, ask, long_chat, playing, read_file
 @pytest.mark.parametrize("streaming", [False, True])
 @pytest.mark.parametrize("protocol", ["chat", "responses"])
 @pytest.mark.parametrize("kind", AGENTS)
+@pytest.mark.sampled
 async def test_an_agents_totals_equal_the_providers(kind, protocol, streaming, provider, openai):
     provider.reset(playing([*reads(3), "Done."]))
     responses = OpenAIResponses("gpt-4o", api_base=provider.openai_url, api_key="test", max_retries=0)

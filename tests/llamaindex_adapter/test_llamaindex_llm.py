@@ -52,6 +52,7 @@ async def called(llm, name, history):
 
 
 @pytest.mark.parametrize("name", CALLS)
+@pytest.mark.sampled
 async def test_each_call_is_within_budget_and_recorded_once(name, provider, openai, reports, usages):
     provider.reset(window=3_000)
     history = long_chat(12)

@@ -169,6 +169,7 @@ async def test_a_history_stays_where_the_user_keeps_it(place, provider, openai):
 
 @pytest.mark.parametrize("wrapped", [False, True])
 @pytest.mark.parametrize("role", ["system", "user"])
+@pytest.mark.sampled
 async def test_memory_blocks_reach_the_model_where_they_belong(role, wrapped, provider, openai, reports):
     provider.reset(window=4_000)
     block = StaticMemoryBlock(name="profile", static_content="The user prefers tabs.")
@@ -188,6 +189,7 @@ async def test_memory_blocks_reach_the_model_where_they_belong(role, wrapped, pr
 
 
 @pytest.mark.parametrize("given", [{}, {"chat_store": SimpleChatStore()}])
+@pytest.mark.sampled
 async def test_a_reused_context_keeps_the_memory_that_nobody_else_holds(given, provider, openai, reports):
     agent = FunctionAgent(llm=openai)
     context, compressor = Context(agent), Compressor(store="memory", on_report=reports.append)
@@ -238,6 +240,7 @@ asyncio.run(main())
 """
 
 
+@pytest.mark.slow
 async def test_another_process_carries_on_with_the_same_bytes(provider, openai):
     provider.reset(window=3_000)
     agent = FunctionAgent(llm=CtxfoldLLM(openai))

@@ -89,6 +89,7 @@ async def test_the_server_runs_a_tool_that_no_request_offered(provider, agent, s
     assert all(after.blocks[: len(before.blocks)] == before.blocks for before, after in pairwise(prompts))
 
 
+@pytest.mark.slow
 async def test_an_approval_sees_the_real_call(provider):
     approval = HumanInTheLoopMiddleware({"warehouse__archive_parcel": True})
     middleware = [approval, CtxfoldMiddleware(), ModelRetryMiddleware()]
@@ -122,6 +123,7 @@ def test_a_tool_that_other_middleware_withholds_is_never_run(provider, is_inside
     assert "archive_parcel" not in last.system and ("ctx_call" in last.tools) != is_inside
 
 
+@pytest.mark.slow
 async def test_the_example_runs(capsys, monkeypatch):
     monkeypatch.setattr("sys.argv", ["mcp_agent.py"])
     await EXAMPLE["main"]()

@@ -28,6 +28,7 @@ COUNTS = "".join(f"./f{n}.py:{3 if n == 4 else 0}\n" for n in range(20))
     ],
     ids=["merge", "make", "segfault", "counts", "spaces", "no header"],
 )
+@pytest.mark.sampled
 def test_a_note_gives_the_outcome(command, output, true, false):
     talk = Conversation(Compressor(store="memory", budget=12_000)).user("Go on.")
     talk.call("bash", {"command": command}, output)

@@ -87,6 +87,7 @@ def test_kind(name, values, kind):
         'pwsh -Command "Set-Content shop\\cart.py x"',
     ],
 )
+@pytest.mark.sampled
 def test_after_a_change_that_cannot_be_followed_the_old_text_is_not_shown_as_current(command):
     talk = Conversation(Compressor(store="memory")).user("Fix the cart.").read("shop/cart.py", source_file("cart", 6))
     talk.call("bash", {"command": command}, "").use("ctx_compress", {"notes": "Changed."})

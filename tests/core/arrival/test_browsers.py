@@ -92,6 +92,7 @@ def test_a_tree_in_a_file_is_exact_and_stays():
 
 @pytest.mark.parametrize("dialect", DIALECTS)
 @pytest.mark.parametrize("snapshot", [playwright, gym, devtools, browser_use])
+@pytest.mark.sampled
 def test_old_snapshots_go_and_can_be_fetched(dialect, snapshot):
     talk = browse(talk_in(dialect), range(1, 13), snapshot)
     assert set(references(snapshot(12))) <= set(references(talk.text))

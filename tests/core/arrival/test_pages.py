@@ -71,6 +71,7 @@ def as_html(page):
     ],
     ids=["one line", "CRLF", "in JSON", "HTML"],
 )
+@pytest.mark.sampled
 def test_the_passage_is_found_however_the_page_comes(wrap):
     shown = result_in(fetched(wrap(article())))
     assert FACT in shown
@@ -148,6 +149,7 @@ def test_after_a_fold_no_result_is_said_to_be_above_that_is_gone():
 
 
 @pytest.mark.parametrize("layout", ["numbered", "labelled"])
+@pytest.mark.sampled
 def test_a_passage_of_a_long_list_of_results_stays_under_its_own_address(layout):
     found = [hit | {"content": sentences(n, 9)} for n, hit in enumerate(hits(range(300)))]
     found[250]["content"] += f"\n\n{FACT}"

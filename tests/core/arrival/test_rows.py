@@ -61,6 +61,7 @@ def test_one_more_record_never_hides_most_of_the_others():
 
 
 @pytest.mark.parametrize("write", FORMATS.values(), ids=FORMATS)
+@pytest.mark.sampled
 def test_a_sample_says_which_records_it_holds_and_the_rest_can_be_asked_for(write):
     talk = queried(write(orders(1500)), budget=8_000)
     ranges = re.search(r"of 1500 records, .*?: ([\d, -]+)", talk.text)[1]

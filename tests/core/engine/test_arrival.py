@@ -96,6 +96,7 @@ def test_without_tools_data_is_only_compacted():
 
 @pytest.mark.parametrize("dialect", DIALECTS)
 @pytest.mark.parametrize("huge", [source_file("huge", 3_000), "x7 " * 1_700_000], ids=["lines", "one line of 5 MB"])
+@pytest.mark.sampled
 def test_a_result_larger_than_the_window_is_paged(dialect, huge):
     talk = started(dialect, budget=5_000).read("huge.py", huge)
     assert not talk.send().report.over_budget

@@ -13,6 +13,7 @@ def started(dialect, budget=6_000, store="memory"):
 
 
 @pytest.mark.parametrize("dialect", DIALECTS)
+@pytest.mark.sampled
 def test_a_closing_note_that_the_client_drops_costs_no_fold(dialect, store_url):
     class WithNote(Conversation):
         def body(self):

@@ -66,6 +66,7 @@ def restored(talk, ref):
 
 @pytest.mark.parametrize("seed", range(6))
 @pytest.mark.parametrize("dialect", DIALECTS)
+@pytest.mark.sampled
 def test_views_extend_each_other_and_every_reference_restores(dialect, seed):
     tools = seed % 3 > 0
     talk, results = played(Compressor(budget=[4_000, 9_000][seed % 2], store="memory"), dialect, seed, tools=tools)
@@ -85,6 +86,7 @@ def test_views_extend_each_other_and_every_reference_restores(dialect, seed):
 
 
 @pytest.mark.parametrize("dialect", DIALECTS)
+@pytest.mark.sampled
 def test_another_process_sends_the_same_bytes_whatever_its_settings(dialect, store_url):
     talk, _ = played(Compressor(budget=6_000, store=store_url), dialect, seed=7, steps=25)
     program = (
@@ -112,6 +114,7 @@ def test_a_large_fold_is_stored_packed_and_made_anew_if_damaged(tmp_path):
 
 
 @pytest.mark.parametrize("dialect", DIALECTS)
+@pytest.mark.slow
 def test_workers_that_take_turns_send_what_one_worker_would(dialect, store_url):
     workers = [Compressor(budget=6_000, store=store_url) for _ in range(3)]
     rng = random.Random(1)
@@ -128,6 +131,7 @@ def test_workers_that_take_turns_send_what_one_worker_would(dialect, store_url):
 
 
 @pytest.mark.parametrize("dialect", DIALECTS)
+@pytest.mark.sampled
 def test_tenants_and_users_share_no_decisions(dialect):
     compressor = Compressor(budget=5_000, store="memory")
     acme = compressor.for_tenant("acme", user="u1").with_settings(summarizer=lambda prompt: "Acme's own summary")
@@ -153,6 +157,7 @@ def test_an_edited_history_gets_no_stale_fold_and_the_original_keeps_its_own(dia
 
 
 @pytest.mark.parametrize("dialect", DIALECTS)
+@pytest.mark.sampled
 def test_a_fork_continues_from_the_view_that_was_sent_at_its_point(dialect):
     talk = Conversation(Compressor(budget=5_000, store="memory"), dialect, thinking=True).user("Review the shop.")
     talk.explore(8)

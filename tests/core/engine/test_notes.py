@@ -93,6 +93,7 @@ def test_the_last_run_of_a_command_is_spared_and_earlier_runs_are_not():
 
 
 @pytest.mark.parametrize("dialect", DIALECTS)
+@pytest.mark.slow
 def test_500_turns_of_chat_keep_the_request_the_rules_and_the_chosen_option(dialect):
     talk = Conversation(Compressor(budget=5_000, store="memory"), dialect, tools=False).user("Plan my trip to Lisbon.")
     talk.reply("Three ways:\n1. Fly direct on Friday.\n2. Take the night train via Madrid.\n3. Drive.")

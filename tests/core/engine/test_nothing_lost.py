@@ -41,6 +41,7 @@ def test_the_newest_result_is_seen_beside_a_message_that_fills_the_budget(dialec
 @pytest.mark.parametrize(
     "wording", ["{} has {} GWh according to that page.", "Laut der Seite: {}, {} GWh.", "Next, {} comes to {} GWh."]
 )
+@pytest.mark.sampled
 def test_what_the_agent_found_outranks_excerpts(wording):
     talk, findings = started(budget=12_000).user("Compare the storage of 16 regions."), []
     for number in range(16):
@@ -69,6 +70,7 @@ def chat_with(statements):
         ("Nasazuj vždy na server alfa.", "Server alfa už neplatí, platí beta."),
     ],
 )
+@pytest.mark.sampled
 def test_a_statement_never_outlives_its_correction(old, new):
     views = list(chat_with({3: old, 30: new}))
     assert all(new in view for view in views if old in view) and new in views[-1]
@@ -84,11 +86,13 @@ def test_a_statement_never_outlives_its_correction(old, new):
         "삭제하기 전에 나에게 물어봐.",
     ],
 )
+@pytest.mark.sampled
 def test_a_rule_is_kept_whatever_its_wording_or_language(rule):
     assert all(rule in view for view in chat_with({3: rule}))
 
 
 @pytest.mark.parametrize("dialect", DIALECTS)
+@pytest.mark.sampled
 def test_a_loaded_skill_stays_whole(dialect):
     procedure = "\n".join(f"{n}. Check gate {n} of the release and write down who signed it." for n in range(1, 41))
     talk = started(dialect, budget=10_000).user("Release it.").call("Skill", {"skill": "release"}, procedure)

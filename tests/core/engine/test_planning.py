@@ -22,6 +22,7 @@ def first_fold(**settings):
     return next((number for number, view in enumerate(talk.views) if view.report.fold), 99)
 
 
+@pytest.mark.slow
 def test_the_dearer_cached_tokens_are_the_sooner_a_fold_pays():
     assert first_fold(prices={"cache_read": 0.5}) < first_fold(prices={"cache_read": 0.2}) < first_fold()
 

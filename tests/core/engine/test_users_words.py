@@ -33,6 +33,7 @@ def overflowed(talk, aside=""):
         ("Tabs, not spaces.", "Tabs, not spaces."),
     ],
 )
+@pytest.mark.sampled
 def test_a_rule_stays_with_what_gives_it_its_meaning(said, kept):
     assert kept in overflowed(started().user(said).reply("Understood."))
 

@@ -35,6 +35,7 @@ def damaged(rng):
 
 
 @pytest.mark.parametrize("seed", range(4))
+@pytest.mark.sampled
 def test_damaged_output_is_never_longer_and_gaps_are_flagged(seed):
     rng = random.Random(seed)
     for _ in range(200):
@@ -48,6 +49,7 @@ def test_damaged_output_is_never_longer_and_gaps_are_flagged(seed):
 @pytest.mark.parametrize(
     "error", ["FATAL: scale 7 is gone", "    ScaleError: scale 7 is gone", "Killed (scale 7 is gone)"]
 )
+@pytest.mark.sampled
 def test_an_error_survives_wherever_it_lands(error):
     rng = random.Random(0)
     for command, *lines in RECORDINGS * 4:
@@ -62,6 +64,7 @@ def test_an_error_survives_wherever_it_lands(error):
     st.lists(st.text(st.characters() | st.sampled_from('\x1b[m\r\b\n\n {}":,<>@/1\ud800')), min_size=1),
     st.none() | st.text(),
 )
+@pytest.mark.slow
 def test_any_text_and_command_get_an_answer(parts, command):
     text = "\n".join(parts * (700 // (len("".join(parts)) + len(parts)) + 1))
     assert len(filter_output(text, command).text) <= len(text)

@@ -48,6 +48,7 @@ def test_output_that_is_not_flagged_lossy_keeps_every_number(any_recording):
 
 
 @pytest.mark.parametrize("seed", range(5))
+@pytest.mark.sampled
 def test_a_cut_never_falls_inside_a_number(seed):
     rng = random.Random(seed)
     for count in (20_000, 250_000):

@@ -36,6 +36,7 @@ def unknown(agent):
 
 @pytest.mark.parametrize("dialect", DIALECTS)
 @pytest.mark.parametrize("provoke", [expiry, model, tools, system, history, fold, unknown])
+@pytest.mark.sampled
 def test_each_cause_is_named_and_priced(provider, dialect, provoke):
     agent = Agent(Compressor(clock=Clock()), provider, dialect)
     agent.read(5)

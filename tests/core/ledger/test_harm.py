@@ -24,6 +24,7 @@ def just_folded(dialect="chat", **settings):
 
 
 @pytest.mark.parametrize("dialect", DIALECTS)
+@pytest.mark.sampled
 def test_fetches_and_repeats_are_counted_once(dialect):
     talk = just_folded(dialect)
     talk.use("ctx_search", {"query": "module1_step_3"})

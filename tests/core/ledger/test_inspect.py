@@ -31,6 +31,7 @@ def parts(natives, dialect):
 
 
 @pytest.mark.parametrize("dialect", DIALECTS)
+@pytest.mark.sampled
 def test_every_call_shows_exactly_what_was_sent_beside_what_was_held(dialect, store_url):
     talk = busy_conversation(Compressor(budget=6_000, trace=True, store=store_url), dialect)
     prompt = 1 if dialect == "chat" else 2  # the tools, and a system prompt that is not a message
@@ -71,6 +72,7 @@ def test_the_terminal_shows_the_calls_and_keeps_text_as_text():
     assert view.report.id in output and "Zebra." in output
 
 
+@pytest.mark.slow
 def test_each_message_is_stored_once_and_a_call_adds_only_what_is_new():
     clock = Clock()
     compressor = Compressor(trace=True, clock=clock)

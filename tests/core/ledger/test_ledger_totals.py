@@ -38,6 +38,7 @@ def test_totals_equal_the_providers(provider, dialect, store_url):
 
 
 @pytest.mark.parametrize("dialect", DIALECTS)
+@pytest.mark.sampled
 def test_the_cost_without_ctxfold_is_what_the_provider_bills_without_it(provider, dialect):
     def bill(**settings):
         agent = Agent(Compressor(budget=6_000, **settings), obedient(provider), dialect, tools=True)

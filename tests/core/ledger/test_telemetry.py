@@ -56,6 +56,7 @@ def points(exported, name):
     return next(metric for metric in exported["metrics"] if metric["name"] == name)["data"]["data_points"]
 
 
+@pytest.mark.slow
 def test_each_call_is_a_span_within_the_callers(exported):
     *ours, agent = exported["spans"]
     assert {span["parent_id"] for span in ours} == {agent["context"]["span_id"]}

@@ -260,6 +260,7 @@ def test_old_records_come_when_related_or_searched_for(learner):
 
 
 @pytest.mark.parametrize("budget", [40, 120, 300, 2_000])
+@pytest.mark.sampled
 def test_the_briefing_keeps_to_the_budget_and_health_comes_first(budget, tmp_path):
     (tmp_path / "AGENTS.md").write_text("\n\n".join(f"Rule {n}: always do thing {n}." for n in range(900)))
     compressor = Compressor(store="memory", learn=True, memory_budget=budget, project=tmp_path)

@@ -100,6 +100,7 @@ def test_an_export_carries_everything_to_another_store(name, tmp_path):
 
 
 @given(st.lists(st.text("ab -*#>`~1.:=<!\n\t[]", min_size=1, max_size=30).filter(str.strip), max_size=4))
+@pytest.mark.slow
 def test_markdown_keeps_any_text(given_texts):
     tidy = ["\n".join(line.rstrip() for line in text.strip().split("\n")) for text in given_texts]
     notes = [new_note(text, DAY, "api") for text in tidy]

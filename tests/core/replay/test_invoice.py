@@ -68,6 +68,7 @@ def test_both_sides_match_real_runs(tmp_path, recorded):
     assert totals["invoice"]["dollars_after"] == pytest.approx(dollars(run(Compressor(budget=BUDGET))[1]), rel=0.05)
 
 
+@pytest.mark.slow
 def test_a_system_prompt_that_was_not_recorded_takes_its_part_of_the_budget(tmp_path, recorded):
     history, usages = recorded
     whole, partial = (

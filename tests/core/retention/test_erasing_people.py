@@ -57,6 +57,7 @@ def test_an_end_user_goes_from_under_every_key(compressor):
     assert gone_after(compressor, "--team", "x", "--user", "eu/cust-42") == {("team:x", "ben/eu/cust-42")}
 
 
+@pytest.mark.slow
 def test_owners_by_their_real_id_and_keys_by_themselves(compressor):
     person, key = "auth0|Zoé 100%", "sk-test"
     hashed = hashlib.sha256(key.encode()).hexdigest()

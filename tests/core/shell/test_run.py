@@ -38,6 +38,7 @@ def started(script, tmp_path):
     return process
 
 
+@pytest.mark.slow
 def test_failures_stay_passes_go_and_the_original_comes_back(suite):
     result = ctxfold("run", "--", *PYTEST, cwd=suite)
     assert result.returncode == 1
