@@ -7,6 +7,7 @@ from support.conversation import DIALECTS, Conversation, all_text, source_file
 from support.provider import count_text
 
 PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
+WARES = ["hooks", "floats", "twine", "tar", "buoys", "gloves", "knives", "salt"]
 
 
 def started(dialect="chat", tools=True, **settings):
@@ -51,9 +52,9 @@ def test_what_the_agent_found_outranks_excerpts(wording):
     assert len(talk.folds) > 2 and [one for one in findings if one not in talk.text] == []
 
 
-def chat_with(statements):
+def chat_with(statements, opening="Help me run the shop."):
     """Yields the view after each of 120 turns, once it has all the statements."""
-    talk = started(budget=8_000, tools=False).user("Help me run the shop.").reply("Gladly.")
+    talk = started(budget=8_000, tools=False).user(opening).reply("Gladly.")
     for turn in range(120):
         aside = f"The harbour looked calm on day {turn} and the market was busy. How is stall {turn} doing? "
         talk.user(statements.get(turn) or aside * 6).reply("That stall is doing well, and has plenty of stock. " * 4)
@@ -74,6 +75,20 @@ def chat_with(statements):
 def test_a_statement_never_outlives_its_correction(old, new):
     views = list(chat_with({3: old, 30: new}))
     assert all(new in view for view in views if old in view) and new in views[-1]
+
+
+def test_any_part_of_a_long_first_request_keeps_its_correction():
+    opening = (
+        "Help me run the shop. We sell rope, lanterns and oilskins to the fishing fleet, mostly on account. "
+        "The books are kept in one spreadsheet, with a sheet for each month of the year. Send the invoices to Pat. "
+        "Stock comes in by lorry twice a week, and is counted at the quay before it goes into the shed."
+    )
+    labels = {
+        turn: [f"q{word}{chr(97 + turn % 26)}{chr(97 + turn // 26)}" for word in WARES] for turn in range(13, 110)
+    }
+    asides = {turn: f"Actually, never stock 2 {', '.join(names * 3)}." for turn, names in labels.items()}
+    correction = "Pat is away, Robin handles paperwork for us."
+    assert correction in list(chat_with({**asides, 10: correction}, opening))[-1]
 
 
 @pytest.mark.parametrize(

@@ -153,7 +153,7 @@ def _raise_corrections(known: list[_Statement], new: list[_Statement], scale: _S
             if not scale.is_common(term):
                 holders.setdefault(term, []).append(statement)
     own_weights = {statement: statement.weight for statement in ordered}
-    for earlier, claim in ((statement, claim) for statement in ordered for claim in _claims(statement.text)):
+    for earlier, claim in ((statement, claim) for statement in ordered for claim in _claims(statement)):
         terms = _terms(claim)
         shared: dict[_Statement, list[str]] = {}
         for term in sorted(terms):
@@ -163,23 +163,24 @@ def _raise_corrections(known: list[_Statement], new: list[_Statement], scale: _S
         # "Scratch that" names nothing, and is about what came just before.
         sure = [one for one in correcting if places[one] > places[earlier] and one.step - earlier.step <= 1]
         likeness = {later: sum(map(scale.rarity, common)) for later, common in shared.items()}
-        for later in sorted(shared, key=lambda one: (-likeness[one] - (one in correcting), -places[one]))[
-            :_MOST_CORRECTIONS
-        ]:
+        ranked = sorted(shared, key=lambda one: (-likeness[one] - (one in correcting), -places[one]))
+        for later in ranked[:_MOST_CORRECTIONS]:
             if later in correcting or 2 * len(shared[later]) >= min(len(terms), len(_terms(later.text))):
                 sure.append(later)
             elif any(map(scale.is_rare, shared[later])):
                 # A guess is not passed on, or all talk on one subject would rise with the rule that began it.
-                floor = _LASTING if earlier.lasts and cues.sets_a_rule(claim) else 0
+                binds = cues.sets_a_rule(claim) or (earlier.step == 0 and later is ranked[0])
+                floor = _LASTING if earlier.lasts and binds else 0
                 later.weight = max(later.weight, own_weights[earlier] + 1, floor + 1)
         for later in sure:
             later.weight = max(later.weight, (_LASTING if earlier.lasts else 0) + 1, earlier.weight + 1)
 
 
-def _claims(text: str) -> list[str]:
-    """A quote may hold several rules, and each can be corrected by itself."""
-    rules = (one for one in sentences(text[:_LONGEST_QUOTE]) if cues.sets_a_rule(one) or cues.sets_a_condition(one))
-    return list(dict.fromkeys([text, *rules]))
+def _claims(statement: _Statement) -> list[str]:
+    """A quote may hold several rules, and each can be corrected by itself. So can any part of the first request."""
+    said = sentences(statement.text[:_LONGEST_QUOTE])
+    parts = (one for one in said if statement.step == 0 or cues.sets_a_rule(one) or cues.sets_a_condition(one))
+    return list(dict.fromkeys([statement.text, *parts]))
 
 
 def _units(text: str) -> Iterator[str]:
