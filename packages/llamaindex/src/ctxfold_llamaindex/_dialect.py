@@ -42,7 +42,7 @@ class _LlamaIndex(Dialect[ChatMessage]):
         text, breakpoints = native.content or "", breakpoints_of(native)
         if isinstance(native, _react.Observation):
             return Message("tool", results=(Result("", text.removeprefix(_react.LABEL)),))
-        if isinstance(native, _react.Action):
+        if isinstance(native, _react.ActionMessage):
             said, call = native.thought_and_call()
             return Message("assistant", said, calls=(call,))
         opaque = tuple(

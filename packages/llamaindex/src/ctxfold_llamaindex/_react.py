@@ -20,7 +20,7 @@ _OURS = "|".join(sorted(CONTEXT_TOOLS))
 _OUR_TOOL = re.compile(rf"\n> Tool Name: (?:{_OURS})\nTool Description: .*\nTool Args: .*\n|, (?:{_OURS})\b")
 
 
-class Action(ChatMessage):
+class ActionMessage(ChatMessage):
     def thought_and_call(self) -> tuple[str, Call]:
         before, _, arguments = (self.content or "").rpartition("\nAction Input: ")
         thought, _, name = before.rpartition("\nAction: ")
@@ -52,7 +52,7 @@ def unpacked(messages: Iterable[ChatMessage]) -> list[ChatMessage]:
     steps: list[ChatMessage] = []
     for message in (part for whole in messages for part in _parts(whole)):
         if steps and _is_observation(message) and _is_action(steps[-1]):
-            steps[-1:] = Action.model_construct(**vars(steps[-1])), Observation.model_construct(**vars(message))
+            steps[-1:] = ActionMessage.model_construct(**vars(steps[-1])), Observation.model_construct(**vars(message))
         else:
             steps.append(message)
     return steps
@@ -64,7 +64,7 @@ def as_resent(reply: ChatMessage) -> ChatMessage:
         text = ReActOutputParser().parse(reply.content or "").get_content()
     except ValueError:
         return reply
-    kind = Action if _LAST_CALL.search(text) else ChatMessage
+    kind = ActionMessage if _LAST_CALL.search(text) else ChatMessage
     return kind(role=MessageRole.ASSISTANT, blocks=[TextBlock(text=text)])
 
 

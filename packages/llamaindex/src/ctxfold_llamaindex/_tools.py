@@ -57,5 +57,5 @@ async def _running_turn(ctx: Context) -> list[ChatMessage]:
         for step in await ctx.store.get("current_reasoning", default=[])
     ]
     if reasoning:  # the call that is being answered has no observation yet
-        reasoning[-1] = _react.Action.model_construct(**vars(reasoning[-1]))
+        reasoning[-1] = _react.ActionMessage.model_construct(**vars(reasoning[-1]))
     return await ctx.store.get("scratchpad", default=[]) or reasoning

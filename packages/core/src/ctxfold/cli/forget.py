@@ -26,7 +26,7 @@ def forget(
     """Erase everything stored for a person, a tenant, a team or a key. It cannot be undone."""
     from ctxfold.shell import spare
     from ctxfold.store import Scope
-    from ctxfold.store.erasure import TEAM, Target, erase
+    from ctxfold.store.erasure import TEAM, Erasure, erase
 
     names = {"--user": user, "--tenant": tenant, "--team": team, "--key": key}
     if all(name is None for name in names.values()):
@@ -37,7 +37,7 @@ def forget(
     if team and tenant:
         raise typer.BadParameter("a team is a tenant, so give only one of the two", param_hint="--team")
     database = options.opened(store, config, required=True)[1]
-    erased = erase(database, Target(f"{TEAM}{team}" if team else tenant, user, key), dry_run=dry_run)
+    erased = erase(database, Erasure(f"{TEAM}{team}" if team else tenant, user, key), dry_run=dry_run)
     if names == dict.fromkeys(names) | {"--tenant": Scope().tenant} and not dry_run and (spared := spare.expire(0)):
         erased.users[Scope().tenant] = None
         erased.counts["originals"] += spared

@@ -6,7 +6,7 @@ from typing import Any
 
 from ctxfold.arrival.images import ASKED_FOR, restored_images
 from ctxfold.dialects import Dialect, Edit
-from ctxfold.layout.entries import EMPTIED, Entry, Frame, Layout, Reply, Shown, Summary, WorkingSet, Written
+from ctxfold.layout.entries import EMPTIED, Entry, Frame, Layout, ShortReply, Shown, Summary, WorkingSet, Written
 from ctxfold.layout.tally import is_reply, is_step_part
 from ctxfold.transcript.transcript import Transcript
 from ctxfold.view import Host
@@ -84,7 +84,7 @@ def _message(parts: _Parts, transcript: Transcript, natives: Sequence[Any], dial
         carried = [part.text for part in rest if isinstance(part, Written) and _is_tool_data(part)]
         message = _frame(first, "\n\n".join(carried), transcript, natives[first.index], dialect)
         rest = [part for part in rest if not _is_tool_data(part)]
-    elif isinstance(first, Reply):
+    elif isinstance(first, ShortReply):
         edit = Edit(text=first.text, drop_thinking=first.without_thinking)
         message = dialect.message("assistant", first.text) if first.plain else dialect.edit(natives[first.index], edit)
     else:
@@ -150,7 +150,7 @@ def _breakpoints(layout: Layout, transcript: Transcript) -> dict[Entry, Mapping[
         for entry in layout.entries
         if isinstance(entry, Frame)
         or (isinstance(entry, Shown) and not entry.words_only)
-        or (isinstance(entry, Reply) and not entry.plain)
+        or (isinstance(entry, ShortReply) and not entry.plain)
     }
     # One that stayed on a frame serves as well, and a second might put a longer lifetime after a shorter.
     kept = whole & marked.keys()

@@ -12,7 +12,7 @@ from ctxfold.catalogue.deferral import Deferral
 from ctxfold.catalogue.plan import DeferralPlan, recalled_with
 from ctxfold.dialects import Json, WireDialect, blocks
 from ctxfold.dialects.tools import name_of
-from ctxfold.layout.entries import Frame, Layout, Reply, Shown
+from ctxfold.layout.entries import Frame, Layout, ShortReply, Shown
 from ctxfold.models import Model
 from ctxfold.settings import Settings
 from ctxfold.tools.schemas import schemas
@@ -102,7 +102,7 @@ def _without_thinking(layout: Layout, transcript: Transcript) -> Layout:
     """It was signed over other tools."""
     entries = tuple(
         replace(entry, without_thinking=True)
-        if isinstance(entry, Shown | Frame | Reply) and transcript.messages[entry.index].thinking is not None
+        if isinstance(entry, Shown | Frame | ShortReply) and transcript.messages[entry.index].thinking is not None
         else entry
         for entry in layout.entries
     )

@@ -10,7 +10,7 @@ from functools import cache
 
 from ctxfold.arrival.markers import pointer
 from ctxfold.folding.sentences import is_announcement, sentences
-from ctxfold.layout.entries import Background, Entry, Frame, Pointer, Reply, Shown, Summary, WorkingSet
+from ctxfold.layout.entries import Background, Entry, Frame, Pointer, ShortReply, Shown, Summary, WorkingSet
 from ctxfold.transcript import references
 from ctxfold.transcript.transcript import Step, Transcript
 
@@ -50,7 +50,7 @@ class Carriers:
         for entry in entries:
             if isinstance(entry, Summary | WorkingSet) and entry.carrier:
                 result += self._frames(transcript.steps[entry.carrier - 1])
-            elif isinstance(entry, Reply):
+            elif isinstance(entry, ShortReply):
                 ref = references.of_steps(transcript, transcript.step_number(entry.index))
                 text = f"[The next reply is shortened; {pointer(ref, self._tools)}]"
                 result.append(Pointer(text, joined=self._takes_text(result[-1])))
@@ -62,7 +62,7 @@ class Carriers:
 
     def _takes_text(self, entry: Entry) -> bool:
         if not isinstance(entry, Shown) or self._transcript.takes_text(entry.index):
-            return not isinstance(entry, Reply)
+            return not isinstance(entry, ShortReply)
         message = self._transcript.messages[entry.index]
         return message.role == "system" and bool(message.text)
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from ctxfold.folding.sentences import gist
-from ctxfold.layout.entries import Entry, Reply
+from ctxfold.layout.entries import Entry, ShortReply
 from ctxfold.layout.tally import SHORTEST_REPLY, is_reply
 from ctxfold.transcript.transcript import Step, Transcript
 
@@ -37,15 +37,17 @@ def shortened(
                 continue
             reply = _reply(transcript, step, length)
             saving = sizes[number] - reply.size(transcript)
-            if saving > (0 if isinstance(parts[0], Reply) else _POINTER_TOKENS):
+            if saving > (0 if isinstance(parts[0], ShortReply) else _POINTER_TOKENS):
                 replies[number], sizes[number], total = [reply], sizes[number] - saving, total - saving
     return [new for entry in entries for new in (replies.pop(numbers[entry], []) if entry in numbers else [entry])]
 
 
-def _reply(transcript: Transcript, step: Step, length: int) -> Reply:
+def _reply(transcript: Transcript, step: Step, length: int) -> ShortReply:
     """The message itself is kept where a provider may want its reasoning back: at the end of a tool loop."""
     message = transcript.messages[step.end - 1]
     has_reasoning = bool(message.reasoning) or message.thinking is not None
     is_simple = step.end - step.start == 1 and bool(message.text) and not (message.opaque or message.calls)
     plain = not is_simple or (has_reasoning and transcript.messages[step.start - 1].role != "tool")
-    return Reply(gist(step.said, length) or "…", step.end - 1, plain, without_thinking=message.thinking is not None)
+    return ShortReply(
+        gist(step.said, length) or "…", step.end - 1, plain, without_thinking=message.thinking is not None
+    )

@@ -13,7 +13,7 @@ from ctxfold import tokens
 from ctxfold.actions.lines import one_line
 from ctxfold.folding.block import SummaryLine, lines_of, new_summary, with_lines
 from ctxfold.folding.summary import OWN_SUMMARY
-from ctxfold.layout.entries import Layout, Pointer, Reply, Summary
+from ctxfold.layout.entries import Layout, Pointer, ShortReply, Summary
 from ctxfold.layout.tally import HEADING_TOKENS, QUOTE, SAID, tally
 from ctxfold.settings import Settings, Summarizer
 from ctxfold.transcript.prose import written_out
@@ -96,11 +96,11 @@ def _with_place_among_replies(
     transcript: Transcript, before: Layout, after: Layout, noted: int, tools: bool
 ) -> tuple[Layout, list[Summary]]:
     """In a chat, a fold may only shorten replies. An empty summary of those turns then goes before the last of them."""
-    known = {entry.index for entry in before.entries if isinstance(entry, Reply)}
+    known = {entry.index for entry in before.entries if isinstance(entry, ShortReply)}
     replies = {
         at: entry
         for at, entry in enumerate(after.entries)
-        if isinstance(entry, Reply) and entry.index >= noted and entry.index not in known
+        if isinstance(entry, ShortReply) and entry.index >= noted and entry.index not in known
     }
     place = max(replies, default=1) - 1
     if not replies or not isinstance(pointer := after.entries[place], Pointer):

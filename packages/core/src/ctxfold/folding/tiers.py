@@ -7,7 +7,7 @@ from ctxfold import tokens
 from ctxfold.folding.block import SummaryLine, lines_of, new_summary, with_lines
 from ctxfold.folding.replies import GIST
 from ctxfold.folding.summary import lines_on
-from ctxfold.layout.entries import Background, Entry, Reply, Summary
+from ctxfold.layout.entries import Background, Entry, ShortReply, Summary
 from ctxfold.layout.tally import QUOTE, SAID, is_reply
 from ctxfold.transcript.transcript import Step, Transcript
 
@@ -62,7 +62,7 @@ def merged(transcript: Transcript, entries: Sequence[Entry], tools: bool, stays:
             return isinstance(entry, Summary | Background)
         step = transcript.steps[transcript.step_number(entry.index) - 1]
         size = sum(message.tokens for message in transcript.messages[step.start : step.end])
-        return not stays(step) and (isinstance(entry, Reply) or size <= GIST // 3)
+        return not stays(step) and (isinstance(entry, ShortReply) or size <= GIST // 3)
 
     result: list[Entry] = []
     for can, group in groupby(entries, can_merge):

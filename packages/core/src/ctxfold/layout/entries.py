@@ -131,7 +131,7 @@ class WorkingSet(Written):
 
 
 @dataclass(frozen=True, eq=False)
-class Reply(Written):
+class ShortReply(Written):
     """Some sentences of an old reply, as an assistant message."""
 
     index: int
@@ -163,7 +163,7 @@ _KINDS: dict[str, type[Entry]] = {
     "frame": Frame,
     "notes": Summary,
     "working": WorkingSet,
-    "reply": Reply,
+    "reply": ShortReply,
     "pointer": Pointer,
     "background": Background,
 }

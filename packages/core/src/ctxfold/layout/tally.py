@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TypeGuard
 
-from ctxfold.layout.entries import Background, Entry, Reply, Shown, Summary, WorkingSet
+from ctxfold.layout.entries import Background, Entry, ShortReply, Shown, Summary, WorkingSet
 from ctxfold.transcript.transcript import Transcript
 
 HEADING_TOKENS = 24
@@ -57,9 +57,9 @@ def is_step_part(entry: Entry, transcript: Transcript) -> TypeGuard[Shown]:
     return role == "assistant" or (role == "tool" and transcript.step_number(entry.index) > 0)
 
 
-def is_reply(entry: Entry, transcript: Transcript) -> TypeGuard[Shown | Reply]:
+def is_reply(entry: Entry, transcript: Transcript) -> TypeGuard[Shown | ShortReply]:
     """Whether it is part of a step that ends with the agent's words, not with a result."""
-    if isinstance(entry, Reply):
+    if isinstance(entry, ShortReply):
         return True
     if not is_step_part(entry, transcript):
         return False

@@ -31,7 +31,7 @@ _USERS_PER_STATEMENT = 500
 
 
 @dataclass(frozen=True)
-class Target:
+class Erasure:
     """Whose data to erase. Each name that is given narrows it."""
 
     tenant: str | None = None
@@ -67,7 +67,7 @@ class Erased:
     """Keys that have data, and whose owner the store does not know."""
 
 
-def erase(database: Database, target: Target, *, dry_run: bool = False) -> Erased:
+def erase(database: Database, target: Erasure, *, dry_run: bool = False) -> Erased:
     """In one transaction."""
     with database.transaction() as connection:
         found = MetaData()
@@ -86,7 +86,7 @@ def erase(database: Database, target: Target, *, dry_run: bool = False) -> Erase
     return erased
 
 
-def _matches(connection: Connection, tables: list[Table], target: Target) -> Erased:
+def _matches(connection: Connection, tables: list[Table], target: Erasure) -> Erased:
     scopes: set[tuple[str, str]] = set()
     for table in tables:
         names = select(table.c.tenant, table.c.user_id).distinct()

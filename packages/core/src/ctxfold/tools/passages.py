@@ -14,7 +14,7 @@ _WORD = re.compile(r"\w+(?:[-./:@]\w+)*")
 _BETWEEN_RECORDS = re.compile(r"(?<=[})],) ?(?=[{(])")
 
 
-class Passage(NamedTuple):
+class Hit(NamedTuple):
     score: float
     line: int
     start: int
@@ -34,7 +34,7 @@ class Query:
     def weight(self, roots: Iterable[str]) -> float:
         return sum(self._weights.get(root, 0) for root in roots)
 
-    def best(self, lines: Iterable[tuple[int, str]], limit: int) -> list[Passage]:
+    def best(self, lines: Iterable[tuple[int, str]], limit: int) -> list[Hit]:
         """At most one for each line or record, best first."""
         found = []
         for number, line in lines:
@@ -46,7 +46,7 @@ class Query:
                     )
                     if score:
                         shown = "…" * bool(start) + line[start:end].strip() + "…" * (end < len(line))
-                        found.append(Passage(score, number, start, shown))
+                        found.append(Hit(score, number, start, shown))
         found = sorted(found, key=lambda passage: -passage.score)[:_CLOSELY_READ]
         found = [passage._replace(score=passage.score + self._whole_words(passage.shown)) for passage in found]
         return sorted(found, key=lambda passage: -passage.score)[:limit]

@@ -38,11 +38,11 @@ class Options(BaseModel):
     """Settings that neither metadata nor a request can change. Locks only ever add up."""
 
 
-class Choice(NamedTuple):
+class Configuration(NamedTuple):
     options: Options
     compressor: Compressor
 
-    def changed(self, settings: Json) -> "Choice":
+    def changed(self, settings: Json) -> "Configuration":
         own = {name: value for name, value in settings.items() if name in Options.model_fields}
         core = {name: value for name, value in settings.items() if name not in own and value is not None}
         try:
@@ -51,7 +51,7 @@ class Choice(NamedTuple):
             faults = "; ".join(f"{fault['loc'][0]}: {fault['msg']}" for fault in error.errors())
             raise SettingsError(f"Bad ctxfold setting. {faults}") from None
         options = options.model_copy(update={"locked": options.locked | self.options.locked})
-        return Choice(options, self.compressor.with_settings(**core) if core else self.compressor)
+        return Configuration(options, self.compressor.with_settings(**core) if core else self.compressor)
 
 
 class Config:
@@ -62,13 +62,13 @@ class Config:
             compressor = Compressor(
                 **{key: value for key, value in settings.items() if key not in Options.model_fields}
             )
-        self._base = Choice(Options(), compressor).changed(settings)
+        self._base = Configuration(Options(), compressor).changed(settings)
         self._groups = {
             group: {str(name): self._checked(table, f"{group}.{name}") for name, table in _mapping(of, group).items()}
             for group, of in groups.items()
         }
 
-    def choose(self, model: str, auth: Auth) -> Choice:
+    def choose(self, model: str, auth: Auth) -> Configuration:
         """The key's settings win over the team's, and those over the model's."""
         models, teams, keys = self._groups.values()
         patterns = [name for name in models if name != model and fnmatchcase(model, name)]
@@ -94,7 +94,7 @@ class Config:
         return settings
 
 
-def _with_metadata(choice: Choice, given: object) -> Choice:
+def _with_metadata(choice: Configuration, given: object) -> Configuration:
     if given is None:
         return choice
     try:

@@ -13,7 +13,7 @@ from ctxfold.adapter import Json, Turn, model_named, reason_against_tools
 from ctxfold_litellm.models import Deployments
 from ctxfold_litellm.proxy import caller, internals, screening
 from ctxfold_litellm.proxy.config import Config
-from ctxfold_litellm.proxy.internals import Auth, Client
+from ctxfold_litellm.proxy.internals import Auth, ClientRequest
 from ctxfold_litellm.proxy.relay import ProxyRelay
 
 _DIALECTS = {"acompletion": "chat", "anthropic_messages": "anthropic", "aresponses": "responses"}
@@ -34,7 +34,7 @@ class CtxfoldHook(CustomLogger):
         client = internals.client.get()
         return client.headers if client else None
 
-    async def _relay(self, data: Json, auth: Auth, call_type: str, client: Client) -> ProxyRelay | None:
+    async def _relay(self, data: Json, auth: Auth, call_type: str, client: ClientRequest) -> ProxyRelay | None:
         dialect, asked = _DIALECTS[call_type], caller.take_options(data, client.request.headers)
         options, compressor = self._config.choose(data["model"], auth)
         opts_out = caller.opts_out(asked) and "enabled" not in options.locked

@@ -74,7 +74,7 @@ Auth = Any
 
 
 @dataclass
-class Client:
+class ClientRequest:
     """The HTTP request being served, the headers that we add to its response, and its relay if that was made early."""
 
     request: "Request"
@@ -82,7 +82,7 @@ class Client:
     relay: Any = None
 
 
-client: ContextVar[Client | None] = ContextVar("ctxfold_client", default=None)
+client: ContextVar[ClientRequest | None] = ContextVar("ctxfold_client", default=None)
 
 
 @cache
@@ -91,7 +91,7 @@ def install(route: Callable[..., Awaitable[Any]], over_token_limit: Callable[...
 
     @wraps(_process)
     async def process(self: Any, request: "Request", *positional: Any, **named: Any) -> Any:
-        token = client.set(Client(request))
+        token = client.set(ClientRequest(request))
         try:
             return await _process(self, request, *positional, **named)
         finally:

@@ -15,7 +15,7 @@ from litellm.exceptions import APIError, RateLimitError
 from ctxfold import View
 from ctxfold.adapter import Json, Next, Reply, Turn, record_owner
 from ctxfold_litellm.proxy import figures, internals, screening
-from ctxfold_litellm.proxy.internals import Auth, Client
+from ctxfold_litellm.proxy.internals import Auth, ClientRequest
 from ctxfold_litellm.relay import LiteLLMRelay
 
 _CLIENT_LEFT = 499
@@ -27,7 +27,7 @@ _threads = ThreadPoolExecutor(32, "ctxfold")
 
 
 class ProxyRelay(LiteLLMRelay):
-    def __init__(self, turn: Turn, auth: Auth, call_type: str, client: Client, timeout: float) -> None:
+    def __init__(self, turn: Turn, auth: Auth, call_type: str, client: ClientRequest, timeout: float) -> None:
         super().__init__(turn, internals.router())
         self._auth, self._call_type, self._client, self._timeout = auth, call_type, client, timeout
 

@@ -23,7 +23,7 @@ _SMALLEST_GAP = 80  # characters
 
 
 @dataclass
-class Passage:
+class Paragraph:
     text: str
     line: int
     is_outline: bool = False
@@ -58,7 +58,7 @@ def excerpt(text: str, topics: Sequence[str], room: float, first_line: int | Non
     return "".join(_written([one for _, one in run], stays, first_line is not None) for stays, run in runs)
 
 
-def _ranked(passages: list[Passage], topics: Sequence[str]) -> list[int]:
+def _ranked(passages: list[Paragraph], topics: Sequence[str]) -> list[int]:
     from ctxfold.search import Index  # most output needs no search
 
     index = Index(passage.text for passage in passages)
@@ -80,7 +80,7 @@ def _ranked(passages: list[Passage], topics: Sequence[str]) -> list[int]:
     return sorted(range(len(passages)), key=lambda at: -worth[at])
 
 
-def _written(run: list[Passage], stays: bool, numbered: bool) -> str:
+def _written(run: list[Paragraph], stays: bool, numbered: bool) -> str:
     text = "".join(passage.text for passage in run)
     if stays or len(text) <= _SMALLEST_GAP:
         return text
@@ -89,7 +89,7 @@ def _written(run: list[Passage], stays: bool, numbered: bool) -> str:
     return f"[{len(text)} characters cut{where}]" + ("\n" if text.endswith("\n") else " ")
 
 
-def _passages(text: str, line: int) -> Iterator[Passage]:
+def _passages(text: str, line: int) -> Iterator[Paragraph]:
     source: tuple[int, ...] = ()
     heading: tuple[int, ...] = ()
     table: tuple[int, ...] = ()
@@ -100,7 +100,7 @@ def _passages(text: str, line: int) -> Iterator[Passage]:
         if _SOURCE.match(piece):
             source = (place,)
         table = (table or (place,)) if piece.startswith("|") else ()
-        yield Passage(piece, line, is_outline, (*source, *heading, *table))
+        yield Paragraph(piece, line, is_outline, (*source, *heading, *table))
         line += piece.count("\n")
 
 

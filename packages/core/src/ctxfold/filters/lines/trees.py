@@ -23,10 +23,10 @@ _MAX_DEPTH = 200
 
 
 @dataclass
-class _Node:
+class _TreeNode:
     indent: str
     text: str
-    children: list["_Node"] = field(default_factory=list)
+    children: list["_TreeNode"] = field(default_factory=list)
 
     @property
     def name(self) -> str:
@@ -47,12 +47,12 @@ def readable(lines: list[str]) -> list[str]:
     return [line for node in _parsed(lines) for line in _sentences(node) if line]
 
 
-def _parsed(lines: list[str]) -> list[_Node]:
-    root = _Node("", "")
+def _parsed(lines: list[str]) -> list[_TreeNode]:
+    root = _TreeNode("", "")
     path = [root]
     for line in lines:
         text = line.lstrip(" \t")
-        node = _Node(line[: len(line) - len(text)], text.removesuffix("\r"))
+        node = _TreeNode(line[: len(line) - len(text)], text.removesuffix("\r"))
         while len(path) > 1 and (len(path[-1].indent) >= len(node.indent) or len(path) > _MAX_DEPTH):
             path.pop()
         path[-1].children.append(node)
@@ -62,13 +62,13 @@ def _parsed(lines: list[str]) -> list[_Node]:
     return root.children
 
 
-def _without_dashes(node: _Node) -> None:
+def _without_dashes(node: _TreeNode) -> None:
     node.text = node.text.removeprefix("- ")
     for child in node.children:
         _without_dashes(child)
 
 
-def _laid_out(node: _Node, indent: str) -> Iterator[str]:
+def _laid_out(node: _TreeNode, indent: str) -> Iterator[str]:
     """An element's text and address join its line, unless its name already says the same."""
     while node.text == "generic:" and len(node.children) == 1:  # a wrapper with no reference says nothing
         node = node.children[0]
@@ -94,13 +94,13 @@ def _laid_out(node: _Node, indent: str) -> Iterator[str]:
     yield from below
 
 
-def _is_echo(child: _Node, parent: _Node) -> bool:
+def _is_echo(child: _TreeNode, parent: _TreeNode) -> bool:
     """Whole words only: `5` under a link named `15 items` is no echo."""
     text = None if child.children else _TEXT.fullmatch(child.text)
     return text is not None and (len(text[1]) == 2 or f" {text[1][1:-1].strip()} " in f" {parent.name} ")
 
 
-def _sentences(node: _Node) -> list[str]:
+def _sentences(node: _TreeNode) -> list[str]:
     value = _VALUE.match(node.text)
     own = "" if _ADDRESS.match(node.text) else " ".join(filter(None, [node.name, value and value[1]]))
     if not (own or re.match(r"\[|uid=|/|[a-z]+\b(?: \[|:|$)|ref=|<changed>", node.text)):

@@ -15,7 +15,7 @@ _CACHED_CHARACTERS = 20_000_000
 Parts = tuple[tuple[str, str], ...]
 
 
-class Passage(NamedTuple):
+class TracedMessage(NamedTuple):
     key: str
     role: str
     parts: Parts
@@ -26,12 +26,12 @@ class Passage(NamedTuple):
         return json.dumps(self[1:], separators=(",", ":"))
 
     @classmethod
-    def load(cls, key: str, body: str) -> "Passage":
+    def load(cls, key: str, body: str) -> "TracedMessage":
         role, parts, size = json.loads(body)
         return cls(key, role, tuple(map(tuple, parts)), size)
 
 
-def of_message(message: Message) -> Passage:
+def of_message(message: Message) -> TracedMessage:
     parts = [("reasoning", text) for text in (message.thinking, message.reasoning or None) if text is not None]
     for result in message.results:
         parts.append((f"{'error' if result.is_error else 'result'} {result.call_id}".strip(), result.text))
@@ -42,11 +42,11 @@ def of_message(message: Message) -> Passage:
     return _passage(message.role, tuple(parts), message)
 
 
-def of_text(role: str, text: str) -> Passage:
+def of_text(role: str, text: str) -> TracedMessage:
     return _passage(role, (("", text),), None)
 
 
-def _size(passage: Passage) -> int:
+def _size(passage: TracedMessage) -> int:
     return 200 + sum(len(text) for _, text in passage.parts)
 
 
@@ -55,8 +55,8 @@ def _size(passage: Passage) -> int:
     key=lambda role, parts, message: (role, parts, message and tuple(block.digest for block in message.blocks)),
     lock=threading.Lock(),
 )
-def _passage(role: str, parts: Parts, message: Message | None) -> Passage:
+def _passage(role: str, parts: Parts, message: Message | None) -> TracedMessage:
     """A view's edited messages are made anew for each call, and hashing and counting them again would be slow."""
     blocks = [block.digest for block in message.blocks] if message else []
     key = hashlib.sha256(json.dumps([role, parts, blocks]).encode()).hexdigest()[:20]
-    return Passage(key, role, parts, message.tokens if message else tokens.count(parts[0][1]))
+    return TracedMessage(key, role, parts, message.tokens if message else tokens.count(parts[0][1]))

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 from cachetools import LRUCache
 
-from ctxfold.ledger.tracing.passages import Passage
-from ctxfold.ledger.tracing.sheet import Capture, Row
+from ctxfold.ledger.tracing.passages import TracedMessage
+from ctxfold.ledger.tracing.sheet import Capture, SheetRow
 from ctxfold.store.ledger import CallRow
 from ctxfold.store.traces import TraceBook
 
@@ -20,7 +20,7 @@ _CHAIN_SECONDS = 3_600
 class _Chain(NamedTuple):
     since: float
     last_id: str
-    rows: Sequence[Row]
+    rows: Sequence[SheetRow]
     stored: set[str]
 
 
@@ -53,7 +53,7 @@ class Recorder:
         if not (chain and 0 <= line.at - chain.since < _CHAIN_SECONDS and book.has(chain.last_id)):
             chain = _Chain(line.at, "", (), set())
         changed = changes(chain.rows, rows)
-        used: list[Passage] = [one for row in changed.values() for one in (*row.history, *row.view)]
+        used: list[TracedMessage] = [one for row in changed.values() for one in (*row.history, *row.view)]
         new = {one.key: one for one in used if one.key not in chain.stored}
         book.keep(line, {key: one.dump() for key, one in new.items()})
         self._body = {
@@ -66,9 +66,9 @@ class Recorder:
         _chains[name] = chain._replace(last_id=line.id, rows=rows)
 
 
-def changes(old: Sequence[Row], new: Sequence[Row]) -> dict[int, Row]:
+def changes(old: Sequence[SheetRow], new: Sequence[SheetRow]) -> dict[int, SheetRow]:
     return {at: row for at, row in enumerate(new) if at >= len(old) or old[at] != row}
 
 
-def _dump(row: Row) -> list[Any]:
+def _dump(row: SheetRow) -> list[Any]:
     return [row.number, [one.key for one in row.history], [one.key for one in row.view], row.reasons]

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from ctxfold.dialects import Dialect, Message
 from ctxfold.layout.entries import Shown
 from ctxfold.ledger.facts import CallFacts
-from ctxfold.ledger.tracing.passages import Passage, of_message, of_text
+from ctxfold.ledger.tracing.passages import TracedMessage, of_message, of_text
 from ctxfold.report import Report
 from ctxfold.transcript.exchange import OWN_TOOLS
 from ctxfold.transcript.transcript import Transcript
@@ -19,11 +19,11 @@ from ctxfold.transcript.transcript import Transcript
 Reasons = tuple[tuple[str, int], ...]
 
 
-class Row(NamedTuple):
+class SheetRow(NamedTuple):
     number: int
     """Of its first message in the history, from 1. 0 for the system prompt, the tools and what has no place there."""
-    history: tuple[Passage, ...]
-    view: tuple[Passage, ...]
+    history: tuple[TracedMessage, ...]
+    view: tuple[TracedMessage, ...]
     reasons: Reasons = ()
     """Each kind of change, with the tokens that it saves."""
 
@@ -41,12 +41,12 @@ class Capture:
     memory: str
     """The opening memory."""
 
-    def rows(self) -> list[Row]:
+    def rows(self) -> list[SheetRow]:
         if self.facts is None:
-            return [Row(0, (), (one,), (("unknown", 0),)) for one in self.read(self.messages)]
+            return [SheetRow(0, (), (one,), (("unknown", 0),)) for one in self.read(self.messages)]
         return [*self._prompt_rows(self.facts), *self._message_rows(self.facts)]
 
-    def read(self, natives: Sequence[Any]) -> list[Passage]:
+    def read(self, natives: Sequence[Any]) -> list[TracedMessage]:
         return [of_message(self.dialect.read(native)) for native in natives]
 
     def figures(self) -> dict[str, Any]:
@@ -57,7 +57,7 @@ class Capture:
         filters = {number: ", ".join(dict.fromkeys(found)) for number, found in names.items()}
         return {**self.report.as_metadata(), "model": self.report.model, "filters": filters}
 
-    def _prompt_rows(self, facts: CallFacts) -> Iterator[Row]:
+    def _prompt_rows(self, facts: CallFacts) -> Iterator[SheetRow]:
         opening = map(self.dialect.read, self.messages[: facts.transcript.prompt_end + 1] if self.memory else ())
         is_in_a_message = any(self.memory in message.text for message in opening)
         system = "\n\n".join(filter(None, [facts.system, "" if is_in_a_message else self.memory]))
@@ -67,13 +67,13 @@ class Capture:
         ):
             if given or sent:
                 history, view = ((of_text(role, text),) if text else () for text in (given, sent))
-                yield Row(0, history, view, () if given == sent else ((reason, _saved(history, view)),))
+                yield SheetRow(0, history, view, () if given == sent else ((reason, _saved(history, view)),))
 
-    def _message_rows(self, facts: CallFacts) -> Iterator[Row]:
+    def _message_rows(self, facts: CallFacts) -> Iterator[SheetRow]:
         transcript = facts.transcript
-        history = transcript.running.total("passages", transcript.messages, tuple[Passage, ...](), _with_passages)
+        history = transcript.running.total("passages", transcript.messages, tuple[TracedMessage, ...](), _with_passages)
         if self.report.observed:
-            yield from (Row(number, (one,), (one,)) for number, one in enumerate(history, 1))
+            yield from (SheetRow(number, (one,), (one,)) for number, one in enumerate(history, 1))
             return
         places = {id(native): index for index, native in enumerate(facts.natives)}
         seen, view = [], []
@@ -82,11 +82,11 @@ class Capture:
             seen.append(self.dialect.read(native) if index is None else transcript.messages[index])
             view.append(of_message(seen[-1]) if index is None else history[index])
 
-        def between(old: slice, new: slice) -> Iterator[Row]:
+        def between(old: slice, new: slice) -> Iterator[SheetRow]:
             left, right = history[old], tuple(view[new])
             kind = "fold" if left and right else "withheld" if left else "added"
             if left or right:
-                yield Row(old.start + 1 if left else 0, left, right, ((kind, _saved(left, right)),))
+                yield SheetRow(old.start + 1 if left else 0, left, right, ((kind, _saved(left, right)),))
 
         done = at = 0
         for entry in facts.layout.entries:
@@ -99,12 +99,12 @@ class Capture:
             if (done, at) != (index, place):
                 yield from between(slice(done, index), slice(at, place))
             before, after = history[index], view[place]
-            yield Row(index + 1, (before,), (after,), _reasons(entry, transcript, before, after))
+            yield SheetRow(index + 1, (before,), (after,), _reasons(entry, transcript, before, after))
             done, at = index + 1, place + 1
         yield from between(slice(done, None), slice(at, None))
 
 
-def _with_passages(known: tuple[Passage, ...], messages: Sequence[Message]) -> tuple[Passage, ...]:
+def _with_passages(known: tuple[TracedMessage, ...], messages: Sequence[Message]) -> tuple[TracedMessage, ...]:
     return (*known, *map(of_message, messages))
 
 
@@ -117,7 +117,7 @@ def _stands_for(seen: Message, original: Message, entry: Shown) -> bool:
     return bool(ids(seen)) or seen.text.startswith(dict(entry.results).get(0, original.text))
 
 
-def _reasons(entry: Shown, transcript: Transcript, before: Passage, after: Passage) -> Reasons:
+def _reasons(entry: Shown, transcript: Transcript, before: TracedMessage, after: TracedMessage) -> Reasons:
     message = transcript.messages[entry.index]
     calls = message.calls or ([one.call for one in transcript.exchanges_at(entry.index)] if message.results else ())
     is_ours = (("round", 0),) if calls and any(call.name in OWN_TOOLS for call in calls) else ()
@@ -140,5 +140,5 @@ def _listed(tools: Sequence[Mapping[str, Any]]) -> str:
     return "\n".join(json.dumps(tool, ensure_ascii=False, default=str) for tool in tools)
 
 
-def _saved(history: Sequence[Passage], view: Sequence[Passage]) -> int:
+def _saved(history: Sequence[TracedMessage], view: Sequence[TracedMessage]) -> int:
     return sum(one.tokens for one in history) - sum(one.tokens for one in view)

@@ -64,14 +64,14 @@ _UNFINISHED = re.compile(
 _PLUMBING = re.compile(r" 2>&1$|^cd [/~]\S* *&& *")
 
 
-class Request(NamedTuple):
+class Errand(NamedTuple):
     asked: str
     """Empty for a request that says nothing by itself, such as "yes, go ahead"."""
     answer: str = ""
 
 
 class Record(NamedTuple):
-    requests: tuple[Request, ...] = ()
+    requests: tuple[Errand, ...] = ()
     """The first and the last few."""
     files: tuple[str, ...] = ()
     """The last changed comes first."""
@@ -81,12 +81,12 @@ class Record(NamedTuple):
     @classmethod
     def of(cls, body: list[Any]) -> "Record":
         requests, files, fixes = body
-        return cls(tuple(map(Request._make, requests)), tuple(files), tuple((old, new) for old, new in fixes))
+        return cls(tuple(map(Errand._make, requests)), tuple(files), tuple((old, new) for old, new in fixes))
 
     @property
     def text(self) -> str:
         """All that a search may match."""
-        first, *others = self.requests or [Request("")]
+        first, *others = self.requests or [Errand("")]
         return "\n".join([*first, *self.files[:8], *chain(*reversed(others)), *chain(*self.fixes)])
 
 
@@ -147,7 +147,7 @@ class Reading:
         self._awaited = False
         if _is_telling(quote := self._quote(request)):
             self._opening = self._opening or transcript.hashes[index]
-            self._add(Request(quote))
+            self._add(Errand(quote))
         return Said(index, words, facts)
 
     def _take_step(self, transcript: Transcript, step: Step) -> None:
@@ -159,13 +159,13 @@ class Reading:
             self.id = hashlib.sha256("\n".join(parts).encode(errors="replace")).hexdigest()[:12]
         if any(call.name not in TOOLS for call in calls):
             if not self.record.requests or self.record.requests[-1].answer:
-                self._add(Request(""))
+                self._add(Errand(""))
             self._awaited = True
         elif self._awaited and not calls and (answer := self._answer(transcript, step)):
             *earlier, last = self.record.requests
             self.record = self.record._replace(requests=(*earlier, last._replace(answer=answer)))
 
-    def _add(self, request: Request) -> None:
+    def _add(self, request: Errand) -> None:
         known = self.record.requests
         later = [one for one in known[1:] if one.answer][2 - _MOST_REQUESTS :]
         self._awaited, self.record = True, self.record._replace(requests=(*known[:1], *later, request))

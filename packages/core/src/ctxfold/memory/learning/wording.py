@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from ctxfold.memory.block import quoted
-from ctxfold.memory.learning.record import Record, Request
+from ctxfold.memory.learning.record import Errand, Record
 
 _SHORT_QUOTE = 150
 _SHORT_FILES = 5
@@ -15,12 +15,12 @@ def record_lines(record: Record) -> list[str]:
 
 def short_lines(record: Record) -> list[str]:
     """How it began and how it ended. Work with no words of its own, asked for or said, tells nothing of the end."""
-    first, *others = record.requests or [Request("")]
+    first, *others = record.requests or [Errand("")]
     last = [request for request in others if any(request)][-1:]
     if last and last[0].answer:
-        first = Request(first.asked)
-    shown = [Request(*map(_shortened, request)) for request in (first, *last) if any(request)]
-    unfinished = [Request("")] if record.requests and not any(record.requests[-1]) else []
+        first = Errand(first.asked)
+    shown = [Errand(*map(_shortened, request)) for request in (first, *last) if any(request)]
+    unfinished = [Errand("")] if record.requests and not any(record.requests[-1]) else []
     return [*_dialogue([*shown, *unfinished]), *_work_lines(record, _SHORT_FILES)]
 
 
@@ -38,7 +38,7 @@ def short_path(path: str) -> str:
     return "/".join(["…", *parts[-2:]]) if len(parts) > 5 and (not parts[0] or parts[0].endswith(":")) else path
 
 
-def _dialogue(requests: Sequence[Request]) -> list[str]:
+def _dialogue(requests: Sequence[Errand]) -> list[str]:
     """Turns are missing between the requests, so none may read as a reply to the one before."""
     lines: list[str] = []
     for request in filter(any, requests):

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from os.path import basename
 from typing import Any, NamedTuple
 
-from ctxfold.ledger.tracing.passages import Passage
+from ctxfold.ledger.tracing.passages import TracedMessage
 from ctxfold.ledger.tracing.recorder import changes
-from ctxfold.ledger.tracing.sheet import Capture, Row
+from ctxfold.ledger.tracing.sheet import Capture, SheetRow
 from ctxfold.store.traces import TraceBook, Traced
 
 _REASONS = {
@@ -42,7 +42,7 @@ class Reason(NamedTuple):
 
 
 class Explained(NamedTuple):
-    row: Row
+    row: SheetRow
     reasons: Sequence[Reason]
     since: int
     """The first call that had this row."""
@@ -55,7 +55,7 @@ class TracedCall(NamedTuple):
     length: int
     changed: Mapping[int, Explained]
     """The rows that differ from the call before, by position."""
-    reply: Sequence[Passage]
+    reply: Sequence[TracedMessage]
 
     @property
     def events(self) -> str:
@@ -75,11 +75,11 @@ class TracedCall(NamedTuple):
 class Inspected:
     name: str
     calls: list[TracedCall] = field(default_factory=list)
-    _rows: Sequence[Row] = ()
+    _rows: Sequence[SheetRow] = ()
     _known: dict[tuple[Any, ...], Explained] = field(default_factory=dict)
 
     def add(
-        self, at: float | None, facts: Mapping[str, Any], rows: Sequence[Row], reply: Sequence[Passage] = ()
+        self, at: float | None, facts: Mapping[str, Any], rows: Sequence[SheetRow], reply: Sequence[TracedMessage] = ()
     ) -> None:
         number, changed = len(self.calls) + 1, {}
         for place, row in changes(self._rows, rows).items():
@@ -110,26 +110,26 @@ def from_store(book: TraceBook, traced: Traced) -> Inspected:
     stored = book.calls_of(traced)
     keys = {key for *_, body in stored for row in body["rows"] for key in (*row[2], *row[3])}
     keys.update(key for *_, body in stored for key in body["reply"])
-    passages = {key: Passage.load(key, body) for key, body in book.bodies(traced, keys).items()}
+    passages = {key: TracedMessage.load(key, body) for key, body in book.bodies(traced, keys).items()}
 
-    def found(keys: Sequence[str]) -> tuple[Passage, ...]:
-        return tuple(passages.get(key) or Passage(key, "expired", (), 0) for key in keys)
+    def found(keys: Sequence[str]) -> tuple[TracedMessage, ...]:
+        return tuple(passages.get(key) or TracedMessage(key, "expired", (), 0) for key in keys)
 
     inspected = Inspected(traced.conversation)
-    sheets: dict[str, list[Row]] = {"": []}
+    sheets: dict[str, list[SheetRow]] = {"": []}
     for id, at, body in stored:
         parent, length, dumps, reply = (body.pop(name) for name in ("parent", "length", "rows", "reply"))
         if parent not in sheets:  # its chain is being expired
             continue
         rows = dict(enumerate(sheets.pop(parent) if parent else ()))
         for place, number, history, view, reasons in dumps:
-            rows[place] = Row(number, found(history), found(view), tuple(map(tuple, reasons)))
+            rows[place] = SheetRow(number, found(history), found(view), tuple(map(tuple, reasons)))
         sheets[id] = [rows[place] for place in range(length)]
         inspected.add(at, body | {"id": id}, sheets[id], found(reply))
     return inspected
 
 
-def _worded(kind: str, row: Row, facts: Mapping[str, Any]) -> str:
+def _worded(kind: str, row: SheetRow, facts: Mapping[str, Any]) -> str:
     text = _REASONS.get(kind, kind)
     if kind == "filtered" and (name := facts["filters"].get(str(row.number))):
         return f"{text} ({name})"

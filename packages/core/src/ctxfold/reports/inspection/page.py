@@ -7,7 +7,7 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
-from ctxfold.ledger.tracing.passages import Passage
+from ctxfold.ledger.tracing.passages import TracedMessage
 from ctxfold.reports.inspection.conversation import Explained, Inspected
 from ctxfold.reports.page import write_template
 from ctxfold.reports.wording import moment
@@ -26,7 +26,7 @@ def _data(conversations: Sequence[Inspected]) -> dict[str, Any]:
     rows: list[dict[str, Any]] = []
     places: dict[int, int] = {}
 
-    def keys(side: Sequence[Passage]) -> list[str]:
+    def keys(side: Sequence[TracedMessage]) -> list[str]:
         passages.update((one.key, one[1:]) for one in side)
         return [one.key for one in side]
 

@@ -8,7 +8,7 @@ from rich import box
 from rich.table import Table
 from rich.text import Text
 
-from ctxfold.ledger.tracing.passages import Passage
+from ctxfold.ledger.tracing.passages import TracedMessage
 from ctxfold.reports.inspection.conversation import Explained, Inspected, TracedCall
 from ctxfold.reports.replay import printable
 from ctxfold.reports.terminal import Printer
@@ -59,7 +59,7 @@ def print_call(printer: Printer, inspected: Inspected, number: int, *, full: boo
 
 
 def as_json(inspected: Inspected, number: int) -> dict[str, Any]:
-    def texts(passages: Sequence[Passage]) -> list[dict[str, Any]]:
+    def texts(passages: Sequence[TracedMessage]) -> list[dict[str, Any]]:
         return [{"role": one.role, "tokens": one.tokens, "parts": one.parts} for one in passages]
 
     rows = [
@@ -89,7 +89,7 @@ def _effect(saved: int) -> str:
     return f", {-saved:+,} tokens" if saved else ""
 
 
-def _beside(sides: Mapping[str, Sequence[Passage]], full: bool) -> Table:
+def _beside(sides: Mapping[str, Sequence[TracedMessage]], full: bool) -> Table:
     table = Table(box=box.SQUARE, expand=True)
     for heading in sides:
         table.add_column(heading, ratio=1, overflow="fold")
@@ -97,7 +97,7 @@ def _beside(sides: Mapping[str, Sequence[Passage]], full: bool) -> Table:
     return table
 
 
-def _side(passages: Sequence[Passage], full: bool) -> Iterator[Text]:
+def _side(passages: Sequence[TracedMessage], full: bool) -> Iterator[Text]:
     for passage in passages if full else passages[:_MESSAGES]:
         yield Text(f"{passage.role}, {counted(passage.tokens, 'token')}", style="cyan")
         for label, text in passage.parts:
