@@ -35,6 +35,11 @@ def test_a_failure_without_an_exit_code_outlives_outlines(ending):
     assert any(line.startswith("`./job`") and ending[:30] in line for line in talk.text.split("\n"))
 
 
+@pytest.mark.parametrize("ending", ["3 failed, 90 passed in 0.4s", "93 passed in 0.4s", "Segmentation fault"])
+def test_a_tool_that_runs_a_program_is_quoted_by_how_that_ended(ending):
+    assert f'"{ending}"' in line_on("check", {"options": "-v"}, LOADING + ending)
+
+
 def test_a_failure_does_not_outlive_the_run_that_passed():
     talk = started().call("bash", {"command": "./job"}, LOADING + "Segmentation fault").explore(12)
     too_long_to_stay = "".join(f"{name} of {LOADING}".replace("table", name) for name in "abcdefgh")

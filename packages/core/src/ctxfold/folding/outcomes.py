@@ -46,11 +46,17 @@ def went_wrong(run: Exchange) -> bool:
         return run.failed
     body = run.envelope.body
     lines = _lines(body[-_LAST_WORDS:])
-    if run.kind != "run":
+    if not _is_a_program(run, lines):
         if isinstance(value := _json(body) if len(body) < _LAST_WORDS else [], dict):
             return any(_is_error(*pair) for pair in value.items())
         return value is None and len(lines) <= _BRIEF and any(map(_is_complaint, lines[-1:]))
     return any(map(_CAUSE.search, lines[-12:])) or any(map(_is_complaint, lines[-2:]))
+
+
+def _is_a_program(run: Exchange, lines: list[str]) -> bool:
+    """A tool of the agent's own may run one without being given a command. Its last line then shows that."""
+    last = lines[-1] if lines and run.kind == "other" and len(lines) > _BRIEF and len(lines[-1]) < _LINE else ""
+    return run.kind == "run" or bool(_VERDICT.search(last) or _CAUSE.search(last) or _is_complaint(last))
 
 
 def _is_complaint(line: str) -> bool:
@@ -65,7 +71,7 @@ def _lines(text: str) -> list[str]:
 
 def _telling(run: Exchange, lines: list[str]) -> list[str]:
     """A program says at its end how it went; a document says at its start what it is; a brief answer may do both."""
-    if run.kind != "run" and run.kind != "edit" and not run.failed:
+    if not (_is_a_program(run, lines) or run.kind == "edit" or run.failed):
         return [lines[0], *filter(_is_complaint, lines[-1:] if len(lines) <= _BRIEF else [])]
     scanned = lines[-_SCANNED_LINES:]
     verdict = next((line for line in reversed(scanned[-12:]) if _VERDICT.search(line)), None)
@@ -73,7 +79,8 @@ def _telling(run: Exchange, lines: list[str]) -> list[str]:
     if not causes and (run.failed or not verdict):
         suspects = lines[:_SCANNED_LINES] if run.failed else scanned[-12:]
         causes = [line for line in suspects if _is_complaint(line)][:1]
-    return [*causes, verdict or lines[-1]]
+    title = lines[:1] if run.kind == "other" and not (run.failed or verdict) else []  # it may be a page after all
+    return [*title, *causes, verdict or lines[-1]]
 
 
 def _of_json(body: str) -> str:
