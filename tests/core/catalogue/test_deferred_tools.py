@@ -9,7 +9,7 @@ from openai import OpenAI
 
 from ctxfold import Compressor
 from ctxfold.adapter import Reply, Turn, dialect_named, tool_name
-from support.provider import Call, FakeProvider
+from support.provider import Call, FakeProvider, count_request
 from support.provider import Reply as Says
 
 THINGS = ["orchid", "kettle", "violin", "glacier", "tractor", "lantern", "saddle", "comet", "barrel", "mosaic"]
@@ -135,6 +135,20 @@ def test_a_loaded_tool_survives_folds(server):
     assert any(report.fold for report in reports)
     assert '"name":"comet__auction"' in server.exchanges[-1].prompt.text
     assert len({tuple(exchange.prompt.tools) for exchange in server.exchanges}) == 1
+
+
+def test_calls_count_as_the_model_reads_them():
+    wire, quoted = dialect_named("chat"), json.dumps({"number": 7, "tags": ["a"] * 30})
+    calls = [
+        {"id": f"c{n}", "type": "function", "function": {"name": "comet__auction", "arguments": quoted}}
+        for n in range(40)
+    ]
+    compressor, opening = Compressor(), [wire.message("user", TASK)]
+    offered(compressor)
+    results = wire.results({call["id"]: "Sold." for call in calls})
+    view = offered(compressor, messages=[*opening, {"role": "assistant", "tool_calls": calls}, *results])
+    assert view.request["messages"][2]["tool_calls"][0]["function"]["name"] == "ctx_call"
+    assert count_request("chat", view.request) <= view.report.tokens_after * 1.02
 
 
 def test_a_program_that_does_not_translate_calls_still_gets_its_tool_run(server):

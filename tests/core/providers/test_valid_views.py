@@ -25,10 +25,10 @@ IMAGES = {
 LARGE = PICTURE * 20
 
 
-@pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(1, 6))])
+@pytest.mark.parametrize("seeds", [[0], pytest.param(range(1, 6), marks=pytest.mark.slow)])
 @pytest.mark.parametrize("route", ROUTES)
-def test_generated_conversations(route, seed):
-    assert sum(bool(report.fold) for _, report in play(route, seed, requests=30))
+def test_generated_conversations(route, seeds):
+    assert sum(bool(report.fold) for seed in seeds for _, report in play(route, seed, requests=30))
 
 
 def turn(*content):

@@ -6,7 +6,7 @@ host gets an ordinary call to the real tool. What ctxfold has to answer itself r
 """
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import groupby
@@ -20,6 +20,8 @@ from ctxfold.dialects.tools import name_of
 from ctxfold.layout.entries import Frame, Layout, Shown
 from ctxfold.transcript.transcript import Transcript
 
+_WRAPPER_TOKENS = 10
+_NEW_STEPS = 10  # of a long history met for the first time, the rest are about to be folded
 _TEXT = {"type": "string"}
 _STAND_INS = {
     LOAD: ("Get the schemas of more tools. query: their names, or what you need done.", {"query": _TEXT}),
@@ -89,13 +91,22 @@ class Deferral:
             return replace(call, name=LOAD, arguments=_json({"query": lookup.asked}))
         return replace(call, name=CALL, arguments=_json({"name": lookup.asked, "arguments": lookup.arguments}))
 
+    def wrapping_tokens(self, layout: Layout, transcript: Transcript) -> int:
+        """At most what `for_model` adds to the messages in the layout, and to the newest of those after it."""
+        newest = transcript.steps[-_NEW_STEPS:][0].start if transcript.steps else 0
+        places = (*_shown_in(layout), *range(max(layout.position, newest), len(transcript.messages)))
+        calls = (call for index in places for call in transcript.messages[index].calls if self.defers(call.name))
+        # The arguments become a string, in which these are escaped.
+        added = (_WRAPPER_TOKENS + call.arguments.count('"') + call.arguments.count("\\") for call in calls)
+        return 0 if self.provider_search else sum(added)
+
     def as_the_model_wrote(
         self, natives: Sequence[Any], layout: Layout, transcript: Transcript, dialect: Dialect[Any]
     ) -> list[Any]:
         """The history, with `for_model` applied to the messages that the layout shows."""
         result = list(natives)
         changed: dict[str, Call] = {}
-        for index in (entry.index for entry in layout.entries if isinstance(entry, Shown | Frame)):
+        for index in _shown_in(layout):
             message = transcript.messages[index]
             for call in message.calls:
                 changed.pop(call.id, None)  # some providers number each reply's calls afresh
@@ -105,6 +116,10 @@ class Deferral:
             if result[index] is not None and not changed.keys().isdisjoint(ids):
                 result[index] = dialect.with_calls(result[index], changed)
         return result
+
+
+def _shown_in(layout: Layout) -> Iterator[int]:
+    return (entry.index for entry in layout.entries if isinstance(entry, Shown | Frame))
 
 
 def _json(value: object) -> str:

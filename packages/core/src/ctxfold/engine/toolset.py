@@ -31,6 +31,7 @@ class Toolset:
         self._may_defer = with_ours and host.translates_calls and not defers_for_itself(self.own)
         self._plan: DeferralPlan | None = None
         self.deferral: Deferral | None = None
+        self._wrapping = 0
 
     @property
     def can_fetch(self) -> bool:
@@ -61,11 +62,11 @@ class Toolset:
 
     @property
     def sent_tokens(self) -> int:
-        """The same with it, its index and its tools included."""
+        """The same with it, its index, its tools and its way of writing calls included."""
         if not (deferral := self.deferral):
             return self.own_tokens
         sent = [tool for tool in self.own if not deferral.defers(name_of(tool))] + self._stand_ins
-        return tokens.count_remembered(_dumped(sent) + deferral.index)
+        return tokens.count_remembered(_dumped(sent) + deferral.index) + self._wrapping
 
     @cached_property
     def added_tokens(self) -> int:
@@ -79,6 +80,7 @@ class Toolset:
             system, catalogue = self._host.system + transcript.system_text(), catalogue_of(self.own, self.own_text)
             self._plan = DeferralPlan(catalogue, transcript, system, self._settings, search, self._too_many)
             self.deferral = self._plan.following(layout)
+            self._wrapping = self.deferral.wrapping_tokens(layout, transcript) if self.deferral else 0
 
     def noted_in(self, layout: Layout, transcript: Transcript, *, has_folded: bool) -> Layout:
         if self._plan and has_folded:
@@ -92,6 +94,7 @@ class Toolset:
         """Another writer's choice may have been stored first."""
         if self._plan:
             self.deferral = self._plan.held_by(layout)
+            self._wrapping = self.deferral.wrapping_tokens(layout, self._plan.transcript) if self.deferral else 0
 
     @property
     def _stand_ins(self) -> list[Json]:
