@@ -14,7 +14,7 @@ from memory_search import TARGET_MS, WORDS, chance, sentence
 
 from ctxfold import Compressor
 from ctxfold.memory.learning.archive import MOST_FACTS, Archive, Statement, record_terms
-from ctxfold.memory.learning.record import Record, Request
+from ctxfold.memory.learning.record import Errand, Record
 from ctxfold.store.learnt import keyed, learnt, postings
 
 RECORDS = 100_000
@@ -30,7 +30,7 @@ def fill(compressor: Compressor) -> None:
         rows, terms = [], []
         for number in range(start, start + BATCH):
             files = tuple(f"src/{'/'.join(chance.choices(WORDS[:60], k=2))}.py" for _ in range(3))
-            record = Record((Request(sentence(5, 15), sentence(8, 20)),), files)
+            record = Record((Errand(sentence(5, 15), sentence(8, 20)),), files)
             words, at = record_terms(record), now - RECORDS + number
             about = {"project": "", "id": f"{number:012x}", "kind": "record", "source": "", "at": at, "used_at": now}
             rows.append({**owner, **about, "body": json.dumps(record), "terms": " ".join(words)})

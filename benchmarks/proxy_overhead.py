@@ -44,7 +44,7 @@ def instant_provider():
     def serve(connection, data):
         protocol = next(name for route, name in ROUTES.items() if route in connection.path)
         body = {"model": "model", "messages": [], "input": []}
-        connection.send_json(200, PROTOCOLS[protocol].respond(body, Reply("OK"), Usage(100_000, 0, 0, 1, 0), 1))
+        connection.send_json(200, PROTOCOLS[protocol].respond(body, Reply("OK"), Usage(100_000, 99_000, 0, 1, 0), 1))
 
     with Server(serve) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()

@@ -27,7 +27,7 @@ class Definition:
     parameters: Json
     tokens: int
 
-    @property
+    @cached_property
     def server(self) -> str:
         """MCP clients put the server's name and two underscores before a tool's."""
         return self.name[: self.name.rfind("__") + 2] if "__" in self.name else ""

@@ -12,6 +12,7 @@ from functools import cached_property
 from itertools import groupby
 from typing import Any
 
+from ctxfold import tokens
 from ctxfold.actions.tool_lookups import CALL, CARRIER, LOAD, Lookup, lookup_in
 from ctxfold.catalogue.arguments import fault_in, values_in
 from ctxfold.catalogue.catalogue import Catalogue
@@ -46,8 +47,9 @@ class Deferral:
 
     @cached_property
     def tokens(self) -> int:
-        """Of the schemas that the model does not read."""
-        return sum(tool.tokens for name, tool in self.catalogue.definitions.items() if name not in self.ready)
+        """Of what the model reads of the catalogue: the tools that are ready, and the index."""
+        ready = filter(None, map(self.catalogue.definitions.get, self.ready))
+        return sum(tool.tokens + 1 for tool in ready) + tokens.count_remembered(self.index)
 
     @cached_property
     def index(self) -> str:

@@ -32,6 +32,8 @@ class Toolset:
         self._plan: DeferralPlan | None = None
         self.deferral: Deferral | None = None
         self._wrapping = 0
+        self._special: list[Json] = []
+        """The caller's tools that cannot be deferred."""
 
     @property
     def can_fetch(self) -> bool:
@@ -65,8 +67,7 @@ class Toolset:
         """The same with it, its index, its tools and its way of writing calls included."""
         if not (deferral := self.deferral):
             return self.own_tokens
-        sent = [tool for tool in self.own if not deferral.defers(name_of(tool))] + self._stand_ins
-        return tokens.count_remembered(_dumped(sent) + deferral.index) + self._wrapping
+        return deferral.tokens + tokens.count_remembered(_dumped(self._special + self._stand_ins)) + self._wrapping
 
     @cached_property
     def added_tokens(self) -> int:
@@ -78,6 +79,7 @@ class Toolset:
         if self._may_defer and self.can_fetch and (is_many or recalled_with(layout, None) != layout.recalled):
             search = self._wire.tool_search(self._model) if not self._too_many else None
             system, catalogue = self._host.system + transcript.system_text(), catalogue_of(self.own, self.own_text)
+            self._special = [tool for tool in self.own if name_of(tool) not in catalogue.definitions]
             self._plan = DeferralPlan(catalogue, transcript, system, self._settings, search, self._too_many)
             self.deferral = self._plan.following(layout)
             self._wrapping = self.deferral.wrapping_tokens(layout, transcript) if self.deferral else 0
@@ -93,7 +95,8 @@ class Toolset:
     def adopt(self, layout: Layout) -> None:
         """Another writer's choice may have been stored first."""
         if self._plan:
-            self.deferral = self._plan.held_by(layout)
+            held = self._plan.held_by(layout)
+            self.deferral = self.deferral if held == self.deferral else held  # ours has its index written
             self._wrapping = self.deferral.wrapping_tokens(layout, self._plan.transcript) if self.deferral else 0
 
     @property

@@ -69,6 +69,7 @@ class Index:
     def __init__(self, texts: Iterable[str]) -> None:
         self._lengths: list[int] = []
         self._counts: defaultdict[str, dict[int, int]] = defaultdict(dict)
+        self._shares: dict[str, list[tuple[int, float]]] = {}
         for place, terms in enumerate(map(terms_of, texts)):
             self._lengths.append(len(terms))
             for term, count in Counter(terms).items():
@@ -82,8 +83,11 @@ class Index:
         scores = [0.0] * ranker.size
         for term in frequencies:
             weight = ranker.weight(term)
-            for place, count in self._counts[term].items():
-                scores[place] += weight * ranker.share(count, self._lengths[place])
+            if term not in self._shares:  # they do not depend on the query
+                counts = self._counts[term].items()
+                self._shares[term] = [(place, ranker.share(count, self._lengths[place])) for place, count in counts]
+            for place, share in self._shares[term]:
+                scores[place] += weight * share
         return scores
 
     def best(self, query: str, limit: int | None = None) -> list[int]:
