@@ -33,7 +33,7 @@ def watched(**settings):
 
 
 @pytest.mark.parametrize("entry", ENTRIES)
-@pytest.mark.sampled
+@pytest.mark.slow
 def test_sixty_steps_in_twenty_thousand_tokens(provider, recorded, entry):
     provider.reset(Reviewer(60, recover=True), window=20_000)
     compressor, reports = watched(budget=20_000)
@@ -80,6 +80,7 @@ def test_thinking_stays_valid_across_a_fold(provider, recorded, entry, kind, str
 
 
 @pytest.mark.parametrize("entry", ENTRIES)
+@pytest.mark.sampled
 def test_anthropic_cache_is_read_whole_between_folds(provider, entry):
     provider.reset(Reviewer(12), window=6_000)
     compressor, reports = watched(budget=6_000)
@@ -136,6 +137,7 @@ async def test_every_mode_compresses_and_leaves_checkpoints_whole(provider, reco
 
 
 @pytest.mark.parametrize("entry", ENTRIES)
+@pytest.mark.sampled
 async def test_async_runs_count_and_store_off_the_event_loop(provider, monkeypatch, entry):
     provider.reset(Reviewer(8, recover=True))
     agent = build(entry, client(provider), Compressor(budget=3_000))
@@ -192,6 +194,7 @@ async def test_one_agent_serves_many_tenants_and_users(provider, entry):
 
 
 @pytest.mark.parametrize(("entry", "mode"), [("middleware", "stream"), *((entry, "astream") for entry in ENTRIES)])
+@pytest.mark.sampled
 async def test_a_chat_model_summarizes_out_of_the_users_stream(provider, recorded, entry, mode):
     provider.reset(Reviewer(8))
     with FakeProvider(lambda prompt: Reply("Nothing odd but a wombat.", thinking="Hm.")) as cheap:

@@ -17,6 +17,7 @@ def model_runs(run):
 
 @pytest.mark.parametrize("is_async", [False, True])
 @pytest.mark.parametrize("entry", ENTRIES)
+@pytest.mark.sampled
 async def test_each_model_run_carries_its_calls_figures(provider, entry, is_async):
     provider.reset(Reviewer(2))
     reports, tracer = [], RunCollectorCallbackHandler()
@@ -31,7 +32,7 @@ async def test_each_model_run_carries_its_calls_figures(provider, entry, is_asyn
 
 
 @pytest.mark.parametrize("entry", ENTRIES)
-@pytest.mark.sampled
+@pytest.mark.slow
 def test_a_held_out_conversation_sends_what_it_would_without_ctxfold(provider, entry):
     def sent(run):
         provider.reset(Reviewer(8))

@@ -13,6 +13,7 @@ from support.provider import Call
 ROOT = Path(__file__).parents[2]
 
 
+@pytest.mark.slow
 def test_each_block_of_the_guide_compresses(provider, monkeypatch, tmp_path):
     def reads_twice(prompt):
         return Call("read_file", {"path": "a.py"}) if prompt.tools and prompt.assistant_turns < 2 else "Done."

@@ -52,6 +52,7 @@ def test_a_retried_call_counts_once(provider):
 
 
 @pytest.mark.parametrize("entry", ENTRIES)
+@pytest.mark.sampled
 async def test_a_block_or_the_metadata_names_the_task(provider, entry):
     compressor = Compressor()
     agent = build(entry, client(provider), compressor)

@@ -25,6 +25,7 @@ def run(provider, steps, *writes):
 
 
 @pytest.mark.parametrize("is_async", [False, True])
+@pytest.mark.sampled
 async def test_the_model_sees_the_file_before_it_is_overwritten(provider, is_async):
     mended = source("m2.py") + "\nlimit = 5"
     agent, written = run(provider, 10, ("m2.py", "limit = 5"), ("m2.py", mended))
@@ -45,6 +46,7 @@ def test_a_model_that_insists_is_asked_only_once(provider):
     [(2, ("m2.py", "limit = 5")), (10, ("new.py", "limit = 5")), (10, ("m2.py", source("m2.py") + "\nlimit = 5"))],
     ids=["in view", "never read", "nothing dropped"],
 )
+@pytest.mark.sampled
 def test_other_writes_run_at_once(provider, steps, write):
     agent, written = run(provider, steps, write)
     agent.invoke(TASK)

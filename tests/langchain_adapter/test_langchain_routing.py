@@ -78,6 +78,7 @@ async def test_each_phase_gets_its_model_its_effort_and_only_its_own_reasoning(p
 
 
 @pytest.mark.parametrize(("own", "other"), [("anthropic", "responses"), ("anthropic", "chat"), ("chat", "anthropic")])
+@pytest.mark.sampled
 def test_a_phase_can_go_to_another_provider(provider, own, other):
     provider.reset(there_and_back())
     caching = AnthropicPromptCachingMiddleware(unsupported_model_behavior="ignore")

@@ -28,7 +28,7 @@ def delegating(subagent, pages):
 
 
 @pytest.mark.parametrize("run", ["invoke", "ainvoke"])
-@pytest.mark.sampled
+@pytest.mark.slow
 async def test_a_deep_agents_subagent_is_compressed_and_nothing_is_summarised(provider, run, caplog):
     provider.reset(delegating("general-purpose", 24))
     reports = []
@@ -72,6 +72,7 @@ WAYS_TO_NAME_A_USER = {
 
 
 @pytest.mark.parametrize("way", WAYS_TO_NAME_A_USER)
+@pytest.mark.sampled
 def test_what_one_user_had_remembered_reaches_no_other(provider, way, caplog):
     identity, as_user = WAYS_TO_NAME_A_USER[way]
     provider.reset([Call("ctx_remember", {"text": ALLERGY}), "Noted.", "Yes.", "No."])
@@ -99,6 +100,7 @@ def bodies_of(provider, agent, config=None):
 
 
 @pytest.mark.parametrize("entry", ENTRIES)
+@pytest.mark.sampled
 def test_observing_changes_no_request(provider, entry):
     reports = []
     observed = build(entry, client(provider), Compressor(budget=3_000, observe=True, on_report=reports.append))
@@ -108,6 +110,7 @@ def test_observing_changes_no_request(provider, entry):
 
 
 @pytest.mark.parametrize("entry", ENTRIES)
+@pytest.mark.sampled
 def test_a_run_can_switch_ctxfold_off_or_change_its_budget(provider, entry):
     agent = build(entry, client(provider), Compressor(budget=3_000), ours=False)
     plain = create_agent(client(provider), [read_file], system_prompt="You review Python code.")
@@ -131,6 +134,7 @@ def test_a_supervisor_takes_a_compressed_model(provider):
 
 
 @pytest.mark.parametrize("selector_first", [True, False])
+@pytest.mark.sampled
 def test_a_tool_selector_leaves_the_context_tools(provider, selector_first):
     reviewer = Reviewer(8, recover=True)
     provider.reset(lambda prompt: reviewer(prompt) if prompt.tools else '{"tools": ["read_file"]}')
@@ -142,6 +146,7 @@ def test_a_tool_selector_leaves_the_context_tools(provider, selector_first):
     assert offered == {frozenset({"read_file", "ctx_compress", "ctx_decompress", "ctx_search", "ctx_status"})}
 
 
+@pytest.mark.slow
 def test_the_reply_is_left_room_in_the_window(provider):
     provider.reset(Reviewer(24))
     model = client(provider, profile={"max_input_tokens": 32_000}, max_tokens=20_000)

@@ -31,6 +31,7 @@ def step(number, content, **fields):
 
 @pytest.mark.filterwarnings("ignore:.*deprecated")
 @pytest.mark.parametrize("joined", [False, True])
+@pytest.mark.sampled
 def test_with_message_history(provider, recorded, joined):
     provider.reset(lambda prompt: source(prompt.user), window=3_000)
     history, reports, model = InMemoryChatMessageHistory(), [], client(provider)

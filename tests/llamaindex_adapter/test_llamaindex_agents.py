@@ -92,6 +92,7 @@ async def test_a_pair_compresses_and_records_once_per_call(provider, openai, mon
 
 
 @pytest.mark.parametrize("kind", AGENTS)
+@pytest.mark.sampled
 async def test_memory_alone_folds_earlier_runs_and_counts_only_model_calls(kind, provider, openai, reports):
     provider.reset(playing([*reads(8), "Read.", Call("ctx_decompress", {"ref": "r2"}), "Done."]))
     memory = CtxfoldMemory(compressor=Compressor(on_report=reports.append), token_limit=3_000)
@@ -110,6 +111,7 @@ async def test_memory_alone_folds_earlier_runs_and_counts_only_model_calls(kind,
 
 
 @pytest.mark.parametrize("kind", AGENTS)
+@pytest.mark.sampled
 async def test_the_wrapper_alone_works_with_the_default_memory(kind, provider, openai):
     provider.reset(playing([*reads(9), "Read.", Call("ctx_decompress", {"ref": "r2"}), "Done."]), window=6_000)
     llm, memory = CtxfoldLLM(openai, Compressor(budget=6_000)), Memory.from_defaults()
@@ -232,6 +234,7 @@ async def test_a_memory_that_names_only_the_user_keeps_the_wrappers_tenant(provi
 
 @pytest.mark.parametrize("entry", ["memory", "llm", "both"])
 @pytest.mark.parametrize("kind", AGENTS)
+@pytest.mark.sampled
 async def test_the_opening_memory_comes_once_and_holds_still(kind, entry, provider, openai, tmp_path):
     (tmp_path / "AGENTS.md").write_text("Run make lint before a commit.\n")
     provider.reset(playing([*reads(1), "Read.", "Done."]))

@@ -16,7 +16,7 @@ def engine_of(kind, llm, memory, **options):
 
 @pytest.mark.parametrize("wrapped", [False, True])
 @pytest.mark.parametrize("kind", ENGINES)
-@pytest.mark.sampled
+@pytest.mark.slow
 async def test_every_way_to_chat_sends_the_view_and_stores_the_turn(kind, wrapped, provider, openai, reports):
     provider.reset(lambda prompt: "Fine", window=5_000)
     history = long_chat(20)
@@ -69,6 +69,7 @@ def test_memory_alone_leaves_room_for_a_simple_engines_system_prompt(provider, o
 
 @pytest.mark.parametrize("wrapped", [False, True])
 @pytest.mark.parametrize("kind", [SimpleChatEngine, ContextChatEngine])
+@pytest.mark.sampled
 def test_the_opening_memory_and_later_recall_reach_the_model_once(kind, wrapped, provider, openai, tmp_path):
     later = "Refund webhooks are retried seven times."
     (tmp_path / "AGENTS.md").write_text("Run make lint before a commit.\n")
@@ -86,6 +87,7 @@ def test_the_opening_memory_and_later_recall_reach_the_model_once(kind, wrapped,
 
 
 @pytest.mark.parametrize("mode", ["chat", "achat", "stream_chat", "astream_chat"])
+@pytest.mark.sampled
 async def test_an_empty_memory_still_sets_the_tenant(mode, provider, openai, reports):
     compressor = Compressor(on_report=reports.append)
     compressor.memory.add(NOTE)

@@ -37,6 +37,7 @@ async def test_each_call_is_an_event_in_the_agents_span(wrapped, provider, opena
 
 
 @pytest.mark.parametrize("kind", AGENTS)
+@pytest.mark.sampled
 async def test_a_held_out_conversation_sends_what_it_would_without_ctxfold(kind, provider, openai):
     async def sent(llm, tools, memory):
         provider.reset(playing([*reads(6), "Done."]))

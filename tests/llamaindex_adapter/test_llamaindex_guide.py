@@ -6,6 +6,8 @@ import runpy
 import sys
 from pathlib import Path
 
+import pytest
+
 from support.ledger import tasks
 from support.provider import Call
 
@@ -14,6 +16,7 @@ from .scenario import Passages, prose, read_file, serial
 ROOT = Path(__file__).parents[2]
 
 
+@pytest.mark.slow
 async def test_each_block_of_the_guide_works(provider, openai):
     def reads_twice(prompt):
         return Call("read_file", {"path": "a.py"}) if prompt.tools and prompt.assistant_turns < 2 else "Done."
@@ -37,6 +40,7 @@ def run_example(monkeypatch, *arguments):
     return runpy.run_path(str(ROOT / "examples/llamaindex_agent.py"), run_name="__main__")
 
 
+@pytest.mark.slow
 def test_the_example_folds_and_recovers_without_a_key(monkeypatch, capsys):
     log = run_example(monkeypatch)["read_log"](2)
     *_, fold, answer, _ = capsys.readouterr().out.splitlines()

@@ -32,6 +32,7 @@ async def test_an_agents_totals_equal_the_providers(kind, protocol, streaming, p
     assert tasks() == {"s #1": (4, 1, 0)}
 
 
+@pytest.mark.slow
 async def test_a_chat_engines_totals_equal_the_providers(provider, openai):
     llm = CtxfoldLLM(openai)
     memory = CtxfoldMemory(llm=llm, chat_history=long_chat(4))
@@ -46,6 +47,7 @@ async def test_a_chat_engines_totals_equal_the_providers(provider, openai):
 
 
 @pytest.mark.parametrize("wrapped", [False, True])
+@pytest.mark.sampled
 async def test_a_block_or_the_tags_name_the_task(wrapped, provider, openai):
     compressor = Compressor()
     agent = FunctionAgent(llm=CtxfoldLLM(openai, compressor) if wrapped else openai)

@@ -67,6 +67,7 @@ async def test_each_call_is_within_budget_and_recorded_once(name, provider, open
 
 
 @pytest.mark.parametrize("name", ["chat_with_tools", "astream_chat"])
+@pytest.mark.sampled
 async def test_the_responses_api_is_compressed_and_recorded(name, provider, usages):
     provider.reset(window=3_000)
     inner = OpenAIResponses("gpt-4o", api_base=provider.openai_url, api_key="test", max_retries=0)

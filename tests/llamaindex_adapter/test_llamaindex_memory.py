@@ -149,6 +149,7 @@ def test_memories_without_a_session_id_share_nothing():
 
 
 @pytest.mark.parametrize("place", ["chat_store", "buffer", "memory"])
+@pytest.mark.sampled
 async def test_a_history_stays_where_the_user_keeps_it(place, provider, openai):
     provider.reset(window=3_000)
     history, store = long_chat(12), SimpleChatStore()
@@ -189,7 +190,7 @@ async def test_memory_blocks_reach_the_model_where_they_belong(role, wrapped, pr
 
 
 @pytest.mark.parametrize("given", [{}, {"chat_store": SimpleChatStore()}])
-@pytest.mark.sampled
+@pytest.mark.slow
 async def test_a_reused_context_keeps_the_memory_that_nobody_else_holds(given, provider, openai, reports):
     agent = FunctionAgent(llm=openai)
     context, compressor = Context(agent), Compressor(store="memory", on_report=reports.append)
@@ -202,6 +203,7 @@ async def test_a_reused_context_keeps_the_memory_that_nobody_else_holds(given, p
     assert len(reports) == 2
 
 
+@pytest.mark.slow
 async def test_a_serialised_context_carries_on_after_a_restart(store_url, provider, openai, monkeypatch):
     def start():
         llm = CtxfoldLLM(openai)

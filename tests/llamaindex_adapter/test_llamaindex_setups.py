@@ -1,5 +1,6 @@
 """Typed output, observing, and small windows."""
 
+import pytest
 from llama_index.core.agent.workflow import FunctionAgent
 from llama_index.llms.openai import OpenAI
 from pydantic import BaseModel
@@ -15,6 +16,7 @@ class Verdict(BaseModel):
     text: str
 
 
+@pytest.mark.slow
 async def test_the_call_for_typed_output_keeps_to_the_budget(provider, openai):
     provider.reset(playing([*reads(20), "All twenty parts are sound.", Call("Verdict", {"text": "sound"})]))
     llm = CtxfoldLLM(openai, Compressor(budget=6_000))

@@ -75,6 +75,7 @@ async def in_litellm(provider, server, stream):
 
 @pytest.mark.parametrize("stream", [False, pytest.param(True, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("agent", [in_langchain, in_llamaindex, in_litellm])
+@pytest.mark.slow
 async def test_the_server_runs_a_tool_that_no_request_offered(provider, agent, stream):
     async with Client(EXAMPLE["SERVER"]) as server:
         calls = await agent(provider, server, stream)

@@ -67,7 +67,7 @@ async def test_one_conversation_gets_the_same_decisions_and_memory(provider, tmp
 
 
 @pytest.mark.parametrize("saver", DRIVERS)
-@pytest.mark.sampled
+@pytest.mark.slow
 async def test_a_note_saved_through_one_framework_opens_a_conversation_in_the_others(provider, saver):
     provider.reset([Call("ctx_remember", {"text": NOTE}), "Saved."])
     await DRIVERS[saver](provider, Compressor(remember=True).for_tenant("acme", "ann"), ["Remember that."], True)

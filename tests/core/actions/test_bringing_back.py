@@ -30,6 +30,7 @@ def edit(old, result=NOT_FOUND, new="pass"):
 
 
 @pytest.mark.parametrize("dialect", DIALECTS)
+@pytest.mark.sampled
 def test_a_failed_edit_gets_the_lines_that_it_meant_and_they_stay_as_sent(dialect, tmp_path):
     talk = folded(dialect, store=tmp_path / "store.db", thinking=True)
     before = talk.views[-1].messages
@@ -75,6 +76,7 @@ def test_an_error_that_names_folded_code_gets_it(output):
         edit(LINE, "ok"),
     ],
 )
+@pytest.mark.sampled
 def test_nothing_is_added_without_a_reason(call):
     assert "Brought back" not in newest(folded().call(*call))
 
@@ -91,6 +93,7 @@ def test_many_errors_stay_within_a_small_allowance():
     ("words", "wanted"),
     [("Warum ist cart_step_41 so langsam?", LINE), ("Is that LedgerError back?", "LedgerError: account 7 is frozen")],
 )
+@pytest.mark.sampled
 def test_what_the_user_names_comes_with_the_next_result_and_never_in_their_voice(dialect, words, wanted):
     log = "".join(f"checking {word}\n" for word in CART.split()[:90]) + "LedgerError: account 7 is frozen"
     later = "".join(f"all is well with account {n * 7919}\n" for n in range(30))

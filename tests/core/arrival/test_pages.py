@@ -149,7 +149,7 @@ def test_after_a_fold_no_result_is_said_to_be_above_that_is_gone():
 
 
 @pytest.mark.parametrize("layout", ["numbered", "labelled"])
-@pytest.mark.sampled
+@pytest.mark.slow
 def test_a_passage_of_a_long_list_of_results_stays_under_its_own_address(layout):
     found = [hit | {"content": sentences(n, 9)} for n, hit in enumerate(hits(range(300)))]
     found[250]["content"] += f"\n\n{FACT}"

@@ -95,6 +95,7 @@ def test_the_request_offers_what_fits_and_names_the_rest():
 
 
 @pytest.mark.parametrize("dialect", ["chat", "anthropic", "responses"])
+@pytest.mark.sampled
 def test_a_loaded_tool_reaches_the_host_as_itself_and_the_prefix_holds(server, dialect):
     script = [Says(calls=[call], thinking="Next.") for call in (LOAD, RUN)]
     host = Host(server, dialect, [*script, "Sold."]).run()
@@ -128,6 +129,7 @@ def test_arguments_may_come_in_other_forms(server, arguments):
     assert host.ran == [("comet__auction", {"number": 7})]
 
 
+@pytest.mark.slow
 def test_a_loaded_tool_survives_folds(server):
     work = [Call("violin__paint", {"number": number}) for number in range(14)]
     reports = []
@@ -158,6 +160,7 @@ def test_a_program_that_does_not_translate_calls_still_gets_its_tool_run(server)
     assert ["comet__auction" in exchange.prompt.tools for exchange in server.exchanges] == [False, False, True, True]
 
 
+@pytest.mark.slow
 def test_a_conversation_under_way_keeps_its_tools_until_its_next_fold(server):
     host = Host(server, "chat", [Call("violin__paint", {"number": 0}), "Painted."], defer_tools=False).run()
     reports = []

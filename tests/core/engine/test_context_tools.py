@@ -25,6 +25,7 @@ def test_the_schemas_are_small_and_remember_is_opt_in():
 
 
 @pytest.mark.parametrize("dialect", DIALECTS)
+@pytest.mark.sampled
 def test_the_models_notes_appear_once_through_later_folds(dialect):
     talk = started(dialect, budget=12_000).explore(4)
     assert talk.use("ctx_compress", {"notes": "Rounding is half-even."}).startswith("Steps 1-4 are folded.")
@@ -88,6 +89,7 @@ def test_lines_are_the_files_own_numbers():
 
 
 @pytest.mark.parametrize("dialect", DIALECTS)
+@pytest.mark.sampled
 def test_search_finds_a_folded_detail_and_its_reference_restores_it(dialect):
     log = "\n".join(f"worker {number} is idle" for number in range(300)).replace(
         "171 is idle", "171 holds lease Ação-77f"

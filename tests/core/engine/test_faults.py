@@ -91,6 +91,7 @@ def test_damaged_rows_are_rebuilt_from_the_history(path, body):
     assert not any(view.report.failed for view in talk.views)
 
 
+@pytest.mark.slow
 def test_a_process_killed_in_mid_write_loses_nothing(path):
     talk = started(path, "chat")
     view = talk.send()
@@ -127,6 +128,7 @@ def test_messages_that_cannot_be_read_go_out_as_they_are(messages):
     assert view.messages == messages and view.report.failed
 
 
+@pytest.mark.slow
 def test_odd_text_and_deep_nesting_are_no_fault(store_url):
     talk = Conversation(Compressor(budget=3_000, store=store_url), tools=False).user("Review \0 <|endoftext|>.")
     for odd in ["nul \0 byte " * 900, "[" * 5_000 + "]" * 5_000, " " * 1_000_000 + "x", "<a>" * 5_000]:

@@ -66,7 +66,7 @@ def restored(talk, ref):
 
 @pytest.mark.parametrize("seed", range(6))
 @pytest.mark.parametrize("dialect", DIALECTS)
-@pytest.mark.sampled
+@pytest.mark.slow
 def test_views_extend_each_other_and_every_reference_restores(dialect, seed):
     tools = seed % 3 > 0
     talk, results = played(Compressor(budget=[4_000, 9_000][seed % 2], store="memory"), dialect, seed, tools=tools)
@@ -86,7 +86,7 @@ def test_views_extend_each_other_and_every_reference_restores(dialect, seed):
 
 
 @pytest.mark.parametrize("dialect", DIALECTS)
-@pytest.mark.sampled
+@pytest.mark.slow
 def test_another_process_sends_the_same_bytes_whatever_its_settings(dialect, store_url):
     talk, _ = played(Compressor(budget=6_000, store=store_url), dialect, seed=7, steps=25)
     program = (
@@ -100,6 +100,7 @@ def test_another_process_sends_the_same_bytes_whatever_its_settings(dialect, sto
     assert other.stdout == json.dumps(talk.views[-1].request)
 
 
+@pytest.mark.slow
 def test_a_large_fold_is_stored_packed_and_made_anew_if_damaged(tmp_path):
     settings = {"budget": 30_000, "store": tmp_path / "s.db"}
     talk = Conversation(Compressor(**settings)).user("Review the shop.").explore(36)

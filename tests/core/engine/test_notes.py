@@ -198,6 +198,7 @@ def test_a_note_does_not_take_a_first_row_for_a_header():
         ("Let me add a lock because the map is shared.", True),
     ],
 )
+@pytest.mark.sampled
 def test_words_that_only_announce_a_call_are_left_out(said, is_kept):
     talk = started().call("shell", {"command": "ls"}, "a.py").call("shell", {"command": "pwd"}, "/", said=said)
     assert (said in "\n".join(notes_of(talk))) == is_kept

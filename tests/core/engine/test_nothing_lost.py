@@ -71,7 +71,7 @@ def chat_with(statements, opening="Help me run the shop."):
         ("Nasazuj vždy na server alfa.", "Server alfa už neplatí, platí beta."),
     ],
 )
-@pytest.mark.sampled
+@pytest.mark.slow
 def test_a_statement_never_outlives_its_correction(old, new):
     views = list(chat_with({3: old, 30: new}))
     assert all(new in view for view in views if old in view) and new in views[-1]
@@ -101,7 +101,7 @@ def test_any_part_of_a_long_first_request_keeps_its_correction():
         "삭제하기 전에 나에게 물어봐.",
     ],
 )
-@pytest.mark.sampled
+@pytest.mark.slow
 def test_a_rule_is_kept_whatever_its_wording_or_language(rule):
     assert all(rule in view for view in chat_with({3: rule}))
 
@@ -157,6 +157,7 @@ def test_a_fold_keeps_what_a_tool_returned_in_a_result(dialect):
         ),
     ],
 )
+@pytest.mark.sampled
 def test_a_summary_in_a_user_message_is_labelled_as_output(call, output, opening):
     talk = started(budget=6_000).user("Review the shop.")
     for number in range(10):

@@ -83,6 +83,7 @@ def test_without_tools_only_the_budget_folds():
 
 
 @pytest.mark.parametrize(("pause", "ttl", "fold"), [(200, None, None), (400, None, "cold cache"), (400, "1h", None)])
+@pytest.mark.sampled
 def test_an_expired_cache_makes_a_fold_free(pause, ttl, fold):
     now = [0.0]
     talk = started("anthropic", preset="lean", prices={"cache_read": 0.01}, clock=lambda: now[0]).explore(45)
@@ -91,6 +92,7 @@ def test_an_expired_cache_makes_a_fold_free(pause, ttl, fold):
     assert not talk.folds and talk.send().report.fold == fold
 
 
+@pytest.mark.slow
 def test_the_model_is_reminded_once_before_a_fold_and_the_reminder_stays_put():
     talk = started(preset="lean", prices={"cache_read": 0.3}).explore(110)
     reminded = [number for number, view in enumerate(talk.views) if "call ctx_compress" in all_text(view.messages)]
@@ -100,6 +102,7 @@ def test_the_model_is_reminded_once_before_a_fold_and_the_reminder_stays_put():
 
 
 @pytest.mark.parametrize("dialect", DIALECTS)
+@pytest.mark.sampled
 def test_folds_are_reused_under_a_system_prompt_that_changes_on_every_call(dialect):
     talk = started(dialect, budget=12_000)
     for turn in range(40):
@@ -238,6 +241,7 @@ async def test_an_async_summarizer_runs_on_the_callers_loop_or_on_its_own():
     "summarizer",
     [lambda prompt: 1 / 0, lambda prompt: None, lambda prompt: " ", lambda prompt: threading.Event().wait(3)],
 )
+@pytest.mark.sampled
 def test_a_summarizer_that_fails_or_hangs_leaves_the_default_notes(summarizer):
     history = started(observe=True).explore(12).history
     view = Compressor(store="memory", budget=5_000, summarizer=summarizer, summarizer_timeout=0.05).compress(history)

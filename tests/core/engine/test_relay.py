@@ -51,6 +51,7 @@ def drained(chunks):
 
 @pytest.mark.parametrize("stream", [False, True], ids=["whole", "streamed"])
 @pytest.mark.parametrize("dialect", REQUESTS)
+@pytest.mark.sampled
 def test_a_blocking_host_gets_one_reply_without_our_calls(dialect, stream, provider):
     provider.reset([Reply("Alpha", [SEARCH], thinking="So"), Reply("Beta", [SEARCH, READ], thinking="Both")])
     body = {**REQUESTS[dialect][1], "model": "m", "stream": stream}

@@ -109,6 +109,7 @@ RECORDS = st.fixed_dictionaries({"identifier": VALUES, "shipping_address": VALUE
 
 
 @given(st.lists(RECORDS, min_size=3, max_size=6))
+@pytest.mark.slow
 def test_json_can_be_read_back(records):
     value = {"list": records, "lists": [records] * 3, "map": dict(zip("abcdef", records, strict=False))}
     text = json.dumps(value, indent=4)

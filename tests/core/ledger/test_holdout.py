@@ -53,6 +53,7 @@ def test_a_conversation_stays_in_its_arm():
 
 
 @pytest.mark.parametrize("dialect", DIALECTS)
+@pytest.mark.sampled
 def test_a_held_out_request_goes_out_untouched_and_is_recorded(provider, dialect):
     compressor = Compressor(budget=4_000, holdout=1, routing={"explore": {"model": "small"}}).routed()
     compressor.memory.add("Every bug fix needs a test.", pinned=True)

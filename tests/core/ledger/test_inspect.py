@@ -46,6 +46,7 @@ def test_every_call_shows_exactly_what_was_sent_beside_what_was_held(dialect, st
         assert saved == pytest.approx(view.report.tokens_before - view.report.tokens_after, abs=40, rel=0.02)
 
 
+@pytest.mark.slow
 def test_each_change_has_its_reason():
     talk = busy_conversation(Compressor(budget=6_000, trace=True))
     calls = [inspected(view.report.id) for view in talk.views]

@@ -21,6 +21,7 @@ def store_file(compressor):
 
 
 @pytest.mark.parametrize("dialect", DIALECTS)
+@pytest.mark.sampled
 def test_totals_equal_the_providers(provider, dialect, store_url):
     agent = Agent(Compressor(budget=5_000, store=store_url), provider, dialect, tools=True)
     agent.read(9)
@@ -38,7 +39,7 @@ def test_totals_equal_the_providers(provider, dialect, store_url):
 
 
 @pytest.mark.parametrize("dialect", DIALECTS)
-@pytest.mark.sampled
+@pytest.mark.slow
 def test_the_cost_without_ctxfold_is_what_the_provider_bills_without_it(provider, dialect):
     def bill(**settings):
         agent = Agent(Compressor(budget=6_000, **settings), obedient(provider), dialect, tools=True)

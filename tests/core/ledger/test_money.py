@@ -40,6 +40,7 @@ def test_a_call_keeps_the_price_of_its_day(monkeypatch):
     assert by_model()[MINI] == pytest.approx(MINI_DOLLARS)
 
 
+@pytest.mark.slow
 def test_a_fallback_is_billed_to_the_model_that_answered_and_is_no_saving_or_loss():
     compressor = Compressor()
     call(compressor, MINI, model=f"openai/{MINI}-2024-07-18")

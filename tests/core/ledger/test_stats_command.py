@@ -138,6 +138,7 @@ def test_figures_stay_whole_in_a_narrow_terminal(monkeypatch):
     assert [(row.count("987,654"), len(row) <= 72) for row in rows] == [(3, True)]
 
 
+@pytest.mark.slow
 def test_an_empty_ledger(tmp_path):
     assert "No calls are recorded" in invoke("stats").output and "No call here" in invoke("cache").output
     assert stats()["total"]["tasks"]["cost_per_finished"] is None

@@ -115,6 +115,7 @@ async def test_coroutines_keep_their_own_tasks():
         ([{"odd": 1}, "", []], (1, 0)),
     ],
 )
+@pytest.mark.sampled
 def test_metadata_names_one_task_over_several_turns(provider, outcomes, ends):
     compressor = Compressor()
     agent = Agent(compressor, provider)

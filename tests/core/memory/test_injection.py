@@ -109,6 +109,7 @@ def test_the_same_first_message_gets_todays_notes(compressor):
 
 
 @pytest.mark.parametrize("budget", [0, 20, 150, 600])
+@pytest.mark.sampled
 def test_the_block_keeps_to_its_budget(budget, repository):
     write(repository / "AGENTS.md", "\n\n".join(f"## Part {n}\n\nAbout part {n} of the system." for n in range(200)))
     compressor = Compressor(project=repository, memory_budget=budget)

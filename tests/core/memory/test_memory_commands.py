@@ -87,6 +87,7 @@ def test_user_and_project_narrow_a_note(repository):
 
 
 @pytest.mark.parametrize("name", ["notes.md", "notes.JSONL"])
+@pytest.mark.sampled
 def test_an_export_carries_everything_to_another_store(name, tmp_path):
     source, file, other = Compressor().memory, tmp_path / name, f"sqlite:///{tmp_path}/other.db"
     source.add("Use pnpm --> always.", pinned=True, source="a --> b", replaces=source.add("Use npm."))
@@ -163,6 +164,7 @@ def test_an_old_file_does_not_undo_a_later_change(tmp_path):
     ],
     ids=range(9),
 )
+@pytest.mark.sampled
 def test_a_faulty_file_imports_nothing(name, content, message, tmp_path):
     (tmp_path / name).write_bytes(content)
     assert message in refused("import", tmp_path / name)

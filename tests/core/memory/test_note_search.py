@@ -66,6 +66,7 @@ def test_another_tenants_notes_do_not_move_the_ranking(compressor):
     assert before[0].text == "apple"
 
 
+@pytest.mark.slow
 def test_any_note_is_found_by_its_own_text():
     memory = Compressor(store="memory").memory
 

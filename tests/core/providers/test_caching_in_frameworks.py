@@ -41,6 +41,7 @@ def is_all_reread(exchanges):
         ),
     ],
 )
+@pytest.mark.sampled
 def test_each_call_reads_all_of_the_last_from_the_cache(provider, framework, platform):
     history = getattr(claude_agents, framework)(provider, "ctxfold", platform)
     assert len(provider.exchanges) == CALLS and is_all_reread(provider.exchanges)
@@ -64,6 +65,7 @@ def test_llamaindex_on_vertex_caches_each_result_one_call_later(provider):
 
 
 @pytest.mark.parametrize("ttl", ["5m", "1h"])
+@pytest.mark.sampled
 def test_langchains_own_caching_after_ours_is_not_pushed_past_the_limits(provider, ttl):
     from langchain_anthropic.middleware import AnthropicPromptCachingMiddleware
 
@@ -137,6 +139,7 @@ def on_litellm(provider, task):
 
 
 @pytest.mark.parametrize("run", [on_langchain, on_llamaindex, on_litellm])
+@pytest.mark.sampled
 def test_openai_gets_one_key_for_each_conversation(provider, run):
     provider.reset([*script(2), *script(2)])
     for task in (TASK, "Another task."):

@@ -44,6 +44,7 @@ def test_a_hosts_table_wins_where_it_says_anything():
     assert (model.window, model.cache_read) == (9_000, 0.5)
 
 
+@pytest.mark.slow
 def test_the_table_is_not_loaded_before_it_is_needed():
     code = "import sys, ctxfold.models, ctxfold.compressor; sys.exit('genai_prices' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0

@@ -52,6 +52,7 @@ def recorded():
     return run(None)
 
 
+@pytest.mark.slow
 def test_both_sides_match_real_runs(tmp_path, recorded):
     history, usages = recorded
     ends = [at for at, message in enumerate(history) if message["role"] == "assistant"]

@@ -77,6 +77,7 @@ def figures(*arguments):
 
 
 @pytest.mark.parametrize("recording", [chat, anthropic, responses])
+@pytest.mark.sampled
 def test_every_layer_saves_and_the_series_adds_up(save, recording):
     file = save(recording(files=16))
     replay = figures(file, "--budget", 4000)
@@ -188,6 +189,7 @@ def test_the_page_has_the_same_figures_and_no_folder_or_recorded_text(save, tmp_
 
 
 @pytest.mark.parametrize("recording", [chat, anthropic, responses])
+@pytest.mark.sampled
 def test_the_inspect_page_holds_each_calls_view_and_changes_no_figure(save, tmp_path, recording):
     file, html = save(recording(files=10)), tmp_path / "page.html"
     replay = figures(file, "--budget", 3000, "--inspect", html)

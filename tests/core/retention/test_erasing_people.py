@@ -43,6 +43,7 @@ def gone_after(compressor, *options):
     return before - people(compressor)
 
 
+@pytest.mark.slow
 def test_an_owner_goes_with_the_end_users_of_their_keys(compressor):
     for tenant, user in [("team:x", "zoey"), ("team:x", "Zoe"), ("team:y", "zoe"), ("acme", "zoe/laptop")]:
         call(compressor, tenant, user)
@@ -51,6 +52,7 @@ def test_an_owner_goes_with_the_end_users_of_their_keys(compressor):
     assert gone_after(compressor, "--user", "zoe") == {("team:y", "zoe")}
 
 
+@pytest.mark.slow
 def test_an_end_user_goes_from_under_every_key(compressor):
     call(compressor, "team:x", "ben/eu/cust-42")
     assert gone_after(compressor, "--user", "cust-42") == {("team:x", "zoe/cust-42"), (f"key:{OLD_KEY}", "cust-42")}
@@ -71,6 +73,7 @@ def test_owners_by_their_real_id_and_keys_by_themselves(compressor):
     assert gone_after(compressor, "--key", OLD_KEY) == {(f"key:{OLD_KEY}", "cust-42")}
 
 
+@pytest.mark.slow
 def test_a_dry_run_and_a_miss_erase_nothing_and_say_so(compressor):
     before = people(compressor)
     told = invoke("forget", "--user", "zoe", "--dry-run").stdout

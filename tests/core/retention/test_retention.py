@@ -67,6 +67,7 @@ def compressor(clock):
 
 
 @pytest.mark.parametrize("options", [("--tenant", "acme"), ("--tenant", "acme", "--user", "ann")])
+@pytest.mark.sampled
 def test_forget_leaves_nothing_of_theirs_and_all_of_the_others(compressor, options):
     fill(compressor.for_tenant("other", "ann"), "heron")
     colleague = compressor.for_tenant("acme", "bob")

@@ -86,6 +86,7 @@ def there_and_back(compressor, provider, dialect):
 
 
 @pytest.mark.parametrize("dialect", DIALECTS)
+@pytest.mark.sampled
 def test_each_model_gets_its_effort_and_only_its_own_reasoning(provider, dialect):
     agent = there_and_back(Compressor(routing=RULES).routed(), provider, dialect)
     small, large = ("small", "low"), ("large", "high")

@@ -17,6 +17,7 @@ def test_any_bytes_come_back_exactly(suite_output):
 
 
 @pytest.mark.parametrize("options", [("--raw",), ("--command", "cat notes.txt")])
+@pytest.mark.sampled
 def test_raw_input_and_file_text_pass(suite_output, options):
     assert ctxfold("filter", *options, stdin=suite_output.encode()).stdout.decode() == suite_output
 

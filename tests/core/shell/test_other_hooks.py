@@ -49,6 +49,7 @@ def codex_event(tmp_path):
     return build
 
 
+@pytest.mark.slow
 def test_codex_gets_the_exit_code_and_what_it_had_cut(codex_event, suite_output):
     event = codex_event(CUT, aggregated_output=suite_output)
     reason = json.loads(ctxfold("hook", "handle", "codex", stdin=json.dumps(event).encode()).stdout)["reason"]

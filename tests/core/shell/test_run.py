@@ -95,6 +95,7 @@ def test_streams_bound_for_one_place_keep_their_order():
 
 
 @pytest.mark.parametrize("prefix", [("run", "--"), ("run",), ("run", "--raw", "--")])
+@pytest.mark.sampled
 def test_arguments_reach_the_program_untouched(prefix):
     result = ctxfold(*prefix, "printf", "%s|", "--raw", "$HOME; *", "--", "")
     assert result.stdout == b"--raw|$HOME; *|--||"
