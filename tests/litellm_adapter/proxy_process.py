@@ -99,7 +99,7 @@ def deployment(name, model, provider, info=None, **extra):
 
 
 def environment(folder):
-    return {"PATH": f"{BIN}{os.pathsep}{os.defpath}", "HOME": str(folder), **QUIET}
+    return {"PATH": f"{BIN}{os.pathsep}{os.defpath}", "HOME": str(folder), "PYTHONFAULTHANDLER": "1", **QUIET}
 
 
 def guide_blocks(language):
@@ -132,7 +132,8 @@ def running(command, folder, port, **variables):
 def configured(folder, config, *arguments, program=(BIN / "litellm",)):
     """A proxy that can name anything in plugins.py."""
     shutil.copy(Path(__file__).with_name("plugins.py"), folder)
-    (folder / "config.yaml").write_text(json.dumps(config))
+    settings = config["litellm_settings"] | {"request_correlation_in_logs": True}  # as the guide advises for 3.11
+    (folder / "config.yaml").write_text(json.dumps(config | {"litellm_settings": settings}))
     port = free_port()
     command = [*program, "--config", "config.yaml", "--host", "127.0.0.1", "--port", str(port), *arguments]
     return running(command, folder, port, LITELLM_MASTER_KEY=MASTER_KEY)

@@ -37,7 +37,12 @@ def serve(model: str, api_base: str | None, port: int) -> None:
     config = {
         # Coding clients ask for models by their own names, such as a small one for titles.
         "model_list": [{"model_name": name, "litellm_params": parameters} for name in (model, "*")],
-        "litellm_settings": {"callbacks": ["ctxfold_litellm.hook"], "drop_params": True},
+        "litellm_settings": {
+            "callbacks": ["ctxfold_litellm.hook"],
+            "drop_params": True,
+            # Without it, collecting a finished stream sets context variables, which can crash Python 3.11.
+            "request_correlation_in_logs": True,
+        },
         "general_settings": {"master_key": "os.environ/LITELLM_MASTER_KEY"},
     }
     from litellm.proxy.proxy_cli import run_server
