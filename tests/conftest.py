@@ -5,7 +5,7 @@ import sys
 import pytest
 from hypothesis import settings
 
-from support.stores import store_url  # noqa: F401 (a fixture for every test)
+from support.stores import finish_background_work, store_url  # noqa: F401 (a fixture for every test)
 
 os.environ.update(LITELLM_LOCAL_MODEL_COST_MAP="True", LANGSMITH_TRACING="false", DO_NOT_TRACK="1")
 os.environ.update(HF_HUB_DISABLE_TELEMETRY="1", LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS="True")
@@ -50,3 +50,5 @@ def private_store(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("XDG_CONFIG_HOME", str(home / "config"))
     monkeypatch.setenv("TMPDIR", str(home))
     monkeypatch.setenv("CTXFOLD_STORE", f"sqlite:///{home}/store.db")
+    yield
+    finish_background_work()

@@ -8,6 +8,17 @@ import psycopg
 import pytest
 from sqlalchemy import make_url
 
+from ctxfold.ledger.writer import writer
+from ctxfold.memory.learning.learner import learner
+
+
+def finish_background_work():
+    """Ledger and learning run on threads that outlive a test, and would log their faults into the next one."""
+    learner.flush()
+    writer.flush()
+    with writer._writing:
+        writer._backlogs.clear()  # what a store that was broken on purpose would not take
+
 
 @contextmanager
 def postgres_schema(server):
@@ -19,6 +30,7 @@ def postgres_schema(server):
         try:
             yield url.update_query_dict({"options": f"-csearch_path={schema}"}).render_as_string(hide_password=False)
         finally:
+            finish_background_work()
             connection.execute(f"DROP SCHEMA {schema} CASCADE")
 
 
