@@ -9,6 +9,7 @@ from openai import OpenAI
 
 from ctxfold import Compressor
 from ctxfold.adapter import Reply, Turn, dialect_named, tool_name
+from ctxfold.catalogue import deferral
 from support.provider import Call, FakeProvider, count_request
 from support.provider import Reply as Says
 
@@ -212,13 +213,47 @@ def test_a_catalogue_at_the_providers_limit_is_deferred_however_small():
     assert offered(Compressor(defer_tools=False), tools=tools).request["tools"] == tools
 
 
-def test_a_turn_that_hides_its_rounds_answers_a_lookup_itself():
-    body = {"model": "test", "messages": [{"role": "user", "content": TASK}], "tools": catalogue()}
-    turn = Turn(Compressor(), body, "chat", tools=True, max_rounds=3)
+def calling(call):
+    function = {"name": call.name, "arguments": call.json}
+    return {"role": "assistant", "tool_calls": [{"id": call.name, "type": "function", "function": function}]}
+
+
+def opening_turn(compressor, tools):
+    body = {"model": "test", "messages": [{"role": "user", "content": TASK}], "tools": tools}
+    return Turn(compressor, body, "chat", tools=True, max_rounds=3)
+
+
+def test_a_turn_that_hides_its_rounds_answers_a_lookup_itself_and_checks_a_call_once(monkeypatch):
+    turn, checked = opening_turn(Compressor(), catalogue()), []
+    monkeypatch.setattr(deferral, "fault_in", lambda arguments, schema: checked.append(arguments))
 
     def step(call):
-        function = {"name": call.name, "arguments": call.json}
-        reply = {"role": "assistant", "tool_calls": [{"id": call.name, "type": "function", "function": function}]}
-        return turn.receive(turn.prepare(), Reply([reply])), turn.translated(reply)["tool_calls"][0]["function"]["name"]
+        following = turn.receive(turn.prepare(), Reply([calling(call)]))
+        return following, turn.translated(calling(call))["tool_calls"][0]["function"]["name"]
 
     assert [step(LOAD), step(RUN)] == [("again", "ctx_search"), ("done", "comet__auction")]
+    assert checked == ['{"number": 7}']
+
+
+def test_two_agents_given_one_task_each_look_in_their_own_catalogue():
+    compressor = Compressor(defer_tools=True)
+    with_comets, without = (opening_turn(compressor, catalogue(things=part)) for part in (THINGS[5:], THINGS[:5]))
+    view, _ = with_comets.prepare(), without.prepare()
+    with_comets.receive(view, Reply([calling(LOAD)]))
+    assert '"name":"comet__auction"' in with_comets.prepare().request["messages"][-1]["content"]
+
+
+@pytest.mark.slow
+def test_a_choice_made_at_a_fold_outlasts_a_note_that_the_client_drops():
+    wire = dialect_named("chat")
+    history, reports, sent = [wire.message("user", TASK)], [], []
+    for number in range(16):
+        call = Call("violin__paint", {"number": number})
+        text = "\n".join(f"violin {number} coat {line * 7919 % 1009} is dry" for line in range(150))
+        history += [calling(call), *wire.results({call.name: text}), wire.message("assistant", f"Painted {number}.")]
+        note = wire.message("user", f"It is now {number} o'clock.")
+        compressor = Compressor(budget=24_000, defer_tools="auto" if number else False, on_report=reports.append)
+        sent.append(names(offered(compressor, messages=[*history, note])))
+    first_fold = next(at for at, report in enumerate(reports) if report.fold)
+    assert 0 < first_fold < 14 and "ctx_call" in sent[first_fold]
+    assert all(tools == sent[first_fold] for tools in sent[first_fold:])

@@ -2,9 +2,9 @@
 
 import asyncio
 import threading
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, Literal
 
 from cachetools import TTLCache
@@ -75,6 +75,7 @@ class Turn:
         self._kept: HiddenRounds | None = None
         self._faults = Faults()
         self._prepared: Prepared = Prepared.nothing()
+        self._translate: Callable[[Call], Call] | None = None
 
     def __deepcopy__(self, memo: object) -> "Turn":
         return self
@@ -107,6 +108,9 @@ class Turn:
         else:
             runtime, history = self.compressor._runtime, self._history or ()
             self._prepared = ModelCall(runtime, history, self._dialect, self.tools, self.host, self.loop).prepare()
+        # Checking a call against its schema takes a while, and one reply is looked at several times.
+        deferral = self._prepared.deferral
+        self._translate = lru_cache(deferral.for_host) if deferral else None
         return self._prepared.view
 
     def issue(self) -> View:
@@ -146,7 +150,9 @@ class Turn:
     def answer(self, name: str, arguments: object, since: Sequence[Any] = ()) -> str:
         """The answer to a context tool's call. `since` are the messages that follow this turn's, from the reply on."""
         history = [*(self._history or ()), *self._hidden, *since]
-        return answer(self.compressor._runtime, name, arguments, history, self._dialect, self._prepared.budget)
+        budget, deferral = self._prepared.budget, self._prepared.deferral
+        catalogue = deferral.catalogue if deferral else None
+        return answer(self.compressor._runtime, name, arguments, history, self._dialect, budget, catalogue)
 
     def objections(self, reply: Sequence[Any]) -> dict[str, str]:
         """For a host that can hold a reply back: if it would overwrite a file that the model can no longer see,
@@ -194,9 +200,9 @@ class Turn:
         return [call for message in messages for call in self._dialect.read(message).calls]
 
     def _for_host(self, messages: Sequence[Any]) -> dict[str, Call]:
-        if not (deferral := self._prepared.deferral):
+        if not (translate := self._translate):
             return {}
-        return {call.id: real for call in self._calls(messages) if (real := deferral.for_host(call)) is not call}
+        return {call.id: real for call in self._calls(messages) if (real := translate(call)) != call}
 
     def _prepared_body(self) -> Prepared:
         body, wire, runtime = self.body, self._wire, self.compressor._runtime

@@ -8,20 +8,15 @@ from ctxfold.dialects import Json
 _MOST_FAULTS = 5
 
 
-def values_in(arguments: object) -> Json | None:
-    try:
-        values = json.loads(arguments or "{}") if isinstance(arguments, str) else arguments
-    except (ValueError, RecursionError):
-        return None
-    return values if isinstance(values, dict) else None
-
-
 def fault_in(arguments: str, schema: Json) -> str | None:
     from jsonschema import Draft202012Validator, validators  # slow to load, and most conversations never get here
     from referencing import Registry
 
-    values = values_in(arguments)
-    if values is None:
+    try:
+        values = json.loads(arguments)
+    except (ValueError, RecursionError):
+        values = None
+    if not isinstance(values, dict):
         return "arguments: not a JSON object"
     try:
         # With an empty registry, a `$ref` to an address is never fetched.

@@ -14,11 +14,11 @@ from typing import Any
 
 from ctxfold import tokens
 from ctxfold.actions.tool_lookups import CALL, CARRIER, LOAD, Lookup, lookup_in
-from ctxfold.catalogue.arguments import fault_in, values_in
+from ctxfold.catalogue.arguments import fault_in
 from ctxfold.catalogue.catalogue import Catalogue
 from ctxfold.dialects import Call, Dialect, Json, WireDialect
 from ctxfold.dialects.tools import name_of
-from ctxfold.layout.entries import Frame, Layout, Shown
+from ctxfold.layout.entries import Frame, Layout, Shown, ToolChoice
 from ctxfold.transcript.transcript import Transcript
 
 _WRAPPER_TOKENS = 10
@@ -41,6 +41,10 @@ class Deferral:
     ready: frozenset[str]
     provider_search: Json | None
     """The tool by which the provider loads the others itself. Calls then need no translating."""
+
+    @property
+    def choice(self) -> ToolChoice:
+        return ToolChoice(self.ready, bool(self.provider_search))
 
     def defers(self, name: str | None) -> bool:
         return name in self.catalogue.definitions and name not in self.ready
@@ -81,38 +85,41 @@ class Deferral:
             return call
         tool = self.catalogue.definitions.get(lookup.asked)
         if tool and lookup.arguments is not None and not fault_in(lookup.arguments, tool.parameters):
-            return replace(call, name=tool.name, arguments=_json(values_in(lookup.arguments)))
+            return replace(call, name=tool.name, arguments=_json(json.loads(lookup.arguments)))
         return replace(call, name=CARRIER, arguments=_json(lookup.carried()))
 
-    def for_model(self, call: Call) -> Call:
+    def _for_model(self, call: Call) -> Call:
         """The reverse, so that the model reads its own calls as it made them, and goes on making them so."""
         lookup = Lookup(call.name, call.arguments) if self.defers(call.name) else lookup_in(call.name, call.values)
-        if self.provider_search or lookup is None or call.name in _STAND_INS:
+        if lookup is None or call.name in _STAND_INS:
             return call
         if lookup.arguments is None:
             return replace(call, name=LOAD, arguments=_json({"query": lookup.asked}))
         return replace(call, name=CALL, arguments=_json({"name": lookup.asked, "arguments": lookup.arguments}))
 
     def wrapping_tokens(self, layout: Layout, transcript: Transcript) -> int:
-        """At most what `for_model` adds to the messages in the layout, and to the newest of those after it."""
+        """At most what `_for_model` adds to the messages in the layout, and to the newest of those after it."""
+        if self.provider_search:
+            return 0
         newest = transcript.steps[-_NEW_STEPS:][0].start if transcript.steps else 0
         places = (*_shown_in(layout), *range(max(layout.position, newest), len(transcript.messages)))
         calls = (call for index in places for call in transcript.messages[index].calls if self.defers(call.name))
         # The arguments become a string, in which these are escaped.
-        added = (_WRAPPER_TOKENS + call.arguments.count('"') + call.arguments.count("\\") for call in calls)
-        return 0 if self.provider_search else sum(added)
+        return sum(_WRAPPER_TOKENS + call.arguments.count('"') + call.arguments.count("\\") for call in calls)
 
     def as_the_model_wrote(
         self, natives: Sequence[Any], layout: Layout, transcript: Transcript, dialect: Dialect[Any]
-    ) -> list[Any]:
-        """The history, with `for_model` applied to the messages that the layout shows."""
+    ) -> Sequence[Any]:
+        """The history, with `_for_model` applied to the messages that the layout shows."""
+        if self.provider_search:
+            return natives
         result = list(natives)
         changed: dict[str, Call] = {}
         for index in _shown_in(layout):
             message = transcript.messages[index]
             for call in message.calls:
                 changed.pop(call.id, None)  # some providers number each reply's calls afresh
-                if (written := self.for_model(call)) is not call:
+                if (written := self._for_model(call)) is not call:
                     changed[call.id] = written
             ids = [call.id for call in message.calls] + [one.call_id for one in message.results]
             if result[index] is not None and not changed.keys().isdisjoint(ids):

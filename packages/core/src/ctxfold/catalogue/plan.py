@@ -15,9 +15,6 @@ from ctxfold.layout.entries import Layout
 from ctxfold.settings import Settings
 from ctxfold.transcript.transcript import Transcript
 
-# The choice is stored among the keys of what a conversation has been given.
-_DEFERRED, _BY_PROVIDER, _READY = "tools:deferred", "tools:by provider", "tools:ready:"
-
 # By the hash of a history, for the tool call that follows it: whoever runs that call is not handed the tools.
 _offered: LRUCache[str, Catalogue] = LRUCache(4_096)
 _lock = threading.Lock()
@@ -52,10 +49,9 @@ class DeferralPlan:
         return held if held and self._is_wanted else self._chosen()
 
     def held_by(self, layout: Layout) -> Deferral | None:
-        if _DEFERRED not in layout.recalled:
+        if (choice := layout.tool_choice) is None:
             return None
-        ready = frozenset(key.removeprefix(_READY) for key in layout.recalled if key.startswith(_READY))
-        return Deferral(self.catalogue, ready, self.provider_search if _BY_PROVIDER in layout.recalled else None)
+        return Deferral(self.catalogue, choice.ready, self.provider_search if choice.by_provider else None)
 
     @property
     def _is_wanted(self) -> bool:
@@ -66,22 +62,8 @@ class DeferralPlan:
         if not self._is_wanted:
             return None
         ready = ready_tools(self.catalogue, self.transcript, self.system, self.settings)
-        return (
-            Deferral(self.catalogue, ready, self.provider_search)
-            if len(ready) < len(self.catalogue.definitions)
-            else None
-        )
-
-
-def recalled_with(layout: Layout, deferral: Deferral | None) -> frozenset[str]:
-    others = frozenset(key for key in layout.recalled if not key.startswith("tools:"))
-    if deferral is None:
-        return others
-    return others | {
-        _DEFERRED,
-        *[_BY_PROVIDER] * bool(deferral.provider_search),
-        *(_READY + name for name in deferral.ready),
-    }
+        defers_any = len(ready) < len(self.catalogue.definitions)
+        return Deferral(self.catalogue, ready, self.provider_search) if defers_any else None
 
 
 def last_offered(hashes: Sequence[str]) -> Catalogue | None:

@@ -9,10 +9,10 @@ from typing import Any
 from ctxfold import tokens
 from ctxfold.actions.context_tools import TOOLS, Arguments, Compress, Decompress, Revise, Search, parsed
 from ctxfold.actions.tool_lookups import Lookup, lookup_in
-from ctxfold.catalogue.arguments import values_in
+from ctxfold.catalogue.catalogue import Catalogue
 from ctxfold.catalogue.lookup import looked_up
 from ctxfold.catalogue.plan import last_offered
-from ctxfold.dialects import Dialect, named
+from ctxfold.dialects import Call, Dialect, named
 from ctxfold.engine.runtime import Runtime
 from ctxfold.errors import StoreError
 from ctxfold.layout.journal import Journal, State
@@ -36,9 +36,12 @@ def answer(
     natives: Sequence[Any],
     dialect: Dialect[Any],
     budget: int | None = None,
+    catalogue: Catalogue | None = None,
 ) -> str:
-    if lookup := lookup_in(name, values_in(arguments) or {}):
-        return _looked_up(runtime, lookup, natives, dialect)
+    """`budget` and `catalogue` are those of the request that led to the call, where that is known."""
+    values = Call("", name, arguments).values if isinstance(arguments, str) else arguments
+    if lookup := lookup_in(name, values if isinstance(values, dict) else {}):
+        return _looked_up(runtime, lookup, natives, dialect, catalogue)
     offered = {name: tool for name, tool in TOOLS.items() if runtime.settings.remember or tool is not Revise}
     if name not in offered:
         return f"Error: there is no tool {name[:60]!r}. The context tools are {', '.join(offered)}."
@@ -52,9 +55,11 @@ def answer(
         return f"Error: {name} is unavailable. Do not retry; run the original call again if you need its output."
 
 
-def _looked_up(runtime: Runtime, lookup: Lookup, natives: Sequence[Any], dialect: Dialect[Any]) -> str:
+def _looked_up(
+    runtime: Runtime, lookup: Lookup, natives: Sequence[Any], dialect: Dialect[Any], catalogue: Catalogue | None
+) -> str:
     try:
-        return looked_up(lookup, last_offered(runtime.session(natives, dialect).transcript.hashes))
+        return looked_up(lookup, catalogue or last_offered(runtime.session(natives, dialect).transcript.hashes))
     except Exception:
         _log.warning("ctxfold could not look a tool up", exc_info=True)
         return looked_up(lookup, None)

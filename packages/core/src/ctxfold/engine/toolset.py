@@ -9,7 +9,7 @@ from ctxfold import tokens
 from ctxfold.catalogue.catalogue import catalogue_of
 from ctxfold.catalogue.choice import MOST_TOOLS, always_offered, defers_for_itself
 from ctxfold.catalogue.deferral import Deferral
-from ctxfold.catalogue.plan import DeferralPlan, recalled_with
+from ctxfold.catalogue.plan import DeferralPlan
 from ctxfold.dialects import Json, WireDialect, blocks
 from ctxfold.dialects.tools import name_of
 from ctxfold.layout.entries import Frame, Layout, ShortReply, Shown
@@ -76,7 +76,7 @@ class Toolset:
     def follow(self, layout: Layout, transcript: Transcript) -> None:
         """Defer what the conversation has deferred so far; at its opening, choose."""
         is_many = len(self.own) > MOST_TOOLS or self._settings.defer_tools is True
-        if self._may_defer and self.can_fetch and (is_many or recalled_with(layout, None) != layout.recalled):
+        if self._may_defer and self.can_fetch and (is_many or layout.tool_choice):
             search = self._wire.tool_search(self._model) if not self._too_many else None
             system, catalogue = self._host.system + transcript.system_text(), catalogue_of(self.own, self.own_text)
             self._special = [tool for tool in self.own if name_of(tool) not in catalogue.definitions]
@@ -87,9 +87,9 @@ class Toolset:
     def noted_in(self, layout: Layout, transcript: Transcript, *, has_folded: bool) -> Layout:
         if self._plan and has_folded:
             self.deferral = self._plan.at_fold(self.deferral)
-        if (recalled := recalled_with(layout, self.deferral)) == layout.recalled:
+        if (choice := self.deferral.choice if self.deferral else None) == layout.tool_choice:
             return layout
-        layout = replace(layout, recalled=recalled, folds=layout.folds + bool(transcript.steps))
+        layout = replace(layout, tool_choice=choice, folds=layout.folds + bool(transcript.steps))
         return _without_thinking(layout, transcript) if self._model.voids_thinking else layout
 
     def adopt(self, layout: Layout) -> None:

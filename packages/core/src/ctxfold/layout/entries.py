@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field, fields
 from functools import cached_property
-from typing import Any, Literal, Self
+from typing import Any, Literal, NamedTuple, Self
 
 from ctxfold import tokens
 from ctxfold.dialects.model import MESSAGE_TOKENS
@@ -170,6 +170,14 @@ _KINDS: dict[str, type[Entry]] = {
 _NAMES = {kind: name for name, kind in _KINDS.items()}
 
 
+class ToolChoice(NamedTuple):
+    """How a conversation's catalogue of tools is deferred."""
+
+    ready: frozenset[str]
+    """The tools that are offered all the same."""
+    by_provider: bool
+
+
 @dataclass(frozen=True, eq=False)
 class Layout:
     position: int = 0
@@ -189,11 +197,14 @@ class Layout:
     """The tokens that folds have taken from a model that cannot fetch them back."""
     prefix: str = ""
     """A digest of the model, tools and system prompt that it was sent with."""
+    tool_choice: ToolChoice | None = None
+    """A change of it counts as a fold, so only a whole dump holds it."""
 
     def dump(self, since: "Layout | None") -> dict[str, Any]:
         """As JSON: whole, or only what it adds to a layout that it extends."""
-        since = since or Layout()
+        choice, since = None if since else self.tool_choice, since or Layout()
         return {
+            **({"tool_choice": {"ready": sorted(choice.ready), "by_provider": choice.by_provider}} if choice else {}),
             "position": self.position,
             "entries": [_dump_entry(entry) for entry in self.entries[len(since.entries) :]],
             "preamble": "" if since.preamble else self.preamble,
@@ -207,12 +218,16 @@ class Layout:
         }
 
     @classmethod
-    def load(cls, dumps: list[dict[str, Any]]) -> Self:
-        """From a whole dump and those that extend it, in order."""
+    def load(cls, dumps: list[dict[str, Any]], since: "Layout | None" = None) -> Self:
+        """From dumps of which each extends the one before. The first is whole, or extends `since`."""
+        since, choice = since or Layout(), dumps[0].get("tool_choice")
         gathered: dict[str, Any] = {
-            "entries": tuple(_load_entry(entry) for dump in dumps for entry in dump["entries"]),
-            "preamble": "".join(dump["preamble"] for dump in dumps),
-            "recalled": frozenset(key for dump in dumps for key in dump["recalled"]),
+            "entries": since.entries + tuple(_load_entry(entry) for dump in dumps for entry in dump["entries"]),
+            "preamble": since.preamble + "".join(dump["preamble"] for dump in dumps),
+            "recalled": since.recalled.union(*(dump["recalled"] for dump in dumps)),
+            "tool_choice": ToolChoice(frozenset(choice["ready"]), choice["by_provider"])
+            if choice
+            else since.tool_choice,
         }
         return cls(**dumps[-1] | gathered)
 

@@ -114,13 +114,9 @@ class Journal:
                 if anchor and tuple(parent) not in bodies:
                     return self._load(head, State())
                 chain.append(bodies.pop(tuple(parent)))
-            layout = Layout.load([body["layout"] for body in reversed(chain)])
+            layout = Layout.load([body["layout"] for body in reversed(chain)], known.layout if parent else None)
         except (KeyError, TypeError, ValueError):
             return None
-        if parent:
-            old = known.layout
-            entries, recalled = old.entries + layout.entries, old.recalled | layout.recalled
-            layout = replace(layout, entries=entries, recalled=recalled, preamble=old.preamble + layout.preamble)
         return State(layout, head, newest["base"], _owner(head), head.used_at)
 
 
