@@ -2,9 +2,11 @@
 
 import json
 import sys
+from collections.abc import Callable
 from enum import StrEnum
+from inspect import Signature, signature
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -31,10 +33,6 @@ _SUFFIXES = {
 _STANDARD_STREAM = Path("-")
 _LEARN_IS_OFF = "Conversations get it only with the `learn` setting, which is off here."
 
-Tenant = Annotated[str, typer.Option(help="Whose notes.")]
-User = Annotated[str, typer.Option(help="Also this user's private notes; new ones are private.", show_default=False)]
-Project = Annotated[Path | None, typer.Option(help="The project's folder. Default: the `project` setting.")]
-Store = Annotated[str | None, typer.Option(help="A database URL. Default: the `store` setting.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON Lines.")]
 Ids = Annotated[list[str], typer.Argument(help="As `list` and `search` print them.")]
 FormatOption = Annotated[
@@ -42,93 +40,93 @@ FormatOption = Annotated[
 ]
 
 
-@app.command()
+def _command(
+    name: str | None = None, *, searching: bool = False, creating: bool = False
+) -> Callable[[Callable[..., None]], None]:
+    """Adds a command with the options that say whose memory it is. Its function gets that memory first."""
+
+    def register(function: Callable[..., None]) -> None:
+        def run(
+            *,
+            tenant: Annotated[str, typer.Option(help="Whose notes.")] = "default",
+            user: Annotated[
+                str, typer.Option(help="Also this user's private notes; new ones are private.", show_default=False)
+            ] = "",
+            project: Annotated[
+                Path | None, typer.Option(help="The project's folder. Default: the `project` setting.")
+            ] = None,
+            store: options.Store = None,
+            config: options.Config = None,
+            **arguments: Any,
+        ) -> None:
+            from ctxfold.memory import Memory
+            from ctxfold.store import Scope
+
+            if not tenant.strip():
+                raise CtxfoldError("--tenant is empty.")
+            settings, database = options.opened(store, config, creating=creating, project=project)
+            if not searching:
+                settings = settings.replace(embedder=None)  # no model is loaded for nothing
+            function(Memory(database, Scope(tenant, user), settings), **arguments)
+
+        (_, *own), (*shared, _) = (signature(one).parameters.values() for one in (function, run))
+        run.__signature__ = Signature([*own, *shared])  # type: ignore[attr-defined]
+        app.command(name or function.__name__, help=function.__doc__)(run)
+
+    return register
+
+
+@_command(creating=True)
 def add(
+    memory: "Memory",
     text: Annotated[str, typer.Argument(help="One decision, convention or fact.")],
     pin: Annotated[bool, typer.Option("--pin", help="Put it in every conversation.")] = False,
     replaces: Annotated[str | None, typer.Option(help="The id of the note that it takes over from.")] = None,
     source: Annotated[str, typer.Option(help="Where it comes from; the model sees this.")] = "cli",
-    tenant: Tenant = "default",
-    user: User = "",
-    project: Project = None,
-    store: Store = None,
-    config: options.Config = None,
 ) -> None:
     """Save a note and print its id."""
-    typer.echo(
-        _memory(tenant, user, project, store, config, creating=True)
-        .add(text, pinned=pin, source=source, replaces=replaces)
-        .id
-    )
+    typer.echo(memory.add(text, pinned=pin, source=source, replaces=replaces).id)
 
 
-@app.command("list")
-def list_notes(
-    as_json: AsJson = False,
-    tenant: Tenant = "default",
-    user: User = "",
-    project: Project = None,
-    store: Store = None,
-    config: options.Config = None,
-) -> None:
+@_command("list")
+def list_notes(memory: "Memory", as_json: AsJson = False) -> None:
     """Print every note, then all that was learnt, oldest first."""
-    memory = _memory(tenant, user, project, store, config)
     _print(memory.notes(), memory.learnt(), as_json, "There are no notes.")
 
 
-@app.command()
+@_command(searching=True)
 def search(
+    memory: "Memory",
     query: Annotated[str, typer.Argument(help="Plain text, with no operators.")],
     limit: Annotated[int, typer.Option("--limit", "-n", help="At most this many notes.")] = 10,
     as_json: AsJson = False,
-    tenant: Tenant = "default",
-    user: User = "",
-    project: Project = None,
-    store: Store = None,
-    config: options.Config = None,
 ) -> None:
     """Print the notes that match, best first, then what was learnt."""
-    memory = _memory(tenant, user, project, store, config, searching=True)
     _print(memory.search(query, limit), memory.learnt(query)[:limit], as_json, "No note matches.")
 
 
-@app.command()
+@_command()
 def pin(
+    memory: "Memory",
     id: Annotated[str, typer.Argument(help="As `list` and `search` print it.")],
     off: Annotated[bool, typer.Option("--off", help="Unpin it.")] = False,
-    tenant: Tenant = "default",
-    user: User = "",
-    project: Project = None,
-    store: Store = None,
-    config: options.Config = None,
 ) -> None:
     """Put a note in every conversation, relevant or not."""
-    _memory(tenant, user, project, store, config).pin(id, not off)
+    memory.pin(id, not off)
 
 
-@app.command()
-def forget(
-    ids: Ids,
-    tenant: Tenant = "default",
-    user: User = "",
-    project: Project = None,
-    store: Store = None,
-    config: options.Config = None,
-) -> None:
+@_command()
+def forget(memory: "Memory", ids: Ids) -> None:
     """Delete notes, or for good what was learnt: all of those named or, if one is unknown, none."""
-    _memory(tenant, user, project, store, config).forget(*ids)
+    memory.forget(*ids)
 
 
-@app.command()
+@_command(creating=True)
 def learn(
+    memory: "Memory",
     paths: Annotated[
         list[Path], typer.Argument(metavar="FILE|DIR", help="Transcripts, as `ctxfold replay` reads them.")
     ],
-    tenant: Tenant = "default",
-    user: User = "",
-    project: Project = None,
-    store: Store = None,
-    config: options.Config = None,
 ) -> None:
     """Learn from recorded conversations. Reading them again changes nothing."""
     from ctxfold.cli.transcripts import learn_from
@@ -136,7 +134,7 @@ def learn(
 
     if missing := next((path for path in paths if not path.exists()), None):
         raise CtxfoldError(f"There is no {missing}.")
-    notebook = _memory(tenant, user, project, store, config, creating=True)._notebook
+    notebook = memory._notebook
     counts = learn_from(
         find_files(paths), notebook, lambda problem: typer.echo(f"ctxfold: {_shown(problem)}", err=True)
     )
@@ -147,37 +145,27 @@ def learn(
     typer.echo(f"`ctxfold memory list` shows what was learnt.{'' if notebook.settings.learn else f' {_LEARN_IS_OFF}'}")
 
 
-@app.command()
-def suggest(
-    tenant: Tenant = "default",
-    user: User = "",
-    project: Project = None,
-    store: Store = None,
-    config: options.Config = None,
-) -> None:
+@_command()
+def suggest(memory: "Memory") -> None:
     """Print lines worth adding to the project's AGENTS.md. Nothing is written."""
     from ctxfold.memory.learning.suggestions import suggestions
 
-    if lines := suggestions(_memory(tenant, user, project, store, config)._notebook):
+    if lines := suggestions(memory._notebook):
         typer.echo(_shown("\n".join(lines)))
     else:
         typer.echo("There is nothing to suggest.", err=True)
 
 
-@app.command("import")
+@_command("import", creating=True)
 def import_notes(
+    memory: "Memory",
     file: Annotated[Path, typer.Argument(help="Markdown or JSON Lines; - for standard input.")],
     format: FormatOption = None,
-    tenant: Tenant = "default",
-    user: User = "",
-    project: Project = None,
-    store: Store = None,
-    config: options.Config = None,
 ) -> None:
     """Add the notes of a file. Importing it again changes nothing."""
     from ctxfold.memory import NoteError, transfer
 
-    notebook = _memory(tenant, user, project, store, config, creating=True)._notebook
+    notebook = memory._notebook
     markdown = _format(file, format) is Format.markdown
     try:
         notes = transfer.read(_read(file), markdown=markdown, today=notebook.today(), source="import")
@@ -187,21 +175,17 @@ def import_notes(
     typer.echo(f"{outcomes['added']} added, {outcomes['known']} already known, {outcomes['replaced']} out of date.")
 
 
-@app.command()
+@_command()
 def export(
+    memory: "Memory",
     file: Annotated[Path, typer.Argument(help="Overwritten if it exists; - for standard output.")] = _STANDARD_STREAM,
     format: FormatOption = None,
-    tenant: Tenant = "default",
-    user: User = "",
-    project: Project = None,
-    store: Store = None,
-    config: options.Config = None,
 ) -> None:
     """Write every note as Markdown or JSON Lines."""
     from ctxfold.memory import transfer
 
     write = transfer.to_markdown if _format(file, format) is Format.markdown else transfer.to_jsonl
-    notes = _memory(tenant, user, project, store, config).notes()
+    notes = memory.notes()
     # The same notes give the same file, in whichever order a store met them.
     data = write(sorted(notes, key=lambda note: (note.date, note.text))).encode()
     if file == _STANDARD_STREAM:
@@ -214,20 +198,15 @@ def export(
     typer.echo(f"{len(notes)} written to {file}.")
 
 
-@app.command()
+@_command(searching=True)
 def preview(
+    memory: "Memory",
     prompt: Annotated[str, typer.Argument(help="The first message of a conversation.")],
-    tenant: Tenant = "default",
-    user: User = "",
-    project: Project = None,
-    store: Store = None,
-    config: options.Config = None,
 ) -> None:
     """Show what a new conversation would be given, and why."""
     from ctxfold import tokens
     from ctxfold.memory.injection import LEARNT, opening
 
-    memory = _memory(tenant, user, project, store, config, searching=True)
     found = opening(memory, prompt)
     if not memory._notebook.settings.learn and any(choice.key == LEARNT for choice in found.choices):
         typer.echo(f"This includes what was learnt. {_LEARN_IS_OFF}", err=True)
@@ -237,27 +216,6 @@ def preview(
         label = label if len(label) <= 60 else f"{label[:59]}…"
         typer.echo(f"{'in ' if choice.included else 'out'}  {label}  ({choice.reason})")
     typer.echo(f"{tokens.count(found.text):,} of {memory._notebook.settings.memory_budget:,} tokens.")
-
-
-def _memory(
-    tenant: str,
-    user: str,
-    project: Path | None,
-    store: str | None,
-    config: Path | None,
-    *,
-    searching: bool = False,
-    creating: bool = False,
-) -> "Memory":
-    from ctxfold.memory import Memory
-    from ctxfold.store import Scope
-
-    if not tenant.strip():
-        raise CtxfoldError("--tenant is empty.")
-    settings, database = options.opened(store, config, creating=creating, project=project)
-    if not searching:
-        settings = settings.replace(embedder=None)  # no model is loaded for nothing
-    return Memory(database, Scope(tenant, user), settings)
 
 
 def _print(notes: "list[Note]", learnt: "list[Learnt]", as_json: bool, if_none: str) -> None:

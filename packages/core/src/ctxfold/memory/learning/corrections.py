@@ -3,7 +3,7 @@
 import re
 from functools import lru_cache
 
-from ctxfold.memory.learning.forms import FORGET, RIVALS, topic_of
+from ctxfold.memory.learning.forms import FORGET, KIN, RIVALS, topic_of
 from ctxfold.search.terms import terms_of
 
 _ONE_AT_A_TIME = ("diet", "name", "home", "job")
@@ -15,8 +15,7 @@ _FRAME = frozenset(
     terms_of(
         "always never longer anymore ever use prefer instead rather now actually really stop repo repository project "
         "codebase future going forward switched moved migrated severe severely usually like want got rule also "
-        "still again "
-        "here please"
+        "still again here please"
     )
 )
 
@@ -29,7 +28,7 @@ def corrects(new: str, old: str) -> bool:
         return bool(named) and named <= _subject(old)
     if _subject(new) == _subject(old):
         return True
-    if re.search(r"\b(?:and|but)\b", old):
+    if re.search(r"\b(?:and|but)\b", old) or re.findall(KIN, new.lower()) != re.findall(KIN, old.lower()):
         return False
     if topic == topic_of(old) and (topic in _ONE_AT_A_TIME or topic.startswith("my ")):
         if topic == "job" and bool(re.search("work (?:at|for)", new)) != bool(re.search("work (?:at|for)", old)):

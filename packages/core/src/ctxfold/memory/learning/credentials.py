@@ -16,11 +16,11 @@ _WAYS_OF_GIVING = (
     rf"{_PASSWORD}.{{0,60}}?(?:\b(?:is|was|to|as)\b|[\"'`])",
     rf"\b(?:as|with|use|using)\b.{{0,40}}{_PASSWORD}",
     r"\b(?:log|sign) ?in (?:(?:with|as|using) .{0,40}[\d/:]|as \S+ with)",
-    r"\b(?:use|with|enter|type) \S+ to (?:unlock|decrypt|log ?in|sign ?in|authenticate)",
+    r"\b(?:use|with|enter|type) \S+ to (?:unlock|decrypt|log ?in|sign ?in|authenticate|get in|access)",
     r"\b(?:combination|wi-?fi|creds|(?:recovery|seed|secret) (?:words|phrase)|(?:passport|account|card) number"
     r"|sort code|first pet)(?: \w+)?(?: (?:is|was|are)\b|:| \d)",
     r"\b(?:senha|contraseña|passwort|kennwort|wachtwoord|hasło|mot de passe)\b|密码|пароль|パスワード|비밀번호",
-    r"\b(?:bearer|basic) \S*[\d=]",
+    r"\b(?:bearer|basic) \S*[\d=]|\bbearer (?!token|auth|header|scheme)\w",
     r"://[^/\s]+@|[?&](?:sig\w*|code)=|hooks\.slack\.com/|/webhooks?/\w",  # in a URL
     r"\s(?:-u|--user)[ =]?\S+:\S",
     r"\b(?:mysql\w*|sshpass|login|redis-cli|mongo\w*)\b.*\s-[pa]",

@@ -17,8 +17,10 @@ _FILLER = re.compile(
     r"(?:(?:hi|hello|hey|oh|ok(?:ay)?|yes|yeah|no|sure|thanks|thank you|great|there|sorry|well|so|and|but|also"
     r"|actually|please|btw|fyi|just"
     r"|(?:a few |some |two |three )?(?:ground )?(?:rules|things|preferences)"
-    r"|by the way|for (?:the record|context|future reference)|(?:just )?so you know|note|correction|update|of course"
-    r"|one more thing|hallo|hola|bonjour|olá|ciao|remember(?! to)|keep in mind|about me)(?: that)?\b[\s,:;!—–-]*)*",
+    r"|by the way|for (?:the record|context|future reference)|(?:just )?so you know|(?:quick )?note|correction|update"
+    r"|of course|one more thing|hallo|hola|bonjour|olá|ciao|remember(?! to)|keep in mind|about me|(?:a )?heads.up"
+    r"|I should (?:mention|add|say)|you should know|I(?: want|['’]d like) you to(?= always| never))"
+    r"(?: that)?\b[\s,:;!—–-]*)*",
     re.I,
 )
 _ADVICE = (
@@ -26,7 +28,7 @@ _ADVICE = (
     r"|(?:can|could|would) you (?:please )?(?:suggest|recommend|plan|find|book|help))\b"
 )
 _CLAUSE_BREAK = re.compile(
-    r"(?:,? and|[,;]| [—–-]+)\s+(?=(?:I|I['’]\w+|my)\s)|(?<=\d), (?=but )"
+    r"(?<!forward)(?<!now on)(?<!future)(?:,? and|[,;]| [—–-]+)\s+(?=(?:I(?! are)|I['’]\w+|my)\s)|(?<=\d), (?=but )"
     r"|，(?=请|帮|推荐)|(?<!forward)(?<!now on)(?<!future)"
     rf"(?:[,;]| [—–-]+|(?= so\b))\s+(?=(?:and |but )?(?:(?:so|please|(?:can|could) you)\b|{_ADVICE}))",
     re.I,
@@ -47,11 +49,24 @@ _NOT_MEANT = re.compile(
     r"|só)\b",
     re.I,
 )
-_TOLD = re.compile(r"(?:please )?remember(?:(?: that|:) (?:I|my|we|our)\b| (?:I|we) have )", re.I)
+# "I'm a teacher. Make it punchier." The statement was a text to work on.
+_POINTS_BACK = re.compile(
+    r"[.!]\s+(?:(?:please|(?:can|could) you) )?(?:(?:make|use|is|was|does|fix|say|put|turn|explain) (?:it|that|this)\b"
+    r"|rewrite|convert|shorten|\w+ or \w+\?|(?:do you )?agree)",
+    re.I,
+)
+_TOLD = re.compile(
+    r"(?:please )?remember(?:(?: that|:) (?:my|our|I['’]m|I am)\b|(?: that|:)? (?:I|we) (?:have|use|work|run) )", re.I
+)
 # What people ask to have remembered is often a way in, whatever they call it.
-_ACCESS = re.compile(r"\b(?:door|lock|safe|vault|bank|account|admin|root|seed|code|word|access|security|2fa)\b", re.I)
+_ACCESS = re.compile(
+    r"\b(?:door|(?:un)?lock|safe|vault|bank|account|admin|root|seed|code|word|access|security|2fa|pass\w*|log.?in|key"
+    r"|secret|token|pin|api)s?\b",
+    re.I,
+)
 _ERRAND = re.compile(
-    r"\b(?:(?:I|we) \w+ed|said|told|was|were|did|had|need|must|should|will|going|have to|want|at (?:\d|noon)|by \w+)\b",
+    r"\b(?:(?:I|we) \w+ed|said|told|was|were|did|had|need|must|should|will|going|have to|want|goal"
+    r"|at (?:\d|noon)|by \w+)\b",
     re.I,
 )
 _SOFTWARE = re.compile(
@@ -90,6 +105,8 @@ def is_safe(text: str) -> bool:
 
 def _form(clause: str, bare: str, words: str) -> str:
     if not is_safe(clause) or ("moved to" in bare and form_of(bare) == "home" and _SOFTWARE.search(words)):
+        return ""
+    if _POINTS_BACK.search(words) and form_of(bare) not in ("health", "diet"):  # "I'm coeliac. Is this safe?"
         return ""
     is_told = _TOLD.match(clause) and not (is_limited(bare) or _ERRAND.search(bare) or _ACCESS.search(bare))
     return form_of(bare) or ("told" if is_told else "")

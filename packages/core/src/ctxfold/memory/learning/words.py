@@ -29,7 +29,7 @@ _TEMPLATE = re.compile(
 _QUESTION_IN_TEMPLATE = re.compile(r"^(?:Query|Question|User): (.+)\s*(?:Answer:\s*)?\Z", re.M)
 _OWN_LEAD = re.compile(
     r"(?:^|[.!?\n] *)(?:(?:please|and|also|just|one|a|few|some|two|three|more|ground|quick|my),? )*"
-    r"(?:remember(?: this)?|note|fyi|btw|rules?|things?|preferences?|correction|update|about me|from now on"
+    r"(?:remember(?: this)?|note|fyi|btw|rules?|things?|preferences?|correction|update|about me|from now on|heads.up"
     r"|going forward|for (?:the record|context|(?:the )?future(?: reference)?)|by the way|keep in mind)\Z",
     re.I,
 )
