@@ -163,6 +163,29 @@ def test_calls_without_their_messages_are_named(read):
         read(bare)
 
 
+@pytest.mark.parametrize(
+    ("name", "kind"),
+    [
+        ("langfuse-openai.jsonl", '"GENERATION"'),
+        ("langsmith-runs.jsonl", '"llm"'),
+        ("litellm-logging-payloads.jsonl", '"completion"'),
+        ("otel-pydantic-ai-console.jsonl", '"chat"'),
+    ],
+)
+def test_a_billed_row_of_an_unknown_kind_is_named(read, name, kind):
+    rows, warnings = json.loads(json.dumps(loaded(name)).replace(kind, '"oracle"', 1)), []
+    (recording,) = read(*rows, warn=warnings.append)
+    assert len(recording.billed) == 2 and "left out 1 of 3 calls" in warnings[0]
+
+
+def test_messages_kept_as_text_are_never_taken_for_a_prompt(read):
+    row, warnings = {"input": json.dumps([USER]), "output": DONE}, []
+    assert said(read(row)[0])[0] == ("user", "Go", [])
+    row |= {"type": "GENERATION", "usageDetails": {"input": float("nan"), "output": 2, "total": 9}}
+    (recording,) = read(row, row | {"input": row["input"][:-5]}, warn=warnings.append)
+    assert recording.billed[1].usage == (7, 0, 0, 2) and "left out 1 of 2 calls" in warnings[0]
+
+
 @pytest.mark.slow  # importing the proxy takes seconds
 def test_a_spend_log_whose_long_messages_were_cut_is_refused(read):
     from litellm.proxy.spend_tracking.spend_tracking_utils import _sanitize_request_body_for_spend_logs_payload as cut

@@ -1,5 +1,6 @@
 """What a provider reported for one recorded call."""
 
+import math
 import re
 from typing import Any, NamedTuple
 
@@ -29,9 +30,11 @@ def billed(reported: Any, model: Any = "") -> Billed | None:
 def whole_numbers(counts: Any) -> Any:
     """An export that went through a data frame or a warehouse has 12.0 or "12" for 12."""
     if isinstance(counts, Usage):
-        return Usage(*map(whole_numbers, counts))
+        return Usage(*(whole_numbers(count) or 0 for count in counts))
     if isinstance(counts, dict):
         return {name: whole_numbers(value) for name, value in counts.items()}
+    if isinstance(counts, float) and not math.isfinite(counts):  # and NaN for a count that is missing
+        return None
     is_whole = isinstance(counts, str | float) and re.fullmatch(r"\d{1,15}(\.0*)?", str(counts))
     return int(float(counts)) if is_whole else counts
 

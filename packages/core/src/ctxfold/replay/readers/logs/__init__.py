@@ -21,11 +21,10 @@ def read(records: list[Json], warn: Callable[[str], None]) -> list[Recording]:
     logged = list(source.calls(records))
     calls = [call for call in logged if are_messages(call.messages) or call.body.get("previous_response_id")]
     if not calls:
-        raise Unreadable(f"no call in this log has its messages: {source.WITHOUT_TEXT}")
+        raise Unreadable(f"no call of a known kind in this log has its messages: {source.WITHOUT_TEXT}")
     if len(calls) < len(logged):
-        warn(
-            f"left out {len(logged) - len(calls):,} of {len(logged):,} calls, which were logged without their messages"
-        )
+        left_out = f"{len(logged) - len(calls):,} of {len(logged):,} calls"
+        warn(f"left out {left_out}, which lack their messages or are of a kind that replay does not know")
     return [replace(one, from_service=True) for one in conversations(calls, warn)]
 
 

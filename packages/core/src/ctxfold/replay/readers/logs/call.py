@@ -1,11 +1,21 @@
 """One call in a log, whoever wrote it."""
 
 import json
+import re
 from dataclasses import dataclass
 from typing import Any
 
 from ctxfold.dialects import Json
 from ctxfold.replay.billed import Billed, billed
+from ctxfold.replay.readers.shapes import are_messages
+
+# What the tracers and LiteLLM call the rows of a log.
+_MODEL_CALL = re.compile("generation|llm|chat|completion|messages|responses|generate_content", re.I)
+_OTHER_WORK = re.compile(
+    "span|event|agent|workflow|chain|tool|prompt|parser|retriev|evaluator|guardrail|embedding|rerank|moderation|image"
+    "|speech|transcription",
+    re.I,
+)
 
 
 @dataclass
@@ -20,7 +30,10 @@ class LoggedCall:
     @property
     def messages(self) -> Any:
         sent = self.body.get("messages") or self.body.get("input")
-        is_a_prompt = isinstance(sent, str) and self.response is not None
+        if are_messages(packed := unpacked(sent)):
+            return packed
+        is_cut_short = isinstance(packed, str) and re.match(r'\s*(?:\[\s*\{|\{\s*"messages")', packed)
+        is_a_prompt = isinstance(sent, str) and self.response is not None and not is_cut_short
         return [{"role": "user", "content": sent}] if is_a_prompt else sent
 
     @property
@@ -32,6 +45,11 @@ class LoggedCall:
     @property
     def reply(self) -> list[Json]:
         return _messages_in(self.response)
+
+
+def is_model_call(kind: Any) -> bool | None:
+    """None for an unknown kind of row. If that has usage, it must be reported as left out."""
+    return False if _OTHER_WORK.search(str(kind)) else bool(_MODEL_CALL.search(str(kind))) or None
 
 
 def _messages_in(response: Any) -> list[Json]:

@@ -6,21 +6,29 @@ from typing import Any
 from ctxfold.dialects import Json
 from ctxfold.dialects.usage import Usage
 from ctxfold.replay.billed import Billed, billed, whole_numbers
-from ctxfold.replay.readers.logs.call import LoggedCall, unpacked
+from ctxfold.replay.readers.logs.call import LoggedCall, is_model_call, unpacked
 from ctxfold.replay.readers.records import time_of
 
 WITHOUT_TEXT = "export the observations with their input and output"
 
 
 def recognises(record: Json) -> bool:
-    return isinstance(record.get("observations"), list) or str(record.get("type")).upper() == "GENERATION"
+    is_observation = str(record.get("type")).upper() == "GENERATION" or record.keys() & {
+        "usageDetails",
+        "usage_details",
+    }
+    return bool(is_observation) or isinstance(record.get("observations"), list)
 
 
 def calls(records: list[Json]) -> Iterator[LoggedCall]:
     for row in (row for record in records for row in record.get("observations") or [record]):
-        if isinstance(row, dict) and str(row.get("type")).upper() == "GENERATION" and row.get("level") != "ERROR":
+        if not isinstance(row, dict) or row.get("level") == "ERROR":
+            continue
+        usage = unpacked(row.get("usageDetails") or row.get("usage_details") or row.get("usage")) or {}
+        if (is_call := is_model_call(row.get("type"))) is None and usage:
+            yield LoggedCall({})
+        elif is_call:
             model = row.get("model") or row.get("providedModelName") or row.get("provided_model_name")
-            usage = unpacked(row.get("usageDetails") or row.get("usage_details") or row.get("usage")) or {}
             body = {"model": model, **_request(unpacked(row.get("input")))}
             time = time_of(row, "startTime") or time_of(row, "start_time")
             yield LoggedCall(body, unpacked(row.get("output")) or {}, time, _billed(whole_numbers(usage), model))

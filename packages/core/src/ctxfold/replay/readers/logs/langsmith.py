@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from ctxfold.dialects import Json
 from ctxfold.replay.billed import billed
-from ctxfold.replay.readers.logs.call import LoggedCall
+from ctxfold.replay.readers.logs.call import LoggedCall, is_model_call
 from ctxfold.replay.readers.records import time_of
 
 WITHOUT_TEXT = "export the runs with their inputs and outputs"
@@ -16,7 +16,9 @@ def recognises(record: Json) -> bool:
 
 def calls(records: list[Json]) -> Iterator[LoggedCall]:
     """The model's own runs or, without any, the state in which each outermost run ended."""
-    of_models = [run for run in _flat(records) if run.get("run_type") == "llm"]
+    of_models = [run for run in _flat(records) if is_model_call(run.get("run_type"))]
+    unknown = (run for run in _flat(records) if of_models and is_model_call(run.get("run_type")) is None)
+    yield from (LoggedCall({}) for _ in unknown)
     listed = {run.get("id") for run in records} - {None}
     for run in of_models or (run for run in records if run.get("parent_run_id") not in listed):
         if run.get("error"):

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from ctxfold.dialects import Json
 from ctxfold.replay.billed import billed
-from ctxfold.replay.readers.logs.call import LoggedCall, unpacked
+from ctxfold.replay.readers.logs.call import LoggedCall, is_model_call, unpacked
 from ctxfold.replay.readers.records import Unreadable, time_of
 
 WITHOUT_TEXT = "LiteLLM keeps them in its spend log with `store_prompts_in_spend_logs: true`, unless it redacts them"
@@ -16,8 +16,11 @@ def recognises(record: Json) -> bool:
 
 def calls(records: list[Json]) -> Iterator[LoggedCall]:
     for row in records:
-        is_a_chat = any(word in str(row.get("call_type")).lower() for word in ("completion", "messages", "responses"))
-        if not is_a_chat or row.get("status") == "failure" or str(row.get("cache_hit")).lower() == "true":
+        if row.get("status") == "failure" or str(row.get("cache_hit")).lower() == "true":
+            continue
+        if (is_call := is_model_call(row.get("call_type"))) is None and row.get("prompt_tokens"):
+            yield LoggedCall({})
+        if not is_call:
             continue
         request = unpacked(row.get("proxy_server_request")) or {}
         body = dict(request.get("body") or request or row.get("model_parameters") or {})

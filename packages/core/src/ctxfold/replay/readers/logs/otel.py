@@ -6,13 +6,12 @@ from typing import Any
 from ctxfold.dialects import Json
 from ctxfold.dialects.usage import Usage
 from ctxfold.replay.billed import billed
-from ctxfold.replay.readers.logs.call import LoggedCall, unpacked
+from ctxfold.replay.readers.logs.call import LoggedCall, is_model_call, unpacked
 from ctxfold.replay.readers.records import time_of
 
 WITHOUT_TEXT = "replay reads `gen_ai.input.messages`, which an instrumentation writes once content capture is on"
 
 _NESTING = {"resourceSpans": ("scopeSpans", "spans"), "resourceLogs": ("scopeLogs", "logRecords")}
-_MODEL_CALLS = (None, "chat", "generate_content", "text_completion")
 
 
 def recognises(record: Json) -> bool:
@@ -25,7 +24,9 @@ def calls(records: list[Json]) -> Iterator[LoggedCall]:
         every = (pair for holder in (span, *(span.get("events") or ())) for pair in _attributes(holder).items())
         told = {name.removeprefix("gen_ai."): value for name, value in every if name.startswith("gen_ai.")}
         has_failed = "error.type" in _attributes(span) or "ERROR" in str(span.get("status"))
-        if told.keys() & {"request.model", "input.messages"} and told.get("operation.name") in _MODEL_CALLS:
+        if (is_call := is_model_call(told.get("operation.name", "chat"))) is None and told.get("usage.input_tokens"):
+            found[number] = LoggedCall({})
+        elif is_call and told.keys() & {"request.model", "input.messages"}:
             # A span and an event, or two instrumentations, can tell of the same call.
             key = (told["response.id"], told.get("usage.input_tokens")) if told.get("response.id") else number
             if not has_failed and (key not in found or not found[key].messages):
