@@ -88,6 +88,18 @@ def test_reasoning_that_was_not_recorded_goes_with_its_folded_step(tmp_path, rec
     assert totals["peak_after"] < BUDGET * 1.15 and 0 < totals["added"] < 500 * totals["calls"]
 
 
+def test_the_budget_holds_where_most_of_what_was_billed_was_not_recorded(tmp_path):
+    messages = [{"role": "user", "content": "Go."}]
+    for n in range(40):
+        call = {"id": f"c{n}", "type": "function", "function": {"name": "fetch", "arguments": f'{{"page": {n}}}'}}
+        messages += [
+            {"role": "assistant", "tool_calls": [call], "usage": {"input": 500 + 1_000 * n, "cached": 0}},
+            {"role": "tool", "tool_call_id": f"c{n}", "content": prose(f"page{n}", 150)},
+        ]
+    totals = replayed(tmp_path / "run.json", messages, "--budget", 25_000)
+    assert totals["folds"] and totals["peak_after"] <= 25_000
+
+
 def transcript(model="claude-sonnet-4-5"):
     """Two calls, of which the rows hold a few tokens: the rest is a system prompt that was not recorded."""
     hour = {"cache_creation_input_tokens": 20_000, "cache_creation": {"ephemeral_1h_input_tokens": 20_000}}

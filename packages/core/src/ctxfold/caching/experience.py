@@ -17,7 +17,7 @@ from ctxfold.store import Database, Scope, experience
 Life = Literal["none", "short", "long"]
 """Which lifetime to buy for a cached prefix."""
 
-_HIGHEST_RATIO = 2.0
+HIGHEST_RATIO = 2.0
 _RATIO_STEP = 0.05
 _WITHIN_MARGIN = 0.03
 _RECENT_CALLS = 20  # that a hit rate mostly rests on
@@ -47,7 +47,7 @@ class RouteRecord:
         return round(self.measured_hits, 1)
 
     def counted(self, ours: int, theirs: int) -> Self:
-        seen = min(max(theirs / ours, 1.0), _HIGHEST_RATIO)
+        seen = min(max(theirs / ours, 1.0), HIGHEST_RATIO)
         return replace(self, measured_ratio=max(seen, (seen + self.measured_ratio) / 2))
 
     def hit(self, share: float) -> Self:

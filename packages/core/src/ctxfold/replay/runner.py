@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from ctxfold import dialects, tokens
+from ctxfold.caching.experience import HIGHEST_RATIO
 from ctxfold.compressor import Compressor
 from ctxfold.dialects import Json
 from ctxfold.engine.budget import SMALLEST
@@ -79,10 +80,14 @@ class Runner:
             self._warn(str(error))
             return []
 
-    def _room(self, unrecorded: int) -> dict[str, int]:
-        """Live, what the recording lacks would have taken its part of the budget, wherever a budget binds."""
+    def _room(self, unrecorded: int, ratio: float = 1) -> dict[str, int]:
+        """Live, what the recording lacks would have taken its part of the budget, wherever a budget binds.
+
+        `ratio` is billed tokens to recorded ones. Unrecorded reasoning can take it past what a compressor will learn.
+        """
+        budget = round((self._settings.budget - unrecorded) / max(ratio / HIGHEST_RATIO, 1))
         binds = self._tools or "budget" in self._settings.model_fields_set
-        return {"budget": max(self._settings.budget - unrecorded, SMALLEST)} if unrecorded and binds else {}
+        return {"budget": max(budget, SMALLEST)} if binds and budget < self._settings.budget else {}
 
     def _calls(self, conversation: Recording) -> Iterator[tuple[ReplayedCall, View]]:
         now = 0.0
@@ -102,6 +107,8 @@ class Runner:
             if billed:  # live, ctxfold would have heard this, and kept to its budget in the provider's count
                 sent, read = (max(size - unrecorded, 0) for size in (after.tokens, after.cached))
                 compressor.record_usage(view, billed.usage._replace(input=sent, cache_read=read))
+                if room := self._room(unrecorded, sent / max(report.tokens_after, 1)):
+                    compressor = compressor.with_settings(**room)
             layers = report.filtered, report.deduplicated, report.folded, report.deferred
             saved = [round(charge.scale * layer) for layer in layers]
             saved[2] += charge.folded_unseen
