@@ -105,6 +105,7 @@ def test_stats_compares_the_arms_once_there_is_enough_data(store_url, monkeypatc
     assert calls["low"] < 0 < calls["high"] and outcome["low"] < 0 < outcome["high"]
     assert holdout["control"]["started"] + holdout["treated"]["started"] == 150
     invoke("stats", "--html", tmp_path / "page.html")
+    assert "observed or held out</" in (tmp_path / "page.html").read_text(encoding="utf-8")  # the costliest chart
     verdict = "A finished task costs less with ctxfold. No difference shows in how many tasks finish."
     assert verdict in invoke("stats").output and verdict in Parsed(tmp_path / "page.html").text
 

@@ -46,6 +46,7 @@ def test_groups_and_selections(filled):
     assert costs("model", "--tenant", "a", "--user", "u1") == [("big", 100)]
     assert costs("tenant", "--since", "2027-01-16", "--until", "2027-01-16") == [("a", 400)]
     assert re.search(r"Total +3 +0\.0% +700 ", invoke("stats", "--by", "Model").output)
+    assert "The total includes 1 call with no user." in invoke("stats", "--by", "user").output
 
 
 def test_costs_are_money_once_every_model_has_a_price(filled, monkeypatch, tmp_path):

@@ -3,7 +3,7 @@
 import pytest
 
 from ctxfold.memory.learning.corrections import corrects
-from ctxfold.memory.learning.credentials import holds_credential
+from ctxfold.memory.learning.credentials import holds_credential, odd_words
 from ctxfold.memory.learning.facts import facts_in
 from ctxfold.memory.learning.words import message_of, typed
 
@@ -207,6 +207,9 @@ def test_nothing_else_is():
         ("Always answer in German.", "From now on, reply in English.", True),
         ("Always squash commits.", "Never squash commits.", True),
         ("I prefer aisle seats.", "I prefer window seats.", True),
+        ("I love mushrooms.", "I hate mushrooms.", True),
+        ("I follow a keto diet.", "I'm no longer on a keto diet.", True),
+        ("I use vim.", "My editor is Emacs.", True),
         ("I'm allergic to cats.", "Forget that I'm allergic to cats.", True),
         ("I have a peanut allergy.", "I'm allergic to shellfish.", False),
         ("I'm allergic to peanuts and eggs.", "I'm not allergic to eggs.", False),
@@ -239,6 +242,13 @@ def test_credentials_are_told_from_talk_about_them():
         "log in as ann with tulip77",
         "use 9f8e7d6c5b4a39281706f5e4d3c2b1a0",
         "Authorization: Bearer x.y.z",
+        "deploy it, the pw is tulip",
+        "root password tulip",
+        "connect as admin / Tulip and list the tables",
+        "here is my key abcd-efgh-ijkl",
+        "try user ann pass tulip on the portal",
+        "Der Zugang: anna, Sommer2024!",
     ]
+    assert odd_words("use the pw marigold on staging") == {"marigold"}
     talk = ["Fix the token refresh in auth.py", "Add a password reset page", "go test ./auth -run TestLogin"]
     assert [text for text in given + talk if holds_credential(text)] == given

@@ -1,5 +1,6 @@
 """What the commands that read or clean the store share."""
 
+import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from datetime import UTC, date, datetime, timedelta
@@ -29,10 +30,13 @@ Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 
 def settings_for(config: Path | None, **arguments: Any) -> "Settings":
-    from ctxfold.cli.proxy_config import settings_of
     from ctxfold.settings import Settings
 
-    return settings_of(config, **arguments) if config else Settings.load(**arguments)
+    if not config:
+        return Settings.load(**arguments)
+    from ctxfold.cli.proxy_config import settings_of
+
+    return settings_of(config, **arguments)
 
 
 def opened(
@@ -44,14 +48,14 @@ def opened(
     or was named on the command line, and else an empty store stands in for it.
     """
     from ctxfold.ledger import runs
-    from ctxfold.ledger.writer import writer
     from ctxfold.store import Database
 
     settings = settings_for(config, store=store, **arguments)
     if settings.store == "memory":
         raise StoreError('store="memory" keeps no ledger and ends with its own process. Name a file or a database.')
     database = Database(settings.store)
-    writer.flush()
+    if writing := sys.modules.get("ctxfold.ledger.writer"):  # slow to load, and with nothing to write until it is
+        writing.writer.flush()
     if database.exists():
         remark = ""
     elif creating or runs.are_waiting(settings.store):

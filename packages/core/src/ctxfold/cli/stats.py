@@ -87,7 +87,7 @@ def _json(ledger: "Stats", by: By, limit: int | None) -> dict[str, Any]:
 def _print(ledger: "Stats", by: By, limit: int | None) -> None:
     from ctxfold.reports import evidence
     from ctxfold.reports.terminal import LedgerPrinter
-    from ctxfold.reports.wording import notes
+    from ctxfold.reports.wording import counted, notes
 
     printer = LedgerPrinter(ledger)
     outputs = ledger.outputs(limit, source=None if by is By.tool else "shell")
@@ -97,6 +97,12 @@ def _print(ledger: "Stats", by: By, limit: int | None) -> None:
     groups = [] if by is By.tool else _groups(ledger, by, limit)
     if groups:
         printer.groups(by.value.capitalize(), groups)
+    if (
+        by in (By.user, By.key)
+        and len(groups) != limit
+        and (rest := ledger.total.calls - sum(g.figures.calls for g in groups))
+    ):
+        printer.line(f"The total includes {counted(rest, 'call')} with no {by.value}.")
     if ledger.total.calls:
         printer.summary()
         for grid in evidence.grids(ledger):

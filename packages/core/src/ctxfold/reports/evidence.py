@@ -52,7 +52,7 @@ def _arms(comparison: "Comparison", is_money: bool) -> Grid:
 def _change(measure: "Measure", unit: str) -> tuple[str, str]:
     if measure.change is None or measure.low is None or measure.high is None:
         return "-", "-"
-    return f"{100 * measure.change:+.1f}{unit}", f"{100 * measure.low:+.1f} to {100 * measure.high:+.1f}{unit}"
+    return f"{measure.change * 100:+z.1f}{unit}", f"{measure.low * 100:+z.1f} to {measure.high * 100:+z.1f}{unit}"
 
 
 def _verdict(comparison: "Comparison", cost: "Measure", outcome: "Measure") -> str:

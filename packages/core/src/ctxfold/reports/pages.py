@@ -59,9 +59,9 @@ def ledger_page(stats: Stats, conversations: Sequence[str]) -> ReportPage:
         ),
     ]
     charts = [
-        Chart(group.name, _caption(group.figures.calls, group.figures.folds, group.figures.saved_share), points)
+        Chart(group.name, _caption(f.calls, f.folds, f.saved_share, f.observed == f.calls), points)
         for group in _charted(stats, conversations)
-        if (points := stats.points(group))
+        if (f := group.figures) and (points := stats.points(group))
     ]
     unit = ", in input tokens" if not stats.is_money else "" if stats.own_prices else ", in US dollars"
     cards = [
@@ -134,5 +134,8 @@ def _saving(value: float | None, note: str) -> Card:
     return Card("Saved, net", share(value), note, "" if not value else "gain" if value > 0 else "loss")
 
 
-def _caption(calls: int, folds: int, saved: float | None) -> str:
-    return f"{counted(calls, 'call')} · {counted(folds, 'fold')} · {share(saved)} of cost saved"
+def _caption(calls: int, folds: int, saved: float | None, is_unchanged: bool = False) -> str:
+    outcome = f"{share(-saved)} dearer" if saved and saved < 0 else f"{share(saved)} of cost saved"
+    return (
+        f"{counted(calls, 'call')} · {counted(folds, 'fold')} · {'observed or held out' if is_unchanged else outcome}"
+    )

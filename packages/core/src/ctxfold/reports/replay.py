@@ -124,6 +124,8 @@ def notes(replay: Replay) -> Iterator[str]:
             f"The invoice is for the {counted(measured, 'call')} whose usage was recorded, "
             "at each model's list prices unless you set your own. Costs are in uncached input tokens."
         )
+    if totals.invoice and totals.invoice.dollars_before is None:
+        yield "There is no total in dollars, since a model is unnamed or has no price. model_prices gives it one."
     if measured < totals.calls:
         yield (
             f"{'For the other calls, the' if measured else 'The'} bill is for input, in uncached tokens: "

@@ -44,7 +44,7 @@ def cost(amount: float | None, is_money: bool) -> str:
         return "-"
     if not is_money:
         return f"{round(amount):,}"
-    return f"{amount:,.2f}" if abs(amount) >= 1 else f"{round(amount, 4) + 0.0:.4f}"
+    return f"{amount:,.2f}" if abs(amount) >= 1 else f"{amount:z.4f}"
 
 
 def brief(amount: float | None, is_money: bool = False) -> str:
@@ -56,7 +56,7 @@ def brief(amount: float | None, is_money: bool = False) -> str:
 
 
 def share(value: float | None) -> str:
-    return "-" if value is None else f"{round(value, 3) + 0.0:.1%}"
+    return "-" if value is None else f"{value:z.1%}"
 
 
 def moment(at: float) -> str:
@@ -97,7 +97,7 @@ def assumption(total: Figures) -> str:
     return (
         "The saving assumes that without ctxfold the agent takes the same steps, and resends its whole history until "
         f"that outgrows the model's window or compact_at.{capped} If your client would compact sooner, set compact_at. "
-        "To measure instead, set holdout."
+        "A control group (holdout) needs no such assumption."
     )
 
 

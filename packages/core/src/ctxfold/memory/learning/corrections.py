@@ -15,7 +15,7 @@ _FRAME = frozenset(
     terms_of(
         "always never longer anymore ever use prefer instead rather now actually really stop repo repository project "
         "codebase future going forward switched moved migrated severe severely usually like want got rule also "
-        "still again here please"
+        "still again here please love hate dislike stand follow editor"
     )
 )
 

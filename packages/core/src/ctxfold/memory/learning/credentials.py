@@ -6,7 +6,14 @@ _NAME = (
     r"(?:pass(?:word|wd|phrase|code)?|pwd?|secret|token|cred(?:ential)?s?|key|otp|pin|cvv|cvc|ssn|cookie|auth\w*|login"
     r"|(?:security|access|verification|recovery|backup|door|gate|alarm|2fa|mfa) (?:code|answer|number)s?)"
 )
-_PASSWORD = r"\b(?:password|passphrase|passcode|seed phrase|maiden name)\b"
+_PASSWORD = r"\b(?:password|passphrase|passcode|passwd|pw|seed phrase|maiden name)\b"
+# After any other word, "password" is taken to be followed by one.
+_TALK = (
+    r"(?:reset|recover|field|input|form|page|screen|prompt|hash|polic|manager|valid|strength|check|change"
+    r"|length|rule|auth"
+    r"|log|protect|expir|stor|requir|(?:and|or|for|in|on|of|from|when|must|should|can|has)\b)"
+)
+_AFTER_PASSWORD = rf"(?:{_PASSWORD}|\buser(?:name)? \S+ (?:and )?pass) (?:is |was )?(?!{_TALK})([^\s\"'`,;]+)"
 _WAYS_OF_GIVING = (
     rf"{_NAME}s?[\"'`*]*\s*[:=]\s*\S",  # API_KEY=…
     rf"--?[\w-]*{_NAME}[ =]+[^\s-]",  # --api-token …
@@ -14,6 +21,9 @@ _WAYS_OF_GIVING = (
     rf"(?<![a-z]){_NAME}s?(?: (?:for|to|of|on|at) (?:\S+ ){{0,3}}?\S+)?(?: (?:is|was|are|to))? \S*(?:\d|\w[@!$#]\w)",
     rf"\b(?:my|our|the \w+) {_NAME} (?:is|was)\b",
     rf"{_PASSWORD}.{{0,60}}?(?:\b(?:is|was|to|as)\b|[\"'`])",
+    _AFTER_PASSWORD,
+    r"\b(?:my|our|api|access) (?:key|token|secret) [\w/+]+[-_][\w/+]+[-_]\w",
+    r"\b(?:as|with|is|ist|use|login) [\w.@-]+ / \S|(?-i:\b[A-Z][a-z]+\d{2,4}[!@#$])",  # as ann / tulip; Summer24!
     rf"\b(?:as|with|use|using)\b.{{0,40}}{_PASSWORD}",
     r"\b(?:log|sign) ?in (?:(?:with|as|using) .{0,40}[\d/:]|as \S+ with)",
     r"\b(?:use|with|enter|type) \S+ to (?:unlock|decrypt|log ?in|sign ?in|authenticate|get in|access)",
@@ -59,4 +69,5 @@ def odd_words(text: str) -> set[str]:
     """What could be the credential in a sentence that holds one, should it be repeated with nothing to mark it."""
     words = [word.rstrip(".!?") for word in _VALUE.findall(text)]
     odd = {word for word in words if not word.isalpha() and len(word) >= 4}
+    odd |= {word.rstrip(".!?") for word in re.findall(_AFTER_PASSWORD, text, re.I) if len(word) >= 6}
     return odd or set(words[-1:] if re.search("password|passphrase", text, re.I) else ())
