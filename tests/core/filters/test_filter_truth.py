@@ -95,6 +95,37 @@ def test_a_count_says_how_its_entries_differ():
     assert "job 5 finished, exit 137\n" in shown
 
 
+@pytest.mark.parametrize(
+    ("entry", "remark"),
+    [
+        (lambda n: f"freezer at -{n % 30 + 5}.5 C", "at -34.5 to -5.5]"),
+        (lambda n: f"loss .{n + 100}", "loss .100 to .299]"),
+        (lambda n: f"client version 1.{n % 25}", "version (25 values)]"),
+    ],
+)
+def test_a_range_holds_the_values_as_they_were(entry, remark):
+    assert remark in log(entry)
+
+
+def test_a_duration_in_a_log_without_times_is_no_clock():
+    text = "".join(f"INFO backup took {'03:10:44' if n == 90 else '00:00:02'} for disk {n}\n" for n in range(200))
+    assert "took 03:10:44 for disk 90\n" in filter_output(text, "./work").text
+
+
+@pytest.mark.parametrize("command", [None, "grep order app.log"])
+@pytest.mark.parametrize("start", ["2026/01/02 10:15:{:02}", "10.0.0.1 - - [10/Oct/2026:13:55:{:02} +0000]"])
+def test_a_time_is_not_taken_for_a_file_and_a_line(start, command):
+    text = "".join(f"{start.format(n)} order {n} shipped\n" for n in range(40))
+    assert filter_output(text, command).text == text
+
+
+def test_records_that_end_in_a_carriage_return_are_no_meter():
+    text = "".join(f"OBX|{n}|NM|Blood pressure||{110 + n}/{70 + n}|mmHg\r" for n in range(30))
+    assert filter_output(text).text == filter_output(text, "./export", lossless=True).text == text
+    printed = filter_output(text, "./export")
+    assert printed.lossy and printed.text.startswith("[29 overwritten lines cut]")
+
+
 def test_many_exceptions_to_a_usual_value_are_given_as_a_range():
     assert "rejected 0 ×180, else 37 to 227]" in log(lambda n: f"import done, rejected={30 + n if n % 10 == 7 else 0}")
 
@@ -103,6 +134,9 @@ def test_many_exceptions_to_a_usual_value_are_given_as_a_range():
     ("usual", "odd"),
     [
         (lambda n: f"query took 0.{n % 40 + 10:03}s", "query took 45.2s"),
+        (lambda n: f"query took 0,{n + 100}s", "query took 45,2s"),
+        (lambda n: f"paid out 1,{n + 100} EUR", "paid out 9,000,000 EUR"),
+        (lambda n: f"balance moved by -{n + 100}", "balance moved by -900000"),
         (lambda n: "backup took 00:00:02", "backup took 03:10:44"),
         (lambda n: "licence valid until 2031-01-01", "licence valid until 2020-01-01"),
     ],
@@ -134,6 +168,11 @@ def page(body):
         ("<select><option>S<option selected>M</select>", "[select] [option] S [option selected] M"),
         ("<ol start=4><li>a<li value=9>b<li>c</ol>", "4. a\n9. b\n10. c"),
         ("<ol reversed><li>a<li>b</ol>", "2. a\n1. b"),
+        ('<p class="strike-price">150<p class="old a-text-strike">9', "150\n<del>9</del>"),
+        ('<div hidden id="S:0">Sold out</div><p hidden="until-found">No returns', "Sold out\nNo returns"),
+        ('<p class="alert d-none">Failed<p class="hidden md:block">Menu', "<hidden>Failed</hidden>\nMenu"),
+        ('<table><tr><td>SSO<td><i class="fa fa-check"></i><td></table>', "| SSO | [image: fa-check] | |"),
+        ("<ul><li>a<ol><li>b<ul><li>c</ul></ol><li>d</ul>", "- a\n  1. b\n    - c\n- d"),
         ("<pre>if a:\n\n    <b>b</b></pre>", "if a:\n\n    b"),
     ],
 )
@@ -206,6 +245,6 @@ def test_the_text_of_a_tree_keeps_what_is_struck_out_and_whose_state_is_whose():
         "  - checkbox [checked] [ref=e2]",
         '  - checkbox "Gift" [ref=e3]',
         "  - deletion [ref=e4]: EUR 90",
-        "  - text: EUR 60",
+        "  - text: EUR 60, not checked yet",
     ]
-    assert readable(tree) == ["checkbox [checked] | Gift | <del>EUR 90</del> | EUR 60"]
+    assert readable(tree) == ["checkbox [checked] | Gift | <del>EUR 90</del> | EUR 60, not checked yet"]

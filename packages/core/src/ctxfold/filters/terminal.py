@@ -3,7 +3,7 @@
 import re
 from itertools import pairwise
 
-from ctxfold.filters.page import Page, merge
+from ctxfold.filters.page import Line, Page, merge
 from ctxfold.filters.signals import is_trouble
 
 _ESCAPE = re.compile(r"\x1b(?:\[[0-?]{0,64}[ -/]?[@-~]|\][^\x07\x1b\n]{0,2000}(?:\x07|\x1b\\)|[()][AB0]|[78=>M])")
@@ -20,6 +20,7 @@ _HEADER_ENDING_IN_CR = re.compile(r"[^,;\t\r%]*+(?:[,;\t][^,;\t\r%]*+)++\r")  # 
 _METER = re.compile(r"\d ?%|\d/\d|\d ?[kKMG]i?B|\d:\d\d|[\u2800-\u28ff█━]|^\W*$")
 _PROGRESS = re.compile(r"[█▉▊▋▌▍▎▏━╸╺░▒▓#=>.|/\\\s\d\u2800-\u28ff-]+")
 _BAR = re.compile(r"[█▉▊▋▌▍▎▏━╸╺░▒▓]{8,}")
+_SURELY_A_METER = re.compile(r"[\u2800-\u28ff█━]|%\||[#=]{5}|\b100(?:\.0+)?%[^\r]*+\r?$")
 _DRAWN_METER = re.compile(r"(.{0,200}?) *(\d{1,3})%\|[█▉▊▋▌▍▎▏# \d]{5,}\| ")
 
 
@@ -61,7 +62,7 @@ def settle(page: Page) -> bool:
         if "\b" in line.text:
             line.text, redrawn = _apply_backspaces(line.text), True
         if "\r" in line.text:
-            line.text, redrawn = _last_states(line.text), True
+            redrawn |= _keep_last_states(page, line)
     for line, following in pairwise(page.unclaimed()):
         state, next_state = _DRAWN_METER.match(line.text), _DRAWN_METER.match(following.text)
         advances = state and next_state and state[1] == next_state[1] and int(state[2]) <= int(next_state[2])
@@ -81,11 +82,17 @@ def _apply_backspaces(text: str) -> str:
     return "".join(shown)
 
 
-def _last_states(text: str) -> str:
+def _keep_last_states(page: Page, line: Line) -> bool:
     """A message that a meter overwrote is kept: a terminal would have hidden it."""
-    states = [state.rstrip() for state in text.split("\r") if state.strip()]
+    states = [state.rstrip() for state in line.text.split("\r") if state.strip()]
     kept = [state for state, following in pairwise(states) if not _superseded(state, following)] + states[-1:]
-    return "\n".join(_BAR.sub("█", state) for state in kept)
+    if len(kept) < len(states) and not _SURELY_A_METER.search(line.text):
+        # Some formats end each record with a carriage return, and their records look like a counter's states.
+        if page.lossless or not page.intent.shell:
+            return False
+        kept, page.lossy = [f"[{len(states) - len(kept)} overwritten lines cut]", *kept], True
+    line.text = "\n".join(_BAR.sub("█", state) for state in kept)
+    return True
 
 
 def _superseded(state: str, following: str) -> bool:

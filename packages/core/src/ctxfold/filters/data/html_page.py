@@ -14,7 +14,12 @@ _OPENING = re.compile(r"\s*(?:<\?xml[^>]*>\s*)?(?:<!--.{0,500}?-->\s*)?<(?:!doct
 _TEMPLATE = re.compile(r"\{%|<%|<\?php")
 _UNCLOSED = re.compile(r"<[^<>]*+<")
 _NOT_DISPLAYED = re.compile(r"(?<![\w-])(?:display\s*:\s*none|visibility\s*:\s*hidden)", re.I)
-_STRUCK = re.compile(r"line-through|strike", re.I)
+# What the names of classes usually mean. The style sheet is not read, so such text is marked, never cut.
+_STRUCK = re.compile(r"(?:^|\s|text-|price-+|decoration-)(?:line-through|strike(?:-?through)?)(?!\S)", re.I)
+_HIDING = re.compile(r"(?<!\S)(?:hidden|hide|d-none|is-hidden)(?!\S)")
+_BY_SCREEN_SIZE = re.compile(r":|\bd-(?:sm|md|lg|xl)")
+_YES_OR_NO = re.compile(r"\S*\b(?:check(?:mark)?|tick|cross|times|xmark)\b\S*")
+_STREAMED = re.compile(r"S:\w+")  # React sends a page's content hidden under such an id, and then moves it in place
 _CODE = frozenset({"script", "style", "template"})
 _EMPTY = re.compile("area|base|br|col|embed|hr|img|input|link|meta|source|track|wbr")
 _BLOCKS = re.compile(
@@ -23,7 +28,8 @@ _BLOCKS = re.compile(
 )
 # What stands before and after an element whose meaning is not in its text.
 _SIGNS = {
-    **{tag: (f"<{tag}>", f"</{tag}>") for tag in ("sup", "sub", "ins", "del", "rt", "mfrac", "msup", "msub", "msqrt")},
+    **{tag: (f"<{tag}>", f"</{tag}>") for tag in ("sup", "sub", "ins", "del", "rt", "dialog")},
+    **{tag: (f"<{tag}>", f"</{tag}>") for tag in ("mfrac", "msup", "msub", "msubsup", "msqrt", "mroot")},
     **dict.fromkeys(("s", "strike"), ("<del>", "</del>")),
     **dict.fromkeys(("mi", "mn", "mo", "text", "label"), (" ", " ")),
     "q": ('"', '"'),
@@ -87,8 +93,9 @@ class _Tag:
 
     @property
     def is_shown(self) -> bool:
-        hidden = "hidden" in self.attributes or _NOT_DISPLAYED.search(self.attributes.get("style", ""))
-        return not (hidden or self.name in _CODE)
+        given = self.attributes.get
+        hidden = given("hidden") not in (None, "until-found") and not _STREAMED.fullmatch(given("id", ""))
+        return not (hidden or _NOT_DISPLAYED.search(given("style", "")) or self.name in _CODE)
 
 
 class _Parser(HTMLParser):
@@ -126,6 +133,7 @@ class _Parser(HTMLParser):
 
 # Preformatted text keeps its spaces and blank lines under these two stand-ins, while all others are tidied away.
 _SPACE, _BLANK = "\x00", "\x01"
+_INNER_ITEM = re.compile(rf"(?<=\n)(?={_SPACE}*(?:-|\w{{1,3}}\.) )")
 
 
 def _tidy(text: str) -> str:
@@ -144,6 +152,7 @@ def _written(node: _Tag | str, preformatted: bool = False) -> str:
         _number_items(node)
     parts = [_written(child, preformatted or node.name == "pre") for child in node.children]
     text = _decorated(node, "".join(parts) if preformatted or node.name == "pre" else _joined(parts), preformatted)
+    text = _as_styled(node, text) if text.strip() else text
     return f"\n{text}\n" if _BLOCKS.fullmatch(node.name) else text
 
 
@@ -158,6 +167,8 @@ def _joined(parts: list[str]) -> str:
 def _decorated(node: _Tag, text: str, preformatted: bool) -> str:
     name, attributes = node.name, node.attributes
     label = attributes.get("aria-label") or attributes.get("alt") or attributes.get("title")
+    if name in ("i", "span", "svg") and (icon := _YES_OR_NO.search(attributes.get("class", ""))):
+        label = label or icon[0]
     if name == "img" or (label and not text.strip()):  # an icon may be all that a cell says
         text = f" [image: {' '.join(label.split())}] " if label else ""
     if states := [f"{state[5:]}={attributes[state]}" for state in _ARIA_STATES if state in attributes]:
@@ -175,10 +186,17 @@ def _decorated(node: _Tag, text: str, preformatted: bool) -> str:
     if re.fullmatch(r"h[1-6]", name):
         return f"{'#' * int(name[1])} {' '.join(text.split())}"
     if name == "li":
-        return f"{attributes.get('(mark)', '-')} {text.lstrip()}"
-    is_struck = _STRUCK.search(attributes.get("style", "") + attributes.get("class", ""))
-    before, after = _SIGNS.get("del" if is_struck else name, ("", ""))
+        return f"{attributes.get('(mark)', '-')} {_INNER_ITEM.sub(_SPACE * 2, text.lstrip())}"
+    before, after = _SIGNS.get(name, ("", ""))
     return before + text + after
+
+
+def _as_styled(node: _Tag, text: str) -> str:
+    classes = node.attributes.get("class", "")
+    if _HIDING.search(classes) and not _BY_SCREEN_SIZE.search(classes):
+        return f"<hidden>{text.strip()}</hidden>"
+    is_struck = "line-through" in node.attributes.get("style", "") or _STRUCK.search(classes)
+    return f"<del>{text}</del>" if is_struck and not text.startswith("<del>") else text
 
 
 def _number_items(node: _Tag) -> None:

@@ -24,6 +24,7 @@ _HIGH_LEVEL = re.compile(r'"level": ?[456]0\b|^[EWF]\d{4} ')
 _STATUS = re.compile(r'(?:" |status\w{0,5}"?[=:] ?"?|code"?[=: ] ?|-> |HTTP/[\d.]+ )([1-5]\d\d)\b|\s([45]\d\d)\s')
 _FIELD = re.compile(r'(\b\w++=|"\w++": ?)("[^" ]*+"|[^\s",]++)|(?<=[" ])(/)([^" ]*+)|(?<![\w.+-])[\w.+-]++(@)(\S+)')
 _SERIAL = re.compile(r"\b(?:[\da-f-]{6,}+|\d++(?:\.\d++)++|\d++ ?m?s|\d{4,}+)\b")
+_VALUE = re.compile(rf"(?:(?<![\w.-])(?:-\.?|\.))?{NUMBER_OR_ID.pattern}")  # with its sign, or its leading point
 _LABEL = re.compile(r"([^\W\d]\w*)[^\w\n]{0,4}$")
 _BLANKED = "\x00"
 _MIN_SIZE = 4000
@@ -172,9 +173,9 @@ def _count(group: list[Entry], examples: list[Entry], ignored: set[str], ends: s
         return
     parts = [_apart(entry, ignored) for entry in group]
     text, fields = parts[0]
-    labels = [_label(text[max(number.start() - 30, 0) : number.start()]) for number in NUMBER_OR_ID.finditer(text)]
+    labels = [_label(text[max(number.start() - 30, 0) : number.start()]) for number in _VALUE.finditer(text)]
     labels += [name.strip('"=: ') for name, _ in fields]
-    rows = [[*NUMBER_OR_ID.findall(text), *(value for _, value in fields)] for text, fields in parts]
+    rows = [[*_VALUE.findall(text), *(value for _, value in fields)] for text, fields in parts]
     different, words = variety(labels, rows)
     kept = ends | {entry[0] for entry in (*examples, *(group[at] for at in different))}
     others = [entry for entry in group if entry[0] not in kept]

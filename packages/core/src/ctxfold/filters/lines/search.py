@@ -11,6 +11,7 @@ from ctxfold.filters.page import Line, Page, adjacent, cut, merge
 PROGRAMS = SEARCHERS
 
 _NUMBERED_HIT = re.compile(r"([^\s:][^:\t]{0,500}):(\d+:)")
+_CLOCK = re.compile(r"(?<=\d):\d\d:\d\d")  # `2026/01/02 10:15:30` is no line 15 of a file
 _CONTEXT_LINE = re.compile(r"([^\s:]{1,500}?\.\w+)-\d+-")
 _NUMBERED_LINE = re.compile(r"\d+[:-]")
 _BARE_HIT = re.compile(r"([^\s:]{1,500})(?=:)")
@@ -66,8 +67,8 @@ def tighten_headed_hits(page: Page) -> bool:
 def _paths(lines: list[Line], *, bare: bool) -> dict[Line, str]:
     """The file of each hit. Without line numbers, `word:` may be matched text, so all lines must agree."""
     for pattern in (_NUMBERED_HIT, _BARE_HIT) if bare else (_NUMBERED_HIT,):
-        hits = ((line, pattern.match(line.text)) for line in lines)
-        paths = {line: hit[1] for line, hit in hits if hit and _PATH.fullmatch(hit[1])}
+        hits = ((line, hit[1]) for line in lines if (hit := pattern.match(line.text)))
+        paths = {line: path for line, path in hits if _PATH.fullmatch(path) and not _CLOCK.match(line.text, len(path))}
         if paths and (pattern is _NUMBERED_HIT or len(paths) >= len(lines) * 0.9):
             return paths
     return {}

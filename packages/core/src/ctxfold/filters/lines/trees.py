@@ -106,7 +106,7 @@ def _sentences(node: _TreeNode) -> list[str]:
     if not (own or re.match(r"\[|uid=|/|[a-z]+\b(?: \[|:|$)|ref=|<changed>", node.text)):
         own = node.text
     own = re.sub(r"^\*?\[\d+\]\*?<[^>]*>|/>$", "", own or (node.text if "]<" in node.text[:12] else ""))
-    states = _STATE.findall(re.sub(_NAME, "", node.text, count=1))
+    states = _STATE.findall(_NAME.sub("", node.text[: value.start(1) if value else None], count=1))
     role = found[1] if (found := _ROLE.match(node.text)) else ""
     # Without its role, a state would pass for that of the next name.
     own = " ".join([own or (role if states else ""), *states]).strip()

@@ -2,12 +2,16 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from statistics import median
 
 FEW_VALUES = 10
 
-_NUMBER = re.compile(r"\d{1,15}(?:\.\d{1,15})?")
+# Ways to write a number, each with what its comma stands for.
+_NOTATIONS = (
+    (re.compile(r"-?(?:\d{1,15}|\d{1,3}(?:,\d{3}){1,4})?(?:\.\d{1,20})?(?<=\d)"), ""),
+    (re.compile(r"-?\d{1,15}(?:,\d{1,20})?"), "."),
+)
 _TIME = re.compile(r"(?:\d{4}-\d\d-\d\d|(?:\d{4}:)?\d\d:\d\d:\d\d(?:[.,]\d+)?)(?:[-:]\d\d)*")
 _FAR = 20  # times the median
 _LONGEST_LISTED = 40  # characters
@@ -32,8 +36,9 @@ def variety(labels: Sequence[str], rows: Sequence[Sequence[str]]) -> tuple[list[
 
 
 def _is_clock(values: Sequence[str], *, is_first: bool) -> bool:
-    """A later time of day that does not run with the log is a value, such as a duration."""
-    return all(map(_TIME.fullmatch, values)) and (is_first or list(values) == sorted(values))
+    """A time that does not run with the log is a value, such as a duration. Threads may disorder the first."""
+    may_be_unordered = is_first and len(set(values)) > FEW_VALUES
+    return all(map(_TIME.fullmatch, values)) and (may_be_unordered or list(values) == sorted(values))
 
 
 def _field(values: Sequence[str], counts: Counter[str]) -> tuple[list[int], str]:
@@ -50,14 +55,25 @@ def _field(values: Sequence[str], counts: Counter[str]) -> tuple[list[int], str]
         shown, words = [values.index(value) for value in (usual, *others[:2])], f"{usual} ×{most}, else "
     else:
         others = list(counts)
-    if all(map(_NUMBER.fullmatch, others)):
-        return shown + _outliers(values), f"{words}{min(others, key=float)} to {max(others, key=float)}"
+    if numbers := _numbers(others):
+        low, high = (pick(others, key=numbers.__getitem__) for pick in (min, max))
+        # Where 1.1 stands beside 1.10, they are versions, which have another order.
+        span = f"{low} to {high}" if len(set(numbers.values())) == len(others) else f"({len(others)} values)"
+        return shown + _outliers(values, _numbers(list(counts)) or numbers), words + span
     rare = [value for value in others if counts[value] * _FAR <= median(counts.values())][:FEW_VALUES]
     return shown + [values.index(value) for value in rare], f"{words}({len(others)} values)"
 
 
-def _outliers(values: Sequence[str]) -> list[int]:
+def _numbers(values: Sequence[str]) -> dict[str, float]:
+    """Empty unless all are numbers in one notation."""
+    for notation, comma in _NOTATIONS:
+        if all(map(notation.fullmatch, values)):
+            return {value: float(value.replace(",", comma)) for value in values}
+    return {}
+
+
+def _outliers(values: Sequence[str], numbers: Mapping[str, float]) -> list[int]:
     """The largest numbers, if they are far above both the middle and nearly all of the rest."""
-    ranked = sorted((float(value), at) for at, value in enumerate(values) if _NUMBER.fullmatch(value))
+    ranked = sorted((abs(numbers[value]), at) for at, value in enumerate(values) if value in numbers)
     middle, high = ranked[len(ranked) // 2][0], ranked[len(ranked) * 4 // 5][0]
     return [at for number, at in ranked[-FEW_VALUES:] if number > max(middle * _FAR, high * 2)]
