@@ -99,7 +99,7 @@ def test_pages_of_records_are_whole_json_and_add_up():
         ),
         ({"lines": "the big ones"}, "ask for lines="),
         ({"lines": "state=open or state=paid"}, "ask for lines="),
-        ({"lines": "total>99999"}, "[0 of 40 records match]"),
+        ({"lines": "total>99999"}, "[0 of 40 records match; total was compared with '99999', and has values such"),
         ({"lines": "rows 1-5", "page": 2}, "there is 1 page"),
         ({"lines": "row 2 fields buyer.town"}, '[{"buyer.town":"Town 14"}]'),
     ],
@@ -208,3 +208,30 @@ def test_values_are_not_ordered_by_their_letters_where_that_may_be_wrong(conditi
     assert (
         queried(json.dumps(rows)).ask("ctx_decompress", {"ref": "r1", "lines": f"rows {condition}"}).startswith(found)
     )
+
+
+@pytest.mark.parametrize(
+    ("value", "condition", "matches"),
+    [
+        ("00700", "=700", False),
+        ("700", "=00700", False),
+        ("00700", "!=700", True),
+        ("00700", "=00700", True),
+        ("12e3", "=12000", False),
+        ("+4420", "=4420", False),
+        ("inf", "=infinity", False),
+        ("1.10", "=1.1", None),
+        ("aB3x", "=Ab3X", None),
+        ("PAID", "=paid", True),
+        ("100.00", "=100", True),
+        ("$1,200.00", "=1200", True),
+        (7.5, "=7.50", True),
+        ({"code": 4}, "!=null", True),
+        ({"town": "York"}, "~york", True),
+        ("2026-02-01T10:00:00", "<=2026-02-01", True),
+        ("2026-02-01T10:00:00", ">2026-02-01 11:00", False),
+    ],
+)
+def test_a_value_matches_only_what_it_surely_is(value, condition, matches):
+    answer = queried(json.dumps([{"v": value}])).ask("ctx_decompress", {"ref": "r1", "lines": f"rows v{condition}"})
+    assert (None if "no sure way" in answer else answer.startswith("[1 of 1")) is matches

@@ -3,28 +3,20 @@
 The request comes in `ctx_decompress`'s `lines`. An argument of its own would be paid for on every call.
 """
 
-import operator
 import re
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import suppress
+from collections.abc import Iterator
 from dataclasses import dataclass
-from decimal import Decimal, InvalidOperation
 from typing import Any
 
 from ctxfold import tokens
 from ctxfold.filters.data import csv_data
 from ctxfold.filters.data.json_data import TightWriter, keyed_records
-from ctxfold.filters.data.values import Raw, from_json, from_repr, leaves
+from ctxfold.filters.data.values import Raw, as_text, from_json, from_repr
+from ctxfold.tools.conditions import holds
 
 _RANGE = re.compile(r"(\d{1,9})(?:\s*(-|\.\.|to)\s*(\d{0,9}))?")
 _CONDITION = re.compile(r"(.+?)\s*(==|!=|<>|>=|<=|=|>|<|~| contains )\s*(.*)", re.S)
-_AMOUNT = re.compile(r"-?[$£](?:\d+|\d{1,3}(?:,\d{3})+)(?:\.\d+)?|-?\d{1,3}(?:,\d{3})+\.\d+")
 _AND = re.compile(r"""\s+and\s+(?=(?:[^'"]*['"][^'"]*['"])*[^'"]*$)""", re.I)
-_COMPARISONS: dict[str, Callable[[Any, Any], bool]] = {
-    **dict.fromkeys(("=", "=="), operator.eq),
-    **dict.fromkeys(("!=", "<>"), operator.ne),
-    **{">": operator.gt, ">=": operator.ge, "<": operator.lt, "<=": operator.le},
-}
 _REQUEST = re.compile(
     r"(?:(?:rows?|records?)\b:?\s*)?(?:where\s+)?(.*?)(?:(?:^|\s)fields\b[\s:]+([^=<>~]*))?", re.I | re.S
 )
@@ -51,14 +43,13 @@ def rows_of(text: str, request: str, wanted_page: int, page_tokens: int) -> str 
         return None
     (listing, rows, others), fields = found_list, parts[2] or ""
     try:
-        records = [dict(leaves(item)) for item in listing.items]
         known = list(dict.fromkeys(name for item in listing.items for name in _names(item)))
-        places, doubt = _matching(records, rows, known)
+        places, doubt = _matching(listing.items, rows, known)
         names = [_field(name, known) for name in fields.split(",") if name.strip()]
     except _Unanswerable as reason:
         return f"Error: {reason}"
     whose = f" in {listing.name}" if listing.name else ""
-    found = f"{len(places)} of {len(records)} records{whose} match{doubt}{others}"
+    found = f"{len(places)} of {len(listing.items)} records{whose} match{doubt}{others}"
     if not places:
         return f"[{found}]"
     first = last = 0
@@ -119,8 +110,8 @@ def _field(asked: str, known: list[str]) -> str:
     return found
 
 
-def _matching(records: list[dict[str, str]], rows: str, known: list[str]) -> tuple[list[int], str]:
-    """With a remark on the records of which it cannot be said whether they match."""
+def _matching(records: list[Any], rows: str, known: list[str]) -> tuple[list[int], str]:
+    """With a remark on the records of which it cannot be said whether they match, or on why none does."""
     places = list(range(len(records)))
     unsure: dict[int, str] = {}
     for clause in _AND.split(rows) if rows else ():
@@ -130,42 +121,17 @@ def _matching(records: list[dict[str, str]], rows: str, known: list[str]) -> tup
             places = [at for at in places if low <= at + 1 <= high]
         elif (condition := _CONDITION.fullmatch(clause)) and not re.search(r"(?i) or \S+ ?[=<>~]", clause):
             name, wanted = _field(condition[1], known), condition[3].strip("\"'")
-            verdicts = {at: _holds(records[at], name, condition[2], wanted) for at in places}
+            values = {at: as_text(_member(records[at], name)) for at in places}
+            verdicts = {at: holds(value, condition[2], wanted) for at, value in values.items()}
             places = [at for at in places if verdicts[at] is not False]
-            unsure |= {at: f"{records[at][name][:40]!r} with {wanted[:40]!r}" for at in places if verdicts[at] is None}
+            if not places and (example := next(filter(None, values.values()), "")):
+                return [], f"; {name} was compared with {wanted[:60]!r}, and has values such as {example[:60]!r}"
+            unsure |= {at: f"{values[at][:40]!r} with {wanted[:40]!r}" for at in places if verdicts[at] is None}
         else:
             raise _Unanswerable(f"{_USAGE}.")
     left = [unsure[at] for at in places if at in unsure]
     doubt = f"; {len(left)} more are left out, as there is no sure way to compare {left[0]}" if left else ""
     return [at for at in places if at not in unsure], doubt
-
-
-def _holds(record: Mapping[str, str], name: str, sign: str, wanted: str) -> bool | None:
-    """Numbers compare as numbers, and text without regard to case. An empty value is neither more nor less.
-
-    None where the order of the letters may not be that of the values, as with `9 kg` and `10 kg`.
-    """
-    value, wanted = record.get(name, "").casefold(), wanted.casefold()
-    if sign not in _COMPARISONS:
-        return wanted in value
-    compare = _COMPARISONS[sign]
-    if not value:
-        return compare in (operator.eq, operator.ne) and compare(wanted in ("", "null", "none"), True)
-    orders = compare not in (operator.eq, operator.ne)
-    with suppress(InvalidOperation):
-        return compare(*(Decimal(_plain(text) if orders else text) for text in (value, wanted)))
-    shapes = {re.sub(r"\d", "0", text) for text in (value, wanted)}
-    if not orders or not any("0" in shape for shape in shapes):
-        return compare(value, wanted)
-    if not any(map(str.isdigit, value)):
-        return False  # "n/a" is not above 100
-    are_dates = re.match(r"\d{4}-\d\d", value) and re.match(r"\d{4}(?:-\d\d|$)", wanted)
-    are_padded = len(shapes) == 1 and re.fullmatch(r"[^0-]*(?:[^\W\d]-)?0[0:]*[^0]*", shapes.pop())
-    return compare(value, wanted) if are_dates or are_padded else None
-
-
-def _plain(number: str) -> str:
-    return re.sub(r"[$£,]", "", number) if _AMOUNT.fullmatch(number) else number
 
 
 def _fitting(listing: _Listing, places: list[int], names: list[str], room: int) -> int:
@@ -192,8 +158,8 @@ def _member(item: Any, name: str) -> Any:
     if isinstance(item, list | tuple):
         return item[int(name) - 1] if name.isdecimal() and int(name) <= len(item) else _ABSENT
     if not isinstance(item, dict):
-        return item
+        return item if name == "value" else _ABSENT
     if name in item:
         return item[name]
-    key, _, rest = name.partition(".")
-    return _member(item[key], rest) if isinstance(item.get(key), dict) else _ABSENT
+    key = next((key for key in item if isinstance(item[key], dict) and name.startswith(f"{key}.")), None)
+    return _ABSENT if key is None else _member(item[key], name[len(key) + 1 :])

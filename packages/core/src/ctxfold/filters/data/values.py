@@ -63,8 +63,15 @@ def leaves(value: Any, path: str = "") -> Iterator[tuple[str, str]]:
     if isinstance(value, dict):
         for key, member in value.items():
             yield from leaves(member, f"{path}.{key}" if path else key or " ")
-    elif value not in (None, "", []) and not (isinstance(value, Raw) and value == "None"):
-        yield path or "value", _plain(value) if isinstance(value, str) else written(value)
+    elif text := as_text(value):
+        yield path or "value", text
+
+
+def as_text(value: Any) -> str:
+    """Empty for no value. A number stays `Raw`."""
+    if value in (None, "", [], {}) or (isinstance(value, Raw) and value == "None"):
+        return ""
+    return _plain(value) if isinstance(value, str) else written(value)
 
 
 def written(value: Any) -> str:
@@ -85,7 +92,7 @@ def _plain(text: str) -> str:
     if date := _DATE.fullmatch(text):
         year, month, day, hour, minute, second = (int(part or 0) for part in date.groups())
         return f"{year:04}-{month:02}-{day:02}" + f" {hour:02}:{minute:02}:{second:02}" * bool(date[4])
-    return decimal[1] if (decimal := _DECIMAL.fullmatch(text)) else text
+    return Raw(decimal[1]) if (decimal := _DECIMAL.fullmatch(text)) else text
 
 
 def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
