@@ -42,7 +42,12 @@ def shown(name, arguments, *results, **settings):
         ("read_multiple_files", {"paths": ["a.py", "b.py"]}, "read"),
         ("str_replace_editor", {"command": "view", "path": "net.py"}, "read"),
         ("save_note", {"path": "a.md", "text": "hi"}, "edit"),
-        ("schreibe_datei", {"path": "a.md", "content": "hi"}, "edit"),
+        ("schreibe_datei", {"path": "a.md", "content": "hi"}, "other"),
+        ("compare_file", {"path": "a.md", "content": "hi"}, "other"),
+        ("create_pull_request_review_comment", {"path": "a.py", "body": "Rename this."}, "other"),
+        ("edit_file", {"path": "a.py", "edits": [{"oldText": "a", "newText": "b"}], "dryRun": True}, "other"),
+        ("edit_file", {"path": "a.py", "edits": [{"oldText": "a", "newText": "b"}], "dryRun": False}, "edit"),
+        ("bash", {"command": "git show v1:a.py"}, "run"),
         ("find_and_replace", {"path": "a.md", "find": "a", "replace": "b"}, "edit"),
         ("Skill", {"skill": "deploy"}, "skill"),
         ("mcp__kit__load_skill", {"name": "deploy"}, "skill"),
@@ -172,6 +177,8 @@ def test_what_an_unknown_tool_may_have_read_from_a_file_stays_exact(name, argume
         ("get_pull_request_file", {"number": 4, "path": "specs/api.md"}),
         ("list_sections", {"file": "C:\\work\\specs\\api.md"}),
         ("shell", {"command": "cat api.md", "workdir": "/work/specs"}),
+        ("shell", {"command": "git show v1:specs/api.md"}),
+        ("get_file_contents", {"owner": "acme", "repo": "shop", "path": "specs/api.md"}),
     ],
 )
 def test_protected_paths_hold_for_any_tool(name, arguments):
@@ -188,3 +195,7 @@ def test_only_a_tool_that_asks_the_user_speaks_for_them():
 
 def test_a_subshell_keeps_its_folder_to_itself():
     assert shell("cd src; (cd lib && cat a.py); cat b.py").paths == ("src/lib/a.py", "src/b.py")
+
+
+def test_two_repositories_do_not_share_a_file():
+    assert action("get_file_contents", owner="acme", repo="shop", path="README.md").paths == ("acme/shop/README.md",)

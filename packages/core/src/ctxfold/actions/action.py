@@ -24,6 +24,8 @@ _VERB_KEYS = ("command", "action", "operation")
 _QUERY_KEYS = ("pattern", "query", "regex", "glob", "searchterm")
 _SOUGHT_KEYS = ("text", "content", "term", "keyword", "search", "find")
 _START_KEYS = ("offset", "startline", "start", "viewrange", "linestart")
+_STORE_KEYS = ("owner", "repo", "repository", "projectid", "bucket")
+_TRIAL_KEYS = ("dryrun", "preview", "checkonly")
 _RANGE_KEY = re.compile(r"line|range|offset|limit|start|end$|head|tail|page|max")
 
 
@@ -55,9 +57,16 @@ class Action:
     def command(self) -> str | None:
         return parser.command_of(self.call.values)
 
+    @property
+    def workdir(self) -> str:
+        folder = self.values.get("workdir") or self.values.get("cwd")
+        return folder if isinstance(folder, str) else ""
+
     @cached_property
     def changes(self) -> list[Change]:
         """The edits that it spells out. See `overwrites` for the rest."""
+        if any(self.values.get(key) in (True, "true") for key in _TRIAL_KEYS):
+            return []
         if self.verb not in ("read", "search") and (changes := patched([self.command, *self.values.values()])):
             return changes
         if self.command is not None:
@@ -72,15 +81,23 @@ class Action:
         if self.changes:
             return tuple(dict.fromkeys(change.path for change in self.changes))
         if self.command is not None:
-            return tuple(reads.files_printed(self._printing))
+            # What git prints of a file is its text in some commit, which must not pass for the present one.
+            is_past = any(reads.files_printed([one]) for one in self._printing if one.steps[0].program == "git")
+            return () if is_past else self.given_paths
         return self.given_paths if self.verb == "read" and self.query is None else ()
 
     @cached_property
     def given_paths(self) -> tuple[str, ...]:
-        """The paths among a tool's arguments, whatever it does with them. A request's path is no file's."""
+        """The files that a command prints, or the paths among a tool's arguments, whatever it does with them.
+
+        A request's path is no file's. Two repositories or buckets may hold the same path, so theirs goes in front.
+        """
+        if self.command is not None:
+            return tuple(reads.files_printed(self._printing))
+        store = "".join(f"{name}/" for key in _STORE_KEYS if (name := self.values.get(key)))
         given = [value for key, value in self.values.items() if _PATH_KEY.fullmatch(key) and value]
         paths = given[0] if given and isinstance(given[0], list) else given[:1]
-        return () if "method" in self.values else tuple(path for path in paths if isinstance(path, str))
+        return () if "method" in self.values else tuple(store + path for path in paths if isinstance(path, str))
 
     @cached_property
     def verb(self) -> Verb | None:
@@ -142,8 +159,8 @@ class Action:
     def concerns(self, patterns: Sequence[str]) -> bool:
         """Whether it reads, changes or is given a file whose path ends like one of these."""
         paths = self.paths or self.given_paths
-        if isinstance(folder := self.values.get("workdir") or self.values.get("cwd"), str):
-            paths += tuple(f"{folder}/{path.removeprefix('./')}" for path in paths)
+        if self.workdir:
+            paths += tuple(f"{self.workdir}/{path.removeprefix('./')}" for path in paths)
         return any(ends_like(path, pattern) for pattern in patterns for path in paths)
 
     def described(self, limit: int) -> str:

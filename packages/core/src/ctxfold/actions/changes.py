@@ -6,8 +6,7 @@ from typing import Any, NamedTuple
 
 from ctxfold.actions.names import Verb, words_of
 
-_FILE_CONTENT_KEYS = ("content", "contents", "filetext", "filecontent")
-_TEXT_KEYS = ("text", "code", "data", "body")
+_CONTENT_KEYS = ("content", "contents", "filetext", "filecontent", "text", "code", "data", "body")
 _EVERYWHERE_KEYS = ("replaceall", "all", "global", "allowmultiple")
 _OLD_KEY = re.compile(r"(?:old|original)(?:str|string|text|content|code|source)?|search|find|targetcontent")
 _NEW_KEY = re.compile(r"(?:new|replacement)(?:str|string|text|content|code|source)?|replace")
@@ -43,7 +42,7 @@ def edits(path: str, name: str, verb: Verb | None, values: Mapping[str, Any]) ->
     if replaced := [change for holder in (values, *nested) for change in _replacements(path, verb, holder)]:
         return replaced
     # A text beside a path may as well be something to look for, so only a name that says so makes it the content.
-    keys = _FILE_CONTENT_KEYS + _TEXT_KEYS if verb in ("write", "edit") else _FILE_CONTENT_KEYS if verb is None else ()
+    keys = _CONTENT_KEYS if verb in ("write", "edit") else ()
     content = next((values[key] for key in keys if isinstance(values.get(key), str)), None)
     if content is None:
         return [Change(path, "", "")] if verb == "edit" or "write" in words_of(name) else []

@@ -75,4 +75,8 @@ def counts_from(text: str, starts: Container[int]) -> bool:
 def one_line(text: str, limit: int) -> str:
     """Text for use inside a note or marker, where a line break or a bracket would let it pose as another."""
     flat = defused(" ".join(text[: limit * 4].split()))
-    return flat if len(flat) <= limit and len(text) <= limit * 4 else flat[: limit - 1] + "…"
+    if len(flat) <= limit and len(text) <= limit * 4:
+        return flat
+    start = flat[: limit - 1]
+    splits_a_number = re.match(r"[.,]?\d", flat[limit - 1 :])  # the start of a number is another number
+    return (start.rstrip("0123456789.,") if splits_a_number else start) + "…"

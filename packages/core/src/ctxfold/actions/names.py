@@ -20,6 +20,8 @@ _NOT_TEXT = re.compile(
     r"\b(?:info|stats?|metadata|size|tree|dir|directory|folder|outline|symbols|structure|summary|history|blame|diff"
     r"|diagnostics|errors|references|definition|http|api)\b"
 )
+# With one of these, what a tool writes is about the file at its path.
+_REMARK = frozenset({"comment", "comments", "review", "annotation", "issue", "thread", "discussion", "suggestion"})
 _ASKING = re.compile(
     r"(?:\w+ )?ask (?:the |for )?(?:user|human|follow ?up|clarif\w+)(?: (?:for )?(?:questions?|input|feedback|help"
     r"|confirmation|approval|choice|clarification|tool))*|(?:(?:request|get|await|wait for) )?(?:user|human) input"
@@ -41,6 +43,8 @@ def verb_in(name: str) -> Verb | None:
         return "edit"
     if verbs[:1] == ["read"] and _NOT_TEXT.search(" ".join(words)):
         return "search"
+    if verbs[:1] in (["write"], ["edit"]) and not _REMARK.isdisjoint(words):
+        return "run"
     return verbs[0] if verbs else None
 
 
