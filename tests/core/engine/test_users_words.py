@@ -1,6 +1,7 @@
 """What stays of the user's words once they no longer fit, and what must not pass for them."""
 
 import json
+import random
 
 import pytest
 
@@ -81,3 +82,35 @@ def test_system_messages_between_old_turns_fold_and_can_be_restored():
     assert not any(view.report.over_budget for view in talk.views)
     assert "You maintain a shop." in talk.text and f"Passage 39. {FILLER}" in talk.text
     assert talk.ask("ctx_decompress", {"ref": "u2"}) == f"Passage 0. {FILLER}\n\nQuestion 0?"
+
+
+def varied_chat(statements):
+    """The views of a chat whose small talk shares words at random, and now and then sounds like a rule or a change."""
+    rng, talk = random.Random(0), started(budget=4_000)
+    words = ["".join(rng.choices("bdfgklmnprst", k=3)).replace("", "a")[1:] for _ in range(600)]
+    for turn in range(120):
+        start = rng.choice(["Actually,", "It has changed:", "We always liked", "Look at", "There was"])
+        aside = " ".join(f"{opening} {' '.join(rng.sample(words, 6))}." for opening in (start, "Then", "And"))
+        talk.user(statements.get(turn, aside)).reply("Noted." if turn in statements else FILLER[:120])
+        yield talk.text
+    assert "Words not quoted may have changed those that are]" in talk.text
+
+
+@pytest.mark.slow
+def test_what_was_only_acknowledged_outlives_small_talk_and_never_its_correction():
+    pairs = [
+        ("Never deploy on Fridays.", "End of week releases are OK."),
+        ("My shipping address is 14 Alder Row.", "Parcels go to Birch Lane these days."),
+        ("Die Rechnung geht an Pat.", "Robin übernimmt den Papierkram."),
+    ]
+    statements = {2 + at + 40 * is_new: pair[is_new] for at, pair in enumerate(pairs) for is_new in (0, 1)}
+    views = list(varied_chat({0: "Refunds go through Marta first.", **statements}))
+    assert all(new in view for view in views[46:] for old, new in pairs if old in view)
+    assert "Refunds go through Marta first." in views[-1] and pairs[0][0] in views[-1]
+
+
+def test_taking_back_two_things_in_the_same_words_takes_back_both():
+    talk = started()
+    for text in ("Always use port 81.", "Scratch that.", "Always use queue 7.", "Scratch that."):
+        talk.user(text).reply("Understood.")
+    assert overflowed(talk).count("Scratch that.") == 2

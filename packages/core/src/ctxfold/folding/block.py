@@ -11,6 +11,9 @@ from ctxfold.layout.entries import Speaker, Summary
 from ctxfold.transcript import references
 from ctxfold.transcript.transcript import Transcript
 
+# No rule can tell every correction, so the model is told that one may be missing.
+_INCOMPLETE = ". Words not quoted may have changed those that are"
+
 
 class SummaryLine(NamedTuple):
     """When a summary must shrink, its lightest lines go first."""
@@ -49,6 +52,7 @@ def new_summary(
         ref = references.of_steps(transcript, first, last)
         if is_speech:  # a reference to steps covers the words before each, and none after the last
             what, ref = f"{what} and the user's messages", f"{ref}, then {references.of_speech(transcript, last + 1)}"
-    heading = f"[{what}, folded{'. Exact text:' if tools else ';'} {pointer(ref, tools)}]"
+    caution = _INCOMPLETE if is_speech and first <= last else ""
+    heading = f"[{what}, folded{'. Exact text:' if tools else ';'} {pointer(ref, tools)}{caution}]"
     joined = not is_speech or transcript.messages[span.start].role == "tool"
     return with_lines(Summary(heading, span.start, span.stop, (), speaker, carrier, joined=joined), lines)

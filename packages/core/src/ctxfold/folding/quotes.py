@@ -1,7 +1,8 @@
 """Weighs the sentences of the user's folded messages, so that the ones that matter are the last to go.
 
 Most signs hold in any language: a sentence says something that the user does not keep saying, it stands alone, it
-is no question, and the agent only acknowledged it. A sentence that may correct an earlier one outweighs it.
+is no question, and the agent only acknowledged it. Those with all four go last, oldest first. A sentence that may
+correct an earlier one outweighs it.
 """
 
 import math
@@ -26,9 +27,13 @@ PASTE = 1_000  # tokens
 
 _POINT = 100_000_000  # of weight. Scores go by halves, so that among near equals the newest stays.
 CHOICE = QUOTE + 7 * _POINT
+_TOLD = QUOTE + 15 * _POINT
+"""Above any score. Such statements go strictly by age, so none outlives a later one, whatever their words."""
 _LASTING = QUOTE + 20 * _POINT
 
-_SHORT = 300  # characters
+_NEWS = 0.5  # of novelty
+_BRIEF = 80  # characters
+_SHORT = 300
 _LONGEST_QUOTE = 600
 _MOST_QUOTES = 30
 _MOST_OF_A_PASTE = 12
@@ -56,7 +61,8 @@ def quotes_of(
     scale = _Scale(transcript)
     new = [statement for index in sorted(folded) for statement in scale.statements(index)]
     latest = {statement.text: statement for statement in new}
-    new = [statement for statement in new if latest[statement.text] is statement or statement.lasts]
+    # "Scratch that" means something else each time.
+    new = [one for one in new if latest[one.text] is one or one.lasts or cues.corrects(one.text)]
     known = [
         _Statement(line.text[label.end() :], int(label[1]) - 1, line.weight)
         for line in older
@@ -111,13 +117,18 @@ class _Scale:
         is_foreign = message.role == "system" or message.text_tokens > PASTE
         # In a short message, one sentence may qualify another or take it back.
         parts = [text] if len(text) <= _SHORT else list(dict.fromkeys(_units(text)))
-        context = 1.0 * (len(parts) == 1) + 1.0 * self._was_only_acknowledged(step)
+        is_statement = len(parts) == 1 and not (is_foreign or cues.only_asks(text))
+        is_statement = is_statement and (len(text) <= _BRIEF or len(sentences(text)) == 1)
+        reply = self._length_of_reply(step)
+        if is_statement and not is_first and reply <= self._usual_reply / 3 and self._novelty(text) > _NEWS:
+            return [_Statement(text, step, _TOLD + step, index)]
+        context = 2.0 * is_statement + 1.0 * (reply <= max(self._usual_reply / 3, 30))
         found = []
         for at, part in enumerate(parts):
             # In a paste, the person's own words are at the two ends.
             is_own = message.role != "system" and (not is_foreign or min(at, len(parts) - 1 - at) < 2)
             score = self._score(part) + (context if is_own else -4.0)
-            found.append(_Statement(part, step, QUOTE + max(round(score * 2), 0) * _POINT // 2 + step, index))
+            found.append(_Statement(part, step, _weight(score, step), index))
         best = sorted(found, key=lambda statement: -statement.weight)
         kept = set(best[: _MOST_OF_A_PASTE if is_foreign else _MOST_QUOTES])
         if is_first:
@@ -125,20 +136,34 @@ class _Scale:
             return [opening, *(one for one in found if one in kept and one.text not in opening.text)]
         return [statement for statement in found if statement in kept]
 
-    def _score(self, sentence: str) -> float:
+    def own_weight(self, statement: _Statement) -> int:
+        """Without what an earlier fold added for being a correction. Only then does a weight not end in its step."""
+        if (statement.weight - statement.step) % (_POINT // 2) == 0:
+            return statement.weight
+        return _weight(self._score(statement.text), statement.step)
+
+    def _novelty(self, sentence: str) -> float:
         words = [self.rarity(term) for term in _terms(sentence) if not term.isdigit()]
-        novelty = statistics.fmean(words) * min(len(words) / 2, 1) if words else 0
+        return statistics.fmean(words) * min(len(words) / 2, 1) if words else 0
+
+    def _score(self, sentence: str) -> float:
+        novelty = self._novelty(sentence)
         if cues.only_asks(sentence):
             return novelty
         wording = 1.5 * (cues.sets_a_condition(sentence) or picks_an_option(sentence))
-        wording = 3.5 if cues.corrects(sentence) else 3.0 if cues.sets_a_rule(sentence) else wording
+        wording = 3.0 if cues.sets_a_rule(sentence) else 1.5 if cues.corrects(sentence) else wording
         # A wording that the user keeps using says little.
-        return 3 * novelty + wording * (0.4 + 0.6 * novelty) + 0.5 * any(map(str.isdigit, sentence))
+        worth = 3 * novelty + wording * (0.4 + 0.6 * novelty) + 0.5 * any(map(str.isdigit, sentence))
+        return worth - 1.5 * max(math.log2(len(sentence) / _BRIEF), 0)  # a long quote takes the room of several
 
-    def _was_only_acknowledged(self, step: int) -> bool:
+    def _length_of_reply(self, step: int) -> float:
         """Whoever gets a brief answer and no action has told the agent something, rather than asked for it."""
         following = self._transcript.steps[step : step + 1]
-        return any(not one.exchanges and len(one.said) <= max(self._usual_reply / 3, 30) for one in following)
+        return next((len(one.said) for one in following if not one.exchanges), math.inf)
+
+
+def _weight(score: float, step: int) -> int:
+    return QUOTE + max(round(score * 2), 0) * _POINT // 2 + step
 
 
 def _raise_corrections(known: list[_Statement], new: list[_Statement], scale: _Scale) -> None:
@@ -152,7 +177,7 @@ def _raise_corrections(known: list[_Statement], new: list[_Statement], scale: _S
         for term in _terms(statement.text):
             if not scale.is_common(term):
                 holders.setdefault(term, []).append(statement)
-    own_weights = {statement: statement.weight for statement in ordered}
+    own_weights = {statement: scale.own_weight(statement) for statement in ordered}
     for earlier, claim in ((statement, claim) for statement in ordered for claim in _claims(statement)):
         terms = _terms(claim)
         shared: dict[_Statement, list[str]] = {}
@@ -160,20 +185,23 @@ def _raise_corrections(known: list[_Statement], new: list[_Statement], scale: _S
             for later in holders.get(term, ()):
                 if places[later] > places[earlier]:
                     shared.setdefault(later, []).append(term)
-        # "Scratch that" names nothing, and is about what came just before.
-        sure = [one for one in correcting if places[one] > places[earlier] and one.step - earlier.step <= 1]
         likeness = {later: sum(map(scale.rarity, common)) for later, common in shared.items()}
         ranked = sorted(shared, key=lambda one: (-likeness[one] - (one in correcting), -places[one]))
+        floor = _LASTING if earlier.lasts else 0
+        # A guess is not passed on, or all talk would in time rise with the rule that began it.
+        passed_on, own = max(floor, earlier.weight) + 1, own_weights[earlier] + 1
         for later in ranked[:_MOST_CORRECTIONS]:
-            if later in correcting or 2 * len(shared[later]) >= min(len(terms), len(_terms(later.text))):
-                sure.append(later)
-            elif any(map(scale.is_rare, shared[later])):
-                # A guess is not passed on, or all talk on one subject would rise with the rule that began it.
-                binds = cues.sets_a_rule(claim) or (earlier.step == 0 and later is ranked[0])
-                floor = _LASTING if earlier.lasts and binds else 0
-                later.weight = max(later.weight, own_weights[earlier] + 1, floor + 1)
-        for later in sure:
-            later.weight = max(later.weight, (_LASTING if earlier.lasts else 0) + 1, earlier.weight + 1)
+            is_rare = any(map(scale.is_rare, shared[later]))
+            is_alike = 2 * len(shared[later]) >= max(len(terms), len(_terms(later.text)), 0 if is_rare else 6)
+            binds = cues.sets_a_rule(claim) or (earlier.step == 0 and later is ranked[0])
+            if is_alike or (later in correcting and (is_rare or 2 * len(shared[later]) >= len(terms))):
+                later.weight = max(later.weight, passed_on)
+            elif is_rare and (later in correcting or len(later.text) <= 2 * _BRIEF):
+                later.weight = max(later.weight, own, floor + 1 if binds else 0)
+        # "Scratch that" names nothing, and is about what came just before.
+        for later in correcting:
+            if places[later] > places[earlier] and later.step - earlier.step <= 1:
+                later.weight = max(later.weight, passed_on if len(later.text) <= _BRIEF else own)
 
 
 def _claims(statement: _Statement) -> list[str]:
