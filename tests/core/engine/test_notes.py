@@ -35,9 +35,9 @@ def test_notes_say_what_was_read_searched_changed_and_what_failed():
         "Read auth.py 18-20 (r1): class AuthMiddleware 18, resolve_tenant 19",
         'Searched "tenant_id" (r2): 3 hits in 2 files: b.py, a.py',
         'You said: "Hmm. I\'ll validate in the middleware instead of each handler."',
+        "Edited auth.py (s4): find_tenant",
         '`pytest`: exit 1, "E KeyError: \'tenant\'", "2 failed in 0.1s" (r3, from 62 lines); '
         'then "41 passed in 0.2s" (r5)',
-        "Edited auth.py (s4): find_tenant",
     ]
 
 

@@ -21,6 +21,14 @@ class Piece:
     edited: dict[str, int] = field(default_factory=dict)
     """The step at which the agent wrote a line."""
 
+    def contradicts(self, old: "Piece", is_whole: bool) -> bool:
+        """Whether it shows that the file has changed, so that the rest of `old` no longer continues it."""
+        if self.first is None or old.first is None:
+            return False
+        ours, theirs = self.lines[max(old.first - self.first, 0) :], old.lines[max(self.first - old.first, 0) :]
+        differs = any(one.rstrip() != other.rstrip() for one, other in zip(ours, theirs, strict=False))
+        return differs or (is_whole and any(theirs[len(ours) :]))
+
 
 @dataclass(eq=False)
 class Copy:
@@ -32,7 +40,11 @@ class Copy:
     """Pieces from before this step miss a change that could not be followed."""
 
     def read(self, exchange: Exchange) -> None:
-        self.pieces += [Piece(lines, first, exchange.step, exchange.ref) for lines, first in _runs(exchange)]
+        new = [Piece(lines, first, exchange.step, exchange.ref) for lines, first in _runs(exchange)]
+        is_whole = exchange.reads_whole_file and len(new) == 1
+        if any(piece.contradicts(old, is_whole) for piece in new for old in self.pieces):
+            self.doubtful_before = max(self.doubtful_before, exchange.step)
+        self.pieces += new
 
     def change(self, change: Change, step: int, ref: str) -> None:
         new = change.new.split("\n")

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from ctxfold.actions.lines import one_line
+from ctxfold.actions.paths import file_name
 from ctxfold.folding.block import quoted
 from ctxfold.folding.outcomes import outcome_of
 from ctxfold.folding.outline import definitions
@@ -14,7 +15,7 @@ _MOST_NAMES = 40
 _MOST_FILES = 10
 _MOST_OUTCOMES = 3
 _CALL = 100  # characters
-_CHANGE_OF_FOLDER = re.compile(r"^cd \S+ *(?:&&|;|\n)\s*")
+_CHANGE_OF_FOLDER = re.compile(r"cd (\S+) *(?:&&|;|\n)\s*")
 _COUNT = re.compile(r":(?:0|[1-9]\d{0,8})")
 _HIT = re.compile(r"(?:\./)?([^\s:][^:]{0,200}\.\w{1,8}|[^\s:]{1,200}/[^\s:]{1,80})(:.*)?")
 
@@ -97,8 +98,12 @@ def _described(exchange: Exchange) -> str:
     """Enough to know the call by: its reference gives the rest."""
     if exchange.command is None:
         return exchange.described(_CALL)
-    first, _, rest = _CHANGE_OF_FOLDER.sub("", exchange.command.strip()).partition("\n")
-    return f"`{one_line(first + ' …' * bool(rest), _CALL)}`"
+    command, folder = exchange.command.strip(), exchange.workdir
+    if change := _CHANGE_OF_FOLDER.match(command):
+        command, folder = command[change.end() :], change[1]
+    first, _, rest = command.partition("\n")
+    name = one_line(file_name(folder.strip("\"'").rstrip("/\\")), _CALL)
+    return f"`{one_line(first + ' …' * bool(rest), _CALL)}`" + f" in {name}" * bool(name.strip("."))
 
 
 def _paths(paths: Sequence[str]) -> str:

@@ -35,13 +35,12 @@ _WRITERS: dict[str, tuple[Callable[[Sequence[Exchange]], str], int]] = {
 
 def lines_on(transcript: Transcript, steps: Sequence[Step], with_results: bool = True) -> list[SummaryLine]:
     """Without results, the lines hold only what the agent itself wrote, and may stand outside a tool's result."""
-    said = {step: sentences(step.said) for step in steps}
-    last_said_at = {sentence: step for step in steps for sentence in said[step]}
-    items: list[SummaryLine | list[Exchange]] = []
+    last_said_at = {step.said: step for step in steps}
+    items: list[SummaryLine | Exchange] = []
     groups: dict[_Subject, list[Exchange]] = {}
     for step in steps:
-        new = [one for one in dict.fromkeys(said[step]) if last_said_at[one] is step and not is_announcement(one)]
-        items += _of_words(transcript, step, new)
+        said = sentences(step.said) if last_said_at[step.said] is step else []
+        items += _of_words(transcript, step, [one for one in said if not is_announcement(one)])
         for exchange in step.exchanges:
             if exchange.kind == "context":
                 own = (one_line(text, 2_000) for text in summary_written_in(exchange).split("\n"))
@@ -52,12 +51,12 @@ def lines_on(transcript: Transcript, steps: Sequence[Step], with_results: bool =
                 asked, answer = exchange.described(160), _both_ends(exchange.envelope.body)
                 items.append(SummaryLine(f"{asked} was answered ({exchange.ref}): {answer}", CHOICE + step.number))
             elif exchange.kind != "plan":
-                key = _subject(exchange)
-                if key not in groups:
-                    items.append(groups.setdefault(key, []))
-                groups[key].append(exchange)
+                items.append(exchange)
+                groups.setdefault(_subject(exchange), []).append(exchange)
     mended = _failed_before(transcript, steps[0], groups) if groups else set()
-    return [item if isinstance(item, SummaryLine) else _of_group(item, _subject(item[0]) in mended) for item in items]
+    # Repeats stand where the last of them did, or "open, close, open" would read as closed.
+    gathered = {group[-1]: _of_group(group, subject in mended) for subject, group in groups.items()}
+    return [line for item in items if (line := item if isinstance(item, SummaryLine) else gathered.get(item))]
 
 
 def _both_ends(answer: str) -> str:
@@ -77,7 +76,7 @@ def _failed_before(transcript: Transcript, step: Step, subjects: Container[_Subj
 def _subject(exchange: Exchange) -> _Subject:
     if exchange.kind in ("read", "edit") and not exchange.failed:
         return exchange.kind, exchange.paths
-    return exchange.call.name, exchange.command or exchange.call.arguments
+    return exchange.call.name, (exchange.command or exchange.call.arguments, exchange.workdir)
 
 
 def _of_group(exchanges: list[Exchange], failed_before: bool) -> SummaryLine:

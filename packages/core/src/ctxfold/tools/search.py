@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from ctxfold.actions.lookalikes import defused
 from ctxfold.layout.entries import Layout, Summary
 from ctxfold.tools.decompress import numbered
 from ctxfold.tools.passages import Query
@@ -61,4 +62,4 @@ def _best_lines(text: _Text, asked: Query) -> tuple[float, str]:
     for score, number, _, snippet in sorted(top, key=lambda passage: (passage.line, passage.start)):
         if score >= top[0].score / 2:
             shown.append(f"  line {number}: {snippet}" if text.exchange or text.ref[0] == "u" else f"  {snippet}")
-    return top[0].score if top else 0.0, "\n".join(shown)
+    return top[0].score if top else 0.0, defused("\n".join(shown))
