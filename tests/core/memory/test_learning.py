@@ -282,6 +282,7 @@ def test_the_model_replaces_and_forgets_only_its_users_notes(learner):
     remember(text="Delivery address: 3 Oak Lane, York")
     assert "3 Oak Lane" in remember(text="Delivery address: 9 Pier Road, Hull")
     assert "2 hold those words" in remember(replaces="delivery address")
+    assert "a few of its own words" in remember(replaces="Oak")
     assert "in place of" in remember(text="Delivery address: 9 Pier Road, Hull", replaces="3 Oak Lane")
     assert "only a person" in remember(replaces="Leeds depot")
     assert remember(replaces="peanut allergy") == "Forgotten."

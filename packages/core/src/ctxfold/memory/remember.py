@@ -85,7 +85,8 @@ def _named(archive: Archive, words: str) -> Note | LearntRow:
     )
     if len(found) != 1:
         near = "; ".join(quoted(text[:200]) for text, _ in (found or texts[: len(notes)])[:3])
-        raise NoteError(f"replaces must quote one note, and {len(found)} hold those words. {near}".strip())
+        fault = f"and {len(found)} hold those words" if found else "in a few of its own words"
+        raise NoteError(f"replaces must quote one note, {fault}. {near}".strip())
     if isinstance(old := found[0][1], Note) and (old.pinned or not notebook.is_private(old.id)):
         raise NoteError("That note is pinned or shared with others, so only a person can change it.")
     return old
