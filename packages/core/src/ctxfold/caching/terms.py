@@ -28,7 +28,7 @@ def terms_for(settings: Settings, model: Model, *, long_lived: bool = False, hit
     """A setting that the user gave wins over the model's own figure, and that over the setting's default."""
     write = (model.long_cache_write or 2.0) if long_lived else model.cache_write
     known = {"cache_read": model.cache_read, "cache_write": write, "output": model.output}
-    prices = settings.prices.model_dump() | {
+    prices = vars(settings.prices) | {
         name: price for name, price in known.items() if price and name not in settings.prices.model_fields_set
     }
     lifetime = settings.cache_ttl if "cache_ttl" in settings.model_fields_set else model.lifetime or settings.cache_ttl

@@ -1,5 +1,6 @@
 """Fits the budget to the model's window. No adapter does so itself."""
 
+from functools import lru_cache
 from typing import NamedTuple
 
 from ctxfold import models
@@ -24,7 +25,7 @@ class Budget(NamedTuple):
 
 def model_of(host: Host) -> Model:
     """Facts that name their model are all there is to know, since the request's own name is then an alias."""
-    return host.facts if host.facts.name else models.named(host.model).overridden(**_stated(host.facts))
+    return host.facts if host.facts.name else _completed(host.facts, host.model)
 
 
 def budget_for(settings: Settings, host: Host, model: Model, *, can_fetch: bool) -> Budget:
@@ -44,6 +45,7 @@ def _room(model: Model, asked: int | None) -> int:
     return max(model.window - min(model.max_output or model.window, model.window // _REPLY_SHARE), SMALLEST)
 
 
-def _stated(facts: Model) -> dict[str, object]:
+@lru_cache(maxsize=256)
+def _completed(facts: Model, name: str) -> Model:
     blank = vars(Model())
-    return {name: value for name, value in vars(facts).items() if value != blank[name]}
+    return models.named(name).overridden(**{key: value for key, value in vars(facts).items() if value != blank[key]})

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from ctxfold.arrival.images import ASKED_FOR, restored_images
 from ctxfold.dialects import Dialect, Edit
@@ -14,8 +14,14 @@ from ctxfold.view import Host
 # The id of a call is no label, and one that gives a verdict would give it on the summary.
 _OUTPUT_LABEL = re.compile(r"\s*(Call id: \S+\n)?\s*(?:<(\w+)>|(?!call id|error|exit)([a-z][a-z ]{0,29}:))?", re.I)
 
-_Parts = tuple[Entry, ...]
-"""The entries of one message: the first makes it, and the others join it."""
+
+class _Planned(NamedTuple):
+    """One message of the view. The first of its entries makes it, and the others join it."""
+
+    parts: tuple[Entry, ...]
+    index: int | None = None
+    """Set if it is just this message of the history, with `edit` or untouched. Every call writes out many of those."""
+    edit: Edit | None = None
 
 
 def rendered(
@@ -23,15 +29,15 @@ def rendered(
 ) -> list[Any]:
     breakpoints = _breakpoints(layout, transcript)
 
-    def native(parts: _Parts) -> Any:
-        message = _message(parts, transcript, natives, dialect)
-        marks = [breakpoints[part] for part in parts if part in breakpoints] if breakpoints else ()
-        return dialect.with_breakpoint(message, marks[-1]) if marks and message is not None else message
-
-    plan: tuple[_Parts | int, ...] = ()
-    plan = transcript.running.total("plan", layout.entries, plan, _planned)
-    built = (natives[item] if isinstance(item, int) else native(item) for item in plan)
-    messages = [message for message in built if message is not None]
+    messages = []
+    for parts, index, edit in _plan(layout, transcript):
+        if index is None:
+            message = _message(parts, transcript, natives, dialect)
+        elif (message := natives[index]) is not None and edit:
+            message = dialect.edit(message, edit)
+        if message is not None:
+            marks = [breakpoints[part] for part in parts if part in breakpoints] if breakpoints else ()
+            messages.append(dialect.with_breakpoint(message, marks[-1]) if marks else message)
     if not layout.preamble or host.memory_in == "caller":
         return messages
     lead = transcript.prompt_end
@@ -46,10 +52,8 @@ def settled_end(layout: Layout, transcript: Transcript, view_length: int) -> tup
     """The view's last message that the next fold is likely to leave alone, once there has been a fold."""
     if not layout.folded_at:
         return ()
-    plan: tuple[_Parts | int, ...] = ()
-    plan = transcript.running.total("plan", layout.entries, plan, _planned)
-    for place, item in enumerate(plan):
-        parts = (Shown(item),) if isinstance(item, int) else item
+    plan = _plan(layout, transcript)
+    for place, (parts, _, _) in enumerate(plan):
         if any(isinstance(part, WorkingSet) for part in parts) or (
             is_step_part(parts[0], transcript) and not is_reply(parts[0], transcript)
         ):
@@ -59,24 +63,28 @@ def settled_end(layout: Layout, transcript: Transcript, view_length: int) -> tup
     return ()
 
 
-def _is_empty_frame(item: _Parts | int) -> bool:
-    return not isinstance(item, int) and len(item) == 1 and isinstance(item[0], Frame)
+def _is_empty_frame(planned: _Planned) -> bool:
+    return len(planned.parts) == 1 and isinstance(planned.parts[0], Frame)
 
 
-def _planned(known: tuple[_Parts | int, ...], more: Sequence[Entry]) -> tuple[_Parts | int, ...]:
-    """A message that passes through untouched is only its index."""
-    plan = list(known)
-    for entry in more:
-        if plan and not isinstance(entry, Frame) and entry.joined:
-            plan[-1] = (Shown(plan[-1]), entry) if isinstance(plan[-1], int) else (*plan[-1], entry)
-        else:
-            plan.append(entry.index if isinstance(entry, Shown) and entry.is_untouched else (entry,))
-        if isinstance(entry, Shown):
-            plan += [(Shown(index, results=((0, ASKED_FOR),)),) for index in entry.screenshots]
-    return tuple(plan)
+def _plan(layout: Layout, transcript: Transcript) -> tuple[_Planned, ...]:
+    def add(known: tuple[_Planned, ...], more: Sequence[Entry]) -> tuple[_Planned, ...]:
+        plan = list(known)
+        for entry in more:
+            if plan and not isinstance(entry, Frame) and entry.joined:
+                plan[-1] = _Planned((*plan[-1].parts, entry))
+            elif isinstance(entry, Shown) and not (entry.words_only or entry.images):
+                plan.append(_Planned((entry,), entry.index, None if entry.is_untouched else _edit(entry, transcript)))
+            else:
+                plan.append(_Planned((entry,)))
+            if isinstance(entry, Shown):
+                plan += [_Planned((Shown(index, results=((0, ASKED_FOR),)),)) for index in entry.screenshots]
+        return tuple(plan)
+
+    return transcript.running.total("plan", layout.entries, (), add)
 
 
-def _message(parts: _Parts, transcript: Transcript, natives: Sequence[Any], dialect: Dialect[Any]) -> Any:
+def _message(parts: Sequence[Entry], transcript: Transcript, natives: Sequence[Any], dialect: Dialect[Any]) -> Any:
     first, *rest = parts
     if isinstance(first, Shown):
         message = _shown(first, transcript, natives[first.index], dialect)
@@ -105,16 +113,17 @@ def _is_tool_data(entry: Entry) -> bool:
 def _shown(entry: Shown, transcript: Transcript, native: Any, dialect: Dialect[Any]) -> Any:
     if native is None or entry.is_untouched:  # None held only another model's reasoning
         return native
-    message = transcript.messages[entry.index]
+    return dialect.edit(dialect.without_results(native) if entry.words_only else native, _edit(entry, transcript))
+
+
+def _edit(entry: Shown, transcript: Transcript) -> Edit:
     added = f"{entry.memory}\n\n{entry.reminder}" if entry.memory and entry.reminder else entry.memory + entry.reminder
     if entry.words_only:
-        return dialect.edit(dialect.without_results(native), Edit(append=added))
-    if message.role == "user":  # its result, if any, is a text-protocol one
-        return dialect.edit(native, Edit({}, dict(entry.results).get(0), added, drop_images=entry.without_images))
+        return Edit(append=added)
+    if transcript.messages[entry.index].role == "user":  # its result, if any, is a text-protocol one
+        return Edit({}, dict(entry.results).get(0), added, drop_images=entry.without_images)
     images = restored_images(transcript, entry.index, entry.images) if entry.images else {}
-    return dialect.edit(
-        native, Edit(dict(entry.results), None, added, entry.without_thinking, entry.without_images, images)
-    )
+    return Edit(dict(entry.results), None, added, entry.without_thinking, entry.without_images, images)
 
 
 def _frame(entry: Frame, carried: str, transcript: Transcript, native: Any, dialect: Dialect[Any]) -> Any:

@@ -1,5 +1,7 @@
 """The tools as a provider sees them. They are sent on every call, so every token counts."""
 
+from functools import cache
+
 from ctxfold.actions.context_tools import Arguments, offered
 from ctxfold.dialects import Json, WireDialect
 from ctxfold.settings import Settings
@@ -11,8 +13,14 @@ def schemas(dialect: WireDialect, settings: Settings) -> list[Json]:
 
 
 def _parameters(tool: type[Arguments]) -> Json:
+    """Made anew each time, since hosts write into the schemas that they are given."""
+    types, required = _fields(tool)
+    schema: Json = {"type": "object", "properties": {name: {"type": kind} for name, kind in types.items()}}
+    return {**schema, "required": list(required)} if required else schema
+
+
+@cache
+def _fields(tool: type[Arguments]) -> tuple[dict[str, str], list[str]]:
     fields = tool.model_fields
     types = {name: "integer" if field.annotation in (int, int | None) else "string" for name, field in fields.items()}
-    schema: Json = {"type": "object", "properties": {name: {"type": kind} for name, kind in types.items()}}
-    required = [name for name, field in fields.items() if field.is_required()]
-    return {**schema, "required": required} if required else schema
+    return types, [name for name, field in fields.items() if field.is_required()]

@@ -99,6 +99,8 @@ class Transcript:
         kept = max(self.step_number(shared - 1) - 1, 0)
         start = self.steps[kept].start if self.step_number(shared - 1) else 0
         steps = self.steps[:kept] + list(_steps(messages, start, kept + 1))
+        if len(steps) > kept < len(self.steps) and _same_exchanges(steps[kept], self.steps[kept]):
+            steps[kept] = replace(steps[kept], exchanges=self.steps[kept].exchanges)  # they hold their parsed commands
         return Transcript(self.seed, messages, hashes, steps, snapshots, total, marked, running, programs)
 
     def step_number(self, index: int) -> int:
@@ -140,6 +142,11 @@ def _for_programs(message: Message, calls: Container[str]) -> Message:
         return message
     marked = (replace(one, exact=True, for_program=True) if one.call_id in calls else one for one in message.results)
     return replace(message, results=tuple(marked))
+
+
+def _same_exchanges(one: Step, other: Step) -> bool:
+    parts = attrgetter("call", "result", "index", "slot")
+    return list(map(parts, one.exchanges)) == list(map(parts, other.exchanges))
 
 
 def _steps(messages: list[Message], start: int, number: int) -> Iterator[Step]:
