@@ -132,7 +132,7 @@ def running(command, folder, port, **variables):
 def configured(folder, config, *arguments, program=(BIN / "litellm",)):
     """A proxy that can name anything in plugins.py."""
     shutil.copy(Path(__file__).with_name("plugins.py"), folder)
-    settings = config["litellm_settings"] | {"request_correlation_in_logs": True}  # as the guide advises for 3.11
+    settings = {"request_correlation_in_logs": True, **config.get("litellm_settings", {})}  # see the guide, on 3.11
     (folder / "config.yaml").write_text(json.dumps(config | {"litellm_settings": settings}))
     port = free_port()
     command = [*program, "--config", "config.yaml", "--host", "127.0.0.1", "--port", str(port), *arguments]
