@@ -19,8 +19,8 @@ class _Planned(NamedTuple):
     """One message of the view. The first of its entries makes it, and the others join it."""
 
     parts: tuple[Entry, ...]
-    index: int | None = None
-    """Set if it is just this message of the history, with `edit` or untouched. Every call writes out many of those."""
+    original: int | None = None
+    """Its index in the history, if it is just that message, with `edit` or untouched. Most of a view is."""
     edit: Edit | None = None
 
 
