@@ -56,8 +56,7 @@ class CompressedModel(Model):
             memory_in="caller",
         )
         history = ItemHelpers.input_to_new_input_list(request["input"])
-        has_ours = any(tool.name in CONTEXT_TOOLS for tool in functions)
-        turn = Turn(self._compressor, history, "responses", tools=has_ours, host=host)
+        turn = Turn(self._compressor, history, "responses", host=host)
         view = await turn.aprepare()
 
         system = "\n\n".join(filter(None, [host.system, view.memory])) or None
@@ -69,7 +68,7 @@ class CompressedModel(Model):
         await asyncio.to_thread(turn.receive, view, Reply(items, usage))
         for item in items:
             if item.get("name") in CONTEXT_TOOLS:  # a tool is not handed the history, so leave it the turn
-                handoff.leave(item["call_id"], (turn, items))
+                handoff.leave(item["call_id"], (turn, items), most=256)
 
 
 async def _answer(context: ToolContext[Any], arguments: str) -> str:

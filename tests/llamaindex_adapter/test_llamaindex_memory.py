@@ -15,8 +15,9 @@ from llama_index.core.storage.chat_store import SimpleChatStore
 from llama_index.core.workflow import Context
 
 from ctxfold import Compressor, SettingsError, StoreError
+from ctxfold.adapter import handoff
 from ctxfold.store import chats
-from ctxfold_llamaindex import CtxfoldLLM, CtxfoldMemory, _conversation, _revival
+from ctxfold_llamaindex import CtxfoldLLM, CtxfoldMemory, _revival
 from support.cli import invoke
 from support.provider import Call
 
@@ -28,7 +29,7 @@ def said(memory):
 
 
 def forget_this_process():
-    for cache in (_revival._alive, _revival._described, _conversation._sent):
+    for cache in (_revival._alive, handoff._left):
         cache.clear()
 
 

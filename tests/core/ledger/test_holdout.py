@@ -62,7 +62,7 @@ def test_a_held_out_request_goes_out_untouched_and_is_recorded(provider, dialect
     body = {**agent.body(), "model": "claude-sonnet-4-5", "cache_control": None}
     turn = Turn(compressor, body, dialect, tools=True, max_rounds=2)
     assert turn.prepare().request == compressor.compress_request(body, dialect, tools=True).request == body
-    assert not turn.hidden_tools and (agent.view.report.mode, agent.view.report.observed) == ("held_out", True)
+    assert not turn._hidden_tools and (agent.view.report.mode, agent.view.report.observed) == ("held_out", True)
     assert (stats()["holdout"]["control"]["calls"], stats()["total"]["estimated"]["saved"]) == (8, 0)
 
 

@@ -1,6 +1,6 @@
 """Writes cache breakpoints as each integration with Claude wants them, and takes them back if they would do harm."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextvars import ContextVar
 from functools import cache, partial
 from typing import Any
@@ -9,7 +9,7 @@ from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.messages import BaseMessage, ToolMessage
 from langchain_core.tracers.context import register_configure_hook
 
-from ctxfold.adapter import Json, Marker, blocks
+from ctxfold.adapter import Json, blocks
 from ctxfold_langchain._dialect import role_of
 
 # By `_llm_type`.
@@ -29,7 +29,7 @@ class _Ours(dict[str, Any]):
     unmarked: list[Json]
 
 
-def marker_for(integration: str) -> Marker | None:
+def marker_for(integration: str) -> Callable[[BaseMessage, Mapping[str, Any]], list[BaseMessage] | None] | None:
     return partial(_marked, integration) if integration in (*_ANTHROPIC, _VERTEX, _CONVERSE, BEDROCK_INVOKE) else None
 
 

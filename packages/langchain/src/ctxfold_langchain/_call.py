@@ -2,22 +2,23 @@
 
 import asyncio
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
-from langchain_core.messages import AIMessage, BaseMessage, SystemMessage
+from langchain_core.messages import AIMessage, BaseMessage
 
 from ctxfold import View
-from ctxfold.adapter import Edit, Reply, Turn, handoff
+from ctxfold.adapter import Host, Reply, Turn, handoff
 from ctxfold_langchain._caller import Caller
 from ctxfold_langchain._dialect import DIALECT, role_of
 from ctxfold_langchain._gate import Gate
-from ctxfold_langchain._target import Target
+from ctxfold_langchain._host import with_system
 
 
 @dataclass
 class OpenCall:
     """Takes the reply to a view once, however many entry points see it."""
 
+    caller: Caller
     turn: Turn
     view: View[BaseMessage]
     is_answered: bool = False
@@ -26,28 +27,34 @@ class OpenCall:
     def record(self, reply: BaseMessage | None) -> None:
         if isinstance(reply, AIMessage) and not self.is_answered:
             self.is_answered = True
-            self.turn.receive(self.view, Reply([reply], reply.usage_metadata, reply.id or ""))
+            self.turn.receive(self.view, Reply([reply], reply.usage_metadata))
+            if reply.id and any(call["name"].startswith("ctx_") for call in reply.tool_calls):
+                handoff.leave(self.caller.key_of(reply.id), self.turn, most=256)  # for the tool that answers
 
 
 def prepared(
     caller: Caller,
-    target: Target,
+    host: Host,
     messages: Sequence[BaseMessage],
     loop: asyncio.AbstractEventLoop | None = None,
     *,
-    owns_system: bool = True,
+    adds_tools: bool = False,
 ) -> tuple[list[BaseMessage], OpenCall]:
-    """What to send. `owns_system`: we see the whole system prompt, and so can add the opening memory to it."""
+    """What to send."""
     system, history = split_system(messages)
-    host = target.host(system) if owns_system else replace(target.host(system), memory_in="user")
-    turn = Turn(caller.compressor, history, DIALECT, target.has_context_tools(host), 0, caller.conversation, loop, host)
-    call = OpenCall(turn, turn.prepare())
-    if call.view.memory and owns_system:
-        last = DIALECT.edit(system[-1], Edit(append=call.view.memory)) if system else None
-        system = [*system[:-1], last or SystemMessage(call.view.memory)]
-    if call.view.system_breakpoint and host.mark and system:
-        system[-1:] = host.mark(system[-1], call.view.system_breakpoint) or system[-1:]
-    sent = [*system, *call.view.messages]
+    host = with_system(host, system)
+    turn = Turn(
+        caller.compressor,
+        history,
+        DIALECT,
+        adds_tools,
+        host=host,
+        conversation_id=caller.conversation,
+        metadata=caller.labels,
+        loop=loop,
+    )
+    call = OpenCall(caller, turn, turn.prepare())
+    sent = [*turn.system_prompt(call.view, system), *call.view.messages]
     if sent:
         # Tracing copies messages but not their `additional_kwargs`, so a dict of our own identifies the view.
         sent[-1] = sent[-1].model_copy(update={"additional_kwargs": dict(sent[-1].additional_kwargs)})

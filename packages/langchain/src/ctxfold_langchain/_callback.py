@@ -5,7 +5,7 @@ that node's private copy of the state.
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 from uuid import UUID
 
@@ -13,14 +13,14 @@ from langchain_core.messages import BaseMessage
 from langchain_core.runnables import ensure_config
 
 from ctxfold import Compressor
-from ctxfold.adapter import handoff
+from ctxfold.adapter import Host, handoff
 from ctxfold_langchain._agents import has_middleware, history_key, with_invalid_calls_answered
 from ctxfold_langchain._call import call_behind, prepared, split_system
 from ctxfold_langchain._caller import Caller, Identity
+from ctxfold_langchain._host import host_for, with_system
 from ctxfold_langchain._listener import ReplyListener
 from ctxfold_langchain._metadata import add_figures
 from ctxfold_langchain._options import compressor_from
-from ctxfold_langchain._target import Target
 from ctxfold_langchain._warnings import warn_once
 
 _CANNOT_REWRITE = (
@@ -40,7 +40,7 @@ class _Node:
     """An agent's model node, while it runs."""
 
     name: str
-    on_model_start: Callable[[list[BaseMessage], UUID, Target], None] = lambda messages, run_id, target: None
+    on_model_start: Callable[[list[BaseMessage], UUID, Host], None] = lambda messages, run_id, host: None
     on_end: Callable[[], None] = lambda: None
 
 
@@ -64,7 +64,7 @@ class CtxfoldCallback(ReplyListener):
         super().__init__()
         self.compressor = compressor_from(compressor, settings)
         self._identity = identity
-        self._first_target = Target(tools=tuple(tools))
+        self._first_host = host_for(tools)
         self._token = object()
 
     def on_chain_start(
@@ -99,9 +99,9 @@ class CtxfoldCallback(ReplyListener):
     ) -> None:
         metadata, parameters = metadata or {}, kwargs.get("invocation_params") or {}
         if node := handoff.find(_Node, metadata.get(_NODE)):
-            options = {"cache_control": parameters.get("cache_control")}
-            seen = Target(metadata.get("ls_model_name") or "", parameters.get("tools") or (), options=options)
-            node.on_model_start(messages[0], run_id, seen._replace(integration=parameters.get("_type") or ""))
+            tools, options = parameters.get("tools") or (), {"cache_control": parameters.get("cache_control")}
+            seen = host_for(tools, options, metadata.get("ls_model_name") or "", parameters.get("_type") or "")
+            node.on_model_start(messages[0], run_id, seen)
             if call := self._awaited.get(run_id):
                 add_figures(metadata, call)
         elif not call_behind(messages[0]):
@@ -118,15 +118,15 @@ class CtxfoldCallback(ReplyListener):
         # The system prompt, the tools and the model show only once a call is made; the next one allows for them.
         agent = caller.compressor.tenant, caller.compressor.user, metadata.get("lc_agent_name")
         places = (agent, caller.conversation, history[0].id), (agent, self._token)
-        target = next(filter(None, (handoff.find(Target, place) for place in places)), self._first_target)
-        view, call = prepared(caller, target, history, owns_system=False)
+        host = next(filter(None, (handoff.find(Host, place) for place in places)), self._first_host)
+        view, call = prepared(caller, replace(host, memory_in="user"), history)
 
-        def on_model_start(sent: list[BaseMessage], run_id: UUID, seen: Target) -> None:
+        def on_model_start(sent: list[BaseMessage], run_id: UUID, seen: Host) -> None:
             if len(sent) >= len(view) and sent[-1].text == view[-1].text:  # other middleware may call models too
                 self._awaited[run_id] = call
                 system, _ = split_system(sent[: len(sent) - len(view)])
                 for place in places:
-                    handoff.leave(place, seen._replace(system=system))
+                    handoff.leave(place, with_system(seen, system))
                 if Caller.of(self.compressor, ensure_config(), self._identity).asks != caller.asks:
                     warn_once(_CANNOT_SCOPE)
 

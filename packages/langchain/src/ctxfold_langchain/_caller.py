@@ -1,6 +1,6 @@
 """Whose run it is and what it asks of ctxfold, as its config and its context say."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from typing import Any, NamedTuple
 
 from ctxfold import Compressor
@@ -13,11 +13,10 @@ _RUNTIME = "__pregel_runtime"
 
 class Caller(NamedTuple):
     compressor: Compressor
-    """Scoped, labelled and set up for this run."""
+    """Scoped and set up for this run."""
     conversation: str | None
+    labels: dict[str, Any]
     enabled: bool
-    asks: tuple[object, ...]
-    """All that was read but the conversation, for comparing two readings of one run."""
 
     @classmethod
     def of(cls, compressor: Compressor, config: Mapping[str, Any], identity: Identity | None) -> "Caller":
@@ -37,16 +36,23 @@ class Caller(NamedTuple):
             compressor = compressor.for_tenant(
                 compressor.tenant if tenant is None else str(tenant), None if user is None else str(user)
             )
-        if labels := {key: value for key in ("ctxfold_task", "ctxfold_outcome") if (value := first(key)) is not None}:
-            compressor = compressor.with_metadata(labels)
         if (budget := first("ctxfold_budget")) is not None:
             compressor = compressor.with_settings(budget=budget)
         if compressor.settings.learn and _is_subagent(metadata):  # its prompt is a model's words, not the user's
             compressor = compressor.with_settings(learn=False)
         conversation = first("thread_id", "session_id")
         enabled = str(first("ctxfold_enabled")).lower() not in ("false", "0", "no", "off")
-        asks = compressor.tenant, compressor.user, labels, budget, enabled
-        return cls(compressor, None if conversation is None else str(conversation), enabled, asks)
+        labels = {key: first(key) for key in ("ctxfold_task", "ctxfold_outcome")}
+        return cls(compressor, None if conversation is None else str(conversation), labels, enabled)
+
+    @property
+    def asks(self) -> tuple[object, ...]:
+        """For comparing two readings of one run."""
+        return self.compressor.tenant, self.compressor.user, self.compressor.settings.budget, self.labels, self.enabled
+
+    def key_of(self, name: object) -> Hashable:
+        """For what is left under a name that another user or thread may have too."""
+        return self.compressor.tenant, self.compressor.user, self.conversation, name
 
 
 def _field(source: object, key: str) -> Any:

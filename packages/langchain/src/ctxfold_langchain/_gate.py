@@ -1,6 +1,6 @@
 """Withholds deferred tools at the last moment, so that middleware inside ours still sees and vets them all."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ from typing import Any
 
 from langchain_core.language_models import BaseChatModel
 
-from ctxfold.adapter import tool_name
+from ctxfold.adapter import CONTEXT_TOOLS, tool_name
 
 
 @dataclass
@@ -18,6 +18,12 @@ class Gate:
     stand_ins: frozenset[str]
     is_passed: bool = False
     """Whether every deferred tool got as far as the model. One that other middleware took away must not be called."""
+
+    @classmethod
+    def between(cls, given: Sequence[Mapping[str, Any]], offered: Sequence[Mapping[str, Any]]) -> "Gate | None":
+        """None if the view defers nothing."""
+        before, after = (frozenset(filter(None, map(tool_name, tools))) for tools in (given, offered))
+        return cls(before - after, after - before - CONTEXT_TOOLS) if before - after - CONTEXT_TOOLS else None
 
     def kept(self, tools: Sequence[Any]) -> Sequence[Any]:
         names = [tool_name(tool) if isinstance(tool, dict) else getattr(tool, "name", None) for tool in tools]

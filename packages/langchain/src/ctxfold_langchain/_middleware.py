@@ -2,7 +2,7 @@
 
 import asyncio
 import json
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import replace
 from typing import Annotated, Any, NotRequired
 
@@ -14,14 +14,14 @@ from langchain_core.runnables import ensure_config
 from langgraph.managed.base import ManagedValue
 
 from ctxfold import Compressor
-from ctxfold.adapter import CONTEXT_TOOLS, tool_name
+from ctxfold.adapter import Host, tool_name
 from ctxfold_langchain._call import OpenCall, call_behind, prepared
 from ctxfold_langchain._caller import Caller, Identity
 from ctxfold_langchain._gate import Gate, gated, in_force
+from ctxfold_langchain._host import host_of, with_system
 from ctxfold_langchain._metadata import figures_on_runs
 from ctxfold_langchain._options import compressor_from
 from ctxfold_langchain._routing import Choices, checked
-from ctxfold_langchain._target import Target
 from ctxfold_langchain._tools import context_tools
 
 
@@ -97,41 +97,37 @@ class CtxfoldMiddleware(AgentMiddleware[Any, Any, Any]):
         choices = Choices.of(request.model, self._models, routing)
         if routing:
             caller = caller._replace(compressor=caller.compressor.routed(choices.others.__contains__))
-        target = Target.of(request.model, request.tools, request.model_settings, choices.others.values())
         # Other middleware may have picked tools by relevance, and left ours out. If it left none, it means none.
-        has_tools = bool(request.tools) or caller.compressor.settings.observe
-        target = target._replace(system=_output_schemas(request.response_format), adds_context_tools=has_tools)
-        target = target._replace(takes_cache_key=target.integration == "openai-chat" and not routing)
-        is_free = request.tool_choice in (None, "auto") and request.response_format is None
-        target = target._replace(
-            translates_calls=self._may_defer and is_free and isinstance(request.model, BaseChatModel)
-        )
-        system = [request.system_message] if request.system_message else []
-        sent, call = prepared(caller, target, [*system, *request.messages], loop)
+        adds_tools = bool(request.tools) or caller.compressor.settings.observe
+        host, system = self._host(request, choices), [request.system_message] if request.system_message else []
+        sent, call = prepared(caller, host, [*system, *request.messages], loop, adds_tools=adds_tools)
         messages: list[Any] = sent
         prompt = messages.pop(0) if messages and isinstance(messages[0], SystemMessage) else None
-        request = request.override(system_message=prompt, messages=messages, tools=self._offered(request, call))
+        # Ours go as schemas, which middleware that picks tools passes on untouched.
+        theirs = {id(schema): tool for schema, tool in zip(host.tools, request.tools, strict=True)}
+        offered = [
+            schema if self._is_ours(tool := theirs.get(id(schema), schema)) else tool for schema in call.view.tools
+        ]
+        call.gate = Gate.between(host.tools, call.view.tools)
+        withheld = [theirs[id(one)] for one in host.tools if call.gate and tool_name(one) in call.gate.deferred]
+        request = request.override(system_message=prompt, messages=messages, tools=[*withheld, *offered])
         if call.view.options:  # on the model, since middleware that falls back on another keeps the request's settings
             options = call.view.options | getattr(request.model, "model_kwargs", {})
             request = request.override(model=request.model.model_copy(update={"model_kwargs": options}))
         route = call.view.report.route
         request = choices.redirected(request, route) if route else request
-        return self._behind_gate(request, call, target.tools), call
+        return request.override(model=gated(request.model)) if call.gate else request, call
 
-    def _offered(self, request: ModelRequest[Any], call: OpenCall) -> list[Any]:
-        """Ours go as schemas, which middleware that picks tools passes on untouched."""
-        given = zip(call.turn.host.tools, request.tools, strict=True)
-        theirs = {id(schema): tool for schema, tool in given if not self._is_ours(tool)}
-        return [theirs.get(id(schema), schema) for schema in call.view.tools]
-
-    def _behind_gate(self, request: ModelRequest[Any], call: OpenCall, given: Sequence[Any]) -> ModelRequest[Any]:
-        """The request with its deferred tools put back, for a model that will leave them out again."""
-        names, offered = [*map(tool_name, call.turn.host.tools)], {*map(tool_name, call.view.tools)}
-        deferred = {name: tool for name, tool in zip(names, given, strict=True) if name and name not in offered}
-        if not deferred.keys() - CONTEXT_TOOLS:
-            return request
-        call.gate = Gate(frozenset(deferred), frozenset(filter(None, offered - {*names} - CONTEXT_TOOLS)))
-        return request.override(model=gated(request.model), tools=[*deferred.values(), *request.tools])
+    def _host(self, request: ModelRequest[Any], choices: Choices) -> Host:
+        host = host_of(request.model, request.tools, request.model_settings, choices.others.values())
+        is_plain = isinstance(request.model, BaseChatModel)  # and not one whose run chooses the model
+        takes_key = is_plain and request.model._llm_type == "openai-chat" and not self.compressor.settings.routing
+        is_free = request.tool_choice in (None, "auto") and request.response_format is None
+        return replace(
+            with_system(host, _output_schemas(request.response_format)),
+            takes_options=["prompt_cache_key"] if takes_key else [],
+            translates_calls=self._may_defer and is_free and is_plain,
+        )
 
     def _received(self, call: OpenCall | None, response: ModelResponse[Any]) -> ModelResponse[Any]:
         if call is None:

@@ -14,9 +14,9 @@ from langchain_core.runnables import Runnable, RunnableConfig, RunnableSequence,
 from ctxfold import Compressor
 from ctxfold_langchain._call import call_behind, prepared
 from ctxfold_langchain._caller import Caller, Identity
+from ctxfold_langchain._host import host_behind, host_for
 from ctxfold_langchain._listener import listen_to_every_run
 from ctxfold_langchain._options import compressor_from
-from ctxfold_langchain._target import Target
 
 
 class CtxfoldTransformer(Runnable[LanguageModelInput, list[BaseMessage]]):
@@ -36,7 +36,7 @@ class CtxfoldTransformer(Runnable[LanguageModelInput, list[BaseMessage]]):
     ) -> None:
         self.compressor = compressor_from(compressor, settings)
         self._identity = identity
-        self._target = Target(tools=tuple(tools))
+        self._host = host_for(tools)
 
     def invoke(
         self, input: LanguageModelInput, config: RunnableConfig | None = None, **kwargs: Any
@@ -55,11 +55,11 @@ class CtxfoldTransformer(Runnable[LanguageModelInput, list[BaseMessage]]):
         return await self._acall_with_config(compress, input, config)
 
     def __or__(self, other: Any) -> Any:
-        target = Target.behind(other, {})
-        if target is None:
+        host = host_behind(other, {})
+        if host is None:
             return super().__or__(other)
         informed = copy.copy(self)
-        informed._target = target
+        informed._host = host
         return _CompressedModel(first=informed, last=other)
 
     def _compress(
@@ -69,7 +69,7 @@ class CtxfoldTransformer(Runnable[LanguageModelInput, list[BaseMessage]]):
         if not caller.enabled or call_behind(messages):
             return messages
         listen_to_every_run()
-        return prepared(caller, self._target, messages, loop)[0]
+        return prepared(caller, self._host, messages, loop)[0]
 
 
 class _CompressedModel(RunnableSequence[LanguageModelInput, Any]):

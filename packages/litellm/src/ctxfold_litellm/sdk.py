@@ -54,8 +54,17 @@ class _Wrapped:
             tools = bool(self._max_rounds) and model.takes_tools and not reason_against_tools(body, "chat")
         except Exception:
             _log.warning("ctxfold could not read a call's model or tools, and used only its settings", exc_info=True)
-        compressor = self._compressor.with_metadata(body.get("metadata"))
-        turn = Turn(compressor, body, "chat", tools, self._max_rounds, body.get("litellm_session_id"), loop, host)
+        turn = Turn(
+            self._compressor,
+            body,
+            "chat",
+            tools,
+            max_rounds=self._max_rounds,
+            host=host,
+            conversation_id=body.get("litellm_session_id"),
+            metadata=body.get("metadata"),
+            loop=loop,
+        )
         return _SdkRelay(turn, router, self._target)
 
 

@@ -1,19 +1,18 @@
 """What a `CtxfoldMemory` shares with the clones that a `Context` makes of it."""
 
 import asyncio
-import threading
+import uuid
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Self
 
-from cachetools import LRUCache
 from llama_index.core.llms import ChatMessage
 from llama_index.core.memory import BaseMemory
 
 from ctxfold import Compressor, View
-from ctxfold.adapter import Host, Reply, Turn
-from ctxfold_llamaindex import _core, _events, _react
+from ctxfold.adapter import Host, Reply, Turn, handoff
+from ctxfold_llamaindex import _events, _react
 from ctxfold_llamaindex._dialect import DIALECT, is_reply
 from ctxfold_llamaindex._handover import Ticket, awaits_reply
 from ctxfold_llamaindex._history import History
@@ -29,9 +28,11 @@ class _Sent(NamedTuple):
     messages: list[ChatMessage]
 
 
-# By session, since servers make a new memory for each request. Only ever an optimisation.
-_sent: LRUCache[tuple[str, str, str], tuple[_Sent, _Sent]] = LRUCache(256)
-_lock = threading.Lock()
+class _Latest(NamedTuple):
+    """Left by session, since servers make a new memory for each request. Only ever an optimisation."""
+
+    request: _Sent
+    handed_out: _Sent
 
 
 @dataclass(eq=False)
@@ -46,6 +47,8 @@ class Conversation:
     expects_wrapper: bool = False
     has_tools: bool = False
 
+    name: str = field(default_factory=lambda: uuid.uuid4().hex)
+    """What finds it again in this process."""
     wrapper: Compressor | None = None
     """What `CtxfoldLLM` compressed the latest call with, if there was one."""
     latest: Ticket | None = None
@@ -85,8 +88,8 @@ class Conversation:
 
     def note_sent(self, ticket: Ticket, history: Sequence[ChatMessage], view: list[ChatMessage]) -> None:
         """Later calls of `get` build on this view instead of compressing: in this run, and once it is stored."""
-        with _lock:
-            _sent[self._key] = _sent_for(history, view), _sent_for(ticket.history.messages, ticket.view)
+        latest = _Latest(_sent_for(history, view), _sent_for(ticket.history.messages, ticket.view))
+        handoff.leave(self._key, latest, most=256)
 
     def note_stored(self, messages: Sequence[ChatMessage]) -> None:
         """A stored reply shows that a view went to a model. Unless `CtxfoldLLM` sent it, it is reported now."""
@@ -98,8 +101,7 @@ class Conversation:
         self._unreported.clear()
         if latest and not latest.claimed:
             self.wrapper = None
-            with _lock:
-                _sent.pop(self._key, None)
+            handoff.take(_Latest, self._key)
         for (turn, _), reply in zip(views, replies, strict=False):
             view = turn.issue()
             _events.announce(view.report)
@@ -110,9 +112,7 @@ class Conversation:
         return self.compressor.tenant, self.compressor.user, self.session_id
 
     def _already_sent(self, messages: list[ChatMessage]) -> list[ChatMessage] | None:
-        with _lock:
-            candidates = _sent.get(self._key, ())
-        for sent in candidates:
+        for sent in handoff.find(_Latest, self._key) or ():
             if 0 < sent.length <= len(messages) and sent.fingerprint == _fingerprint(messages[: sent.length]):
                 added = messages[sent.length :]
                 # More than the reply and the next question means that the history grew somewhere else.
@@ -128,8 +128,16 @@ class Conversation:
         # ReActAgent drops a leading system message, so the opening memory goes in the user's role.
         host = replace(self.host, system=history.fixed_text() + " x" * reserved, memory_in="user")
         compressor = self.compressor.with_settings(summarizer=None) if self.expects_wrapper else self.compressor
-        messages = [*history.messages, *asked]
-        turn = Turn(_core.labelled(compressor), messages, DIALECT, self.has_tools, 0, self.session_id, loop, host)
+        turn = Turn(
+            compressor,
+            [*history.messages, *asked],
+            DIALECT,
+            self.has_tools,
+            host=host,
+            conversation_id=self.session_id,
+            metadata=_events.tags(),
+            loop=loop,
+        )
         view = turn.preview()
         if not question:
             return (turn, view), view.messages

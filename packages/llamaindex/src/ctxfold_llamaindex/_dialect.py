@@ -77,7 +77,7 @@ class _LlamaIndex(Dialect[ChatMessage]):
             content = _with_text(content, _react.LABEL + text if isinstance(native, _react.Observation) else text)
         content += [block.native for block in edit.attach.get(0, ())]
         if edit.append:
-            content = appended(content, edit.append)
+            content = _appended(content, edit.append)
         if edit.drop_thinking:
             content = [block for block in content if not isinstance(block, ThinkingBlock)]
             extras.pop("thinking", None)
@@ -110,7 +110,7 @@ class _LlamaIndex(Dialect[ChatMessage]):
 DIALECT = _LlamaIndex()
 
 
-def appended(content: list[ContentBlock], text: str) -> list[ContentBlock]:
+def _appended(content: list[ContentBlock], text: str) -> list[ContentBlock]:
     if content and isinstance(last := content[-1], TextBlock):
         return [*content[:-1], TextBlock(text=f"{last.text}\n\n{text}")]
     # Some integrations join text blocks with nothing between them.

@@ -1,6 +1,9 @@
-"""What ctxfold tells LlamaIndex's instrumentation."""
+"""What ctxfold and LlamaIndex's instrumentation tell each other."""
+
+from typing import Any
 
 from llama_index.core.instrumentation import get_dispatcher  # type: ignore[attr-defined]
+from llama_index.core.instrumentation.dispatcher import active_instrument_tags  # type: ignore[attr-defined]
 from llama_index.core.instrumentation.events import BaseEvent
 
 from ctxfold import Report
@@ -17,6 +20,10 @@ class CtxfoldEvent(BaseEvent):
     @classmethod
     def class_name(cls) -> str:
         return "CtxfoldEvent"
+
+
+def tags() -> dict[str, Any]:
+    return active_instrument_tags.get()
 
 
 def announce(report: Report) -> None:

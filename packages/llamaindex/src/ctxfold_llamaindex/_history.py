@@ -12,6 +12,10 @@ from llama_index.core.storage.chat_store.base_db import MessageStatus
 from ctxfold_llamaindex._dialect import is_system
 from ctxfold_llamaindex._stored import StoredChat
 
+# Stands in for the head, however many messages that has. It also keeps the wrapper's decisions apart from those
+# of a memory, which sees neither the system prompt nor the tools.
+HEAD = ChatMessage(role=MessageRole.SYSTEM)
+
 
 @dataclass(frozen=True)
 class History:

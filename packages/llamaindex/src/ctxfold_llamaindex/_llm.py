@@ -23,7 +23,7 @@ from llama_index.core.tools import BaseTool
 from pydantic import Field, SerializeAsAny
 
 from ctxfold import Compressor, SettingsError, adapter
-from ctxfold_llamaindex import _core
+from ctxfold_llamaindex import _arguments
 from ctxfold_llamaindex._request import Request
 from ctxfold_llamaindex._tools import context_tools
 
@@ -46,8 +46,8 @@ class CtxfoldLLM(FunctionCallingLLM):
         if isinstance(llm, CtxfoldLLM):
             compressor = compressor or llm.compressor
             llm = llm.llm
-        _core.check_kinds(llm=llm, compressor=compressor)
-        _core.refuse_unknown(kwargs.keys() - LLM.model_fields.keys() - {"class_name"})  # pydantic would drop them
+        _arguments.check_kinds(llm=llm, compressor=compressor)
+        _arguments.refuse_unknown(kwargs.keys() - LLM.model_fields.keys() - {"class_name"})  # pydantic would drop them
         # Prompts are formatted out here, and calls are limited in there.
         inherited = {name: getattr(llm, name) for name in LLM.model_fields if name != "rate_limiter"}
         super().__init__(llm=llm, compressor=compressor or Compressor(), **{**inherited, **kwargs})
@@ -168,7 +168,7 @@ class CtxfoldLLM(FunctionCallingLLM):
         return await asyncio.to_thread(Request.for_chat, self.compressor, self.llm, messages, tools, options, loop)
 
     def _completion(self, prompt: str) -> Request:
-        return Request.for_completion(self.compressor, self.metadata, prompt)
+        return Request.for_completion(self.compressor, self.metadata.model_name, prompt)
 
 
 def _unpickled(llm: LLM, compressor: dict[str, Any]) -> CtxfoldLLM:

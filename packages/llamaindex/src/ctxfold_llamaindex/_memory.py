@@ -16,7 +16,7 @@ from llama_index.core.utils import get_tokenizer
 from pydantic import PrivateAttr, model_serializer
 
 from ctxfold import Compressor, SettingsError, StoreError, adapter
-from ctxfold_llamaindex import _core, _handover, _history, _revival
+from ctxfold_llamaindex import _arguments, _handover, _history, _host, _revival
 from ctxfold_llamaindex._conversation import Conversation
 from ctxfold_llamaindex._handover import plain
 from ctxfold_llamaindex._llm import CtxfoldLLM
@@ -56,20 +56,18 @@ class CtxfoldMemory(BaseMemory):
     ) -> None:
         """docs/llamaindex.md explains the arguments. `memory_options` are those of LlamaIndex's `Memory`."""
         super().__init__()
-        _core.check_kinds(compressor=compressor, llm=llm, memory=memory)
-        if token_limit is not None and token_limit < adapter.SMALLEST_BUDGET:
-            raise SettingsError(f"token_limit: needs at least {adapter.SMALLEST_BUDGET} tokens, not {token_limit}")
+        _arguments.check_kinds(compressor=compressor, llm=llm, memory=memory)
         if None not in (session_id, chat_store_key) and session_id != chat_store_key:
             raise SettingsError("session_id and chat_store_key both name the history: give only one")
+        chosen = compressor or (llm.compressor if isinstance(llm, CtxfoldLLM) else None)
+        scoped = _scoped(chosen or Compressor(), tenant, user, token_limit)
         key = chat_store_key if session_id is None else session_id
         keeper = _users_keeper(memory, chat_store, key, token_limit, memory_options)
         if key is None:
             key = getattr(keeper, "session_id", None) or getattr(keeper, "chat_store_key", None) or str(uuid.uuid4())
-        chosen = compressor or (llm.compressor if isinstance(llm, CtxfoldLLM) else None)
-        scoped = _scoped(chosen or Compressor(), tenant, user, token_limit)
-        host = _core.host_for(llm.metadata) if llm else adapter.Host()
+        host = _host.host_for(llm) if llm else adapter.Host()
         if keeper is None:
-            keeper = StoredChat.from_defaults(chat=adapter.chat_log(scoped, str(key)))
+            keeper = StoredChat.from_defaults(scoped, str(key))
         self._conversation = Conversation(
             scoped, str(key), keeper, host, token_limit, chosen is not None, isinstance(llm, CtxfoldLLM), context_tools
         )
@@ -212,14 +210,17 @@ def _copies(messages: Sequence[ChatMessage]) -> list[ChatMessage]:
 def _scoped(compressor: Compressor, tenant: str | None, user: str | None, token_limit: int | None) -> Compressor:
     if tenant is not None or user is not None:
         compressor = compressor.for_tenant(compressor.tenant if tenant is None else tenant, user)
-    return compressor.with_settings(budget=token_limit) if token_limit else compressor
+    try:
+        return compressor if token_limit is None else compressor.with_settings(budget=token_limit)
+    except SettingsError as error:
+        raise SettingsError(str(error).replace("budget", "token_limit")) from None
 
 
 def _users_keeper(
     memory: BaseMemory | None, chat_store: Any, key: str | None, token_limit: int | None, options: dict[str, Any]
 ) -> BaseMemory | None:
     """The memory to keep the history in, if the arguments ask for a place other than ctxfold's store."""
-    _core.refuse_unknown(options.keys() - inspect.signature(Memory.from_defaults).parameters.keys())
+    _arguments.refuse_unknown(options.keys() - inspect.signature(Memory.from_defaults).parameters.keys())
     if memory is not None:
         if chat_store is not None or options:
             raise SettingsError(f"memory: already has its own {', '.join(options) or 'chat_store'}")

@@ -35,8 +35,8 @@ def is_prompt(system: str) -> bool:
     return "\nAction Input:" in system
 
 
-def offers(system: str, tool: str) -> bool:
-    return f"> Tool Name: {tool}\n" in system
+def has_context_tools(system: str) -> bool:
+    return "> Tool Name: ctx_decompress\n" in system
 
 
 def without_context_tools(prompt: ChatMessage) -> ChatMessage:

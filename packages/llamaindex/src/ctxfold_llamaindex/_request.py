@@ -6,22 +6,18 @@ from contextlib import aclosing
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
-from llama_index.core.llms import LLM, ChatMessage, ChatResponse, CompletionResponse, LLMMetadata, MessageRole
+from llama_index.core.llms import LLM, ChatMessage, ChatResponse, CompletionResponse
 from llama_index.core.tools import BaseTool
 
 from ctxfold import Compressor, View
 from ctxfold.adapter import CONTEXT_TOOLS, Host, Reply, Turn, usage_of
-from ctxfold_llamaindex import _caching, _core, _events, _flattened, _handover, _react, _schemas
-from ctxfold_llamaindex._dialect import DIALECT, appended, breakpoints_of, is_system
-from ctxfold_llamaindex._history import History
+from ctxfold_llamaindex import _events, _flattened, _handover, _host, _react
+from ctxfold_llamaindex._dialect import DIALECT, breakpoints_of
+from ctxfold_llamaindex._history import HEAD
+from ctxfold_llamaindex._tools import tool_from
 
 Response = TypeVar("Response", ChatResponse, CompletionResponse)
 
-# Stands in for the head, however many messages that has. It also keeps the wrapper's decisions apart from those
-# of a memory, which sees neither the system prompt nor the tools.
-HEAD = ChatMessage(role=MessageRole.SYSTEM)
-
-_RECOVERY_TOOL = "ctx_decompress"
 _TAG_TOKENS = 500
 
 
@@ -45,7 +41,7 @@ class Request:
         given = {tool.metadata.get_name(): tool for tool in tools}
         wanted = [schema["function"] for schema in self.view.tools]
         kept = (one for one in wanted if one["name"] in given or one["name"] not in CONTEXT_TOOLS)
-        return [given.get(one["name"]) or _schemas.tool_from(one) for one in kept]
+        return [given.get(one["name"]) or tool_from(self.turn.compressor, one) for one in kept]
 
     @classmethod
     def for_chat(
@@ -57,23 +53,29 @@ class Request:
         options: dict[str, Any],
         loop: asyncio.AbstractEventLoop | None,
     ) -> "Request":
-        model = llm.metadata
         history, ticket = _handover.traced(messages)
         if ticket:
             compressor = ticket.conversation.claim(ticket, compressor)
         host = replace(
-            _caching.with_caching(_core.host_for(model), llm, options),
+            _host.with_caching(_host.host_for(llm), llm, options),
             system=history.fixed_text(),
             tools=[tool.metadata.to_openai_tool(skip_length_check=True) for tool in tools],
             breakpoints=[point for message in history.head for point in breakpoints_of(message)],
             memory_in="caller",
             translates_calls=not (options.get("tool_required") or options.get("tool_choice")),
         )
-        names = [tool.metadata.name for tool in tools]
-        can_recover = _RECOVERY_TOOL in names or _react.offers(host.system, _RECOVERY_TOOL)
         steps = _react.unpacked(history.messages)
         session_id = ticket.conversation.session_id if ticket else None
-        turn = Turn(_core.labelled(compressor), [HEAD, *steps], DIALECT, can_recover, 0, session_id, loop, host)
+        turn = Turn(
+            compressor,
+            [HEAD, *steps],
+            DIALECT,
+            _react.has_context_tools(host.system),
+            host=host,
+            conversation_id=session_id,
+            metadata=_events.tags(),
+            loop=loop,
+        )
         parts = _flattened.unflattened(steps[0]) if len(steps) == 1 else None
         if parts and turn.preview().report.over_budget:
             # The tags around each message take room too.
@@ -82,21 +84,18 @@ class Request:
         shown = [_flattened.flattened(view.messages)] if turn.request is parts else view.messages[1:]
         shown = history.messages if view.report.observed else shown
         if ticket:
-            ticket.conversation.note_sent(ticket, steps, _caching.without_cache_points(view.messages[1:]))
+            ticket.conversation.note_sent(ticket, steps, _host.without_cache_points(view.messages[1:]))
             shown = history.with_aside(shown, ticket.history.messages)
-        head = _with_memory(history, view.memory, model.system_role)
-        if view.report.held_out:
-            head = [_react.without_context_tools(message) for message in head]
-        if view.system_breakpoint and host.mark and head:
-            head = [*head[:-1], *(host.mark(head[-1], view.system_breakpoint) or head[-1:])]
-        options = _caching.with_options(llm, options, view.options)
+        head = [*map(_react.without_context_tools, history.head)] if view.report.held_out else history.head
+        head = turn.system_prompt(view, head, llm.metadata.system_role)
+        options = _host.with_options(llm, options, view.options)
         return cls(turn, view, [*head, *shown], options, is_react=_react.is_prompt(host.system))
 
     @classmethod
-    def for_completion(cls, compressor: Compressor, model: LLMMetadata, prompt: str) -> "Request":
+    def for_completion(cls, compressor: Compressor, model: str, prompt: str) -> "Request":
         """A bare prompt has no history to fold, so it is only counted."""
         compressor = compressor.with_settings(memory_budget=0, project=None)
-        turn = Turn(_core.labelled(compressor), [ChatMessage(prompt)], DIALECT, host=Host(model=model.model_name))
+        turn = Turn(compressor, [ChatMessage(prompt)], DIALECT, host=Host(model=model), metadata=_events.tags())
         return cls(turn, turn.prepare(), [])
 
     def answered(self, response: Response) -> Response:
@@ -131,21 +130,10 @@ class Request:
                 await self.aanswered(last)
 
     def _translated(self, response: Response) -> Response:
-        if (
-            isinstance(response, ChatResponse)
-            and (real := self.turn.translated(response.message)) is not response.message
-        ):
-            return response.model_copy(update={"message": real})
-        return response
-
-
-def _with_memory(history: History, memory: str, system_role: MessageRole) -> list[ChatMessage]:
-    head = history.head
-    if not memory:
-        return head
-    if head and is_system(head[0]):
-        return [head[0].model_copy(update={"blocks": appended(head[0].blocks, memory)}), *head[1:]]
-    return [ChatMessage(memory, role=system_role), *head]
+        if not isinstance(response, ChatResponse):
+            return response
+        real = self.turn.translated(response.message)
+        return response if real is response.message else response.model_copy(update={"message": real})
 
 
 def _usage_in(response: ChatResponse | CompletionResponse) -> Any:

@@ -5,44 +5,36 @@ from typing import Any, Self
 
 from llama_index.core.llms import ChatMessage
 from llama_index.core.memory import BaseMemory
-from pydantic import PrivateAttr
+from pydantic import ConfigDict
 from pydantic_core import to_jsonable_python
 
-from ctxfold import StoreError
-from ctxfold.adapter import Batch, ChatLog
+from ctxfold import Compressor, StoreError
+from ctxfold.adapter import StoredHistory
 
 
 class StoredChat(BaseMemory):
-    _chat: ChatLog = PrivateAttr()
-    _known: list[Batch] = PrivateAttr(default_factory=list)
+    model_config = ConfigDict(arbitrary_types_allowed=True)
+
+    history: StoredHistory[ChatMessage]
 
     @classmethod
-    def from_defaults(cls, **kwargs: Any) -> Self:
-        stored = cls()
-        stored._chat = kwargs["chat"]
-        return stored
+    def from_defaults(cls, compressor: Compressor, session_id: str) -> Self:  # type: ignore[override]
+        return cls(history=StoredHistory(compressor, session_id, dump=_dumped, load=ChatMessage.model_validate))
 
     def get(self, input: str | None = None, **kwargs: Any) -> list[ChatMessage]:
         return self.get_all()
 
     def get_all(self) -> list[ChatMessage]:
-        """The messages are shared with later calls, so callers copy what they hand out."""
-        known = self._known
-        numbers = {batch.number for batch in known}
-        batches = self._known = [
-            batch if batch.number in numbers else Batch(batch.number, [_loaded(one) for one in batch.messages])
-            for batch in self._chat.read(known)
-        ]
-        return [message for batch in batches for message in batch.messages]
+        return self.history.read()
 
     def put(self, message: ChatMessage) -> None:
         self.put_messages([message])
 
     def put_messages(self, messages: list[ChatMessage]) -> None:
-        self._chat.append([_dumped(message) for message in messages])
+        self.history.append(messages)
 
     def set(self, messages: list[ChatMessage]) -> None:
-        self._chat.replace([_dumped(message) for message in messages])
+        self.history.replace(messages)
 
     def reset(self) -> None:
         self.set([])
@@ -56,7 +48,3 @@ def _dumped(message: ChatMessage) -> Any:
         return json.loads(json.dumps(fields, default=to_jsonable_python))
     except (TypeError, ValueError) as error:
         raise StoreError(f"Cannot store a {message.role.value} message, since it is not JSON: {error}") from error
-
-
-def _loaded(fields: Any) -> ChatMessage:
-    return ChatMessage.model_validate(fields)

@@ -1,31 +1,41 @@
 """The context tools. They read the history of the run that calls them, so one set serves a shared agent."""
 
 import asyncio
+from dataclasses import dataclass, field
 from typing import Any
 
 from llama_index.core.agent.react.types import ObservationReasoningStep
 from llama_index.core.llms import ChatMessage, MessageRole
-from llama_index.core.tools import BaseTool, FunctionTool
+from llama_index.core.tools import BaseTool, FunctionTool, ToolMetadata
 from llama_index.core.workflow import Context
 
 from ctxfold import Compressor
 from ctxfold_llamaindex import _react
 from ctxfold_llamaindex._dialect import DIALECT
-from ctxfold_llamaindex._history import History
-from ctxfold_llamaindex._request import HEAD
-from ctxfold_llamaindex._schemas import tool_from
+from ctxfold_llamaindex._history import HEAD, History
+
+
+@dataclass
+class _Metadata(ToolMetadata):
+    """The core's schema as it is: one made by pydantic would cost more tokens on every call."""
+
+    parameters: dict[str, Any] = field(default_factory=dict)
+
+    def get_parameters_dict(self) -> dict[str, Any]:
+        return dict(self.parameters)
 
 
 def context_tools(compressor: Compressor) -> list[BaseTool]:
     schemas = [] if compressor.settings.observe else compressor.tool_schemas()
-    return [_tool(compressor, schema["function"]) for schema in schemas]
+    return [tool_from(compressor, schema["function"]) for schema in schemas]
 
 
-def _tool(compressor: Compressor, schema: dict[str, Any]) -> FunctionTool:
+def tool_from(compressor: Compressor, schema: dict[str, Any]) -> FunctionTool:
     async def run(ctx: Context, **arguments: Any) -> str:
         return await _answer(compressor, schema["name"], arguments, ctx)
 
-    return tool_from(schema, run)
+    metadata = _Metadata(schema["description"], schema["name"], parameters=schema["parameters"])
+    return FunctionTool(async_fn=run, metadata=metadata)
 
 
 async def _answer(compressor: Compressor, name: str, arguments: dict[str, Any], ctx: Context) -> str:

@@ -1,14 +1,58 @@
 """For a host that keeps its history in ctxfold's store, or serialises its state between runs."""
 
+import hashlib
+from collections.abc import Callable, Sequence
+from typing import Any, Generic
+
 from ctxfold.compressor import Compressor
 from ctxfold.dialects import Json
-from ctxfold.store.chats import ChatLog
+from ctxfold.dialects.base import Native
+from ctxfold.store.chats import Batch, ChatLog
 
 _NOT_PORTABLE = {"store", "filters", "summarizer", "embedder", "on_report", "clock"}
 
 
-def chat_log(compressor: Compressor, session_id: str) -> ChatLog:
-    return ChatLog(compressor._runtime.database, compressor._runtime.scope, session_id)
+class StoredHistory(Generic[Native]):
+    """One session's messages. They never expire, and any failure is a `StoreError`.
+
+    `dump` makes a JSON value of a message, and `load` the message of that value.
+    """
+
+    def __init__(
+        self, compressor: Compressor, session_id: str, *, dump: Callable[[Native], Any], load: Callable[[Any], Native]
+    ) -> None:
+        self._runtime, self._session_id, self._dump, self._load = compressor._runtime, session_id, dump, load
+        self._log = ChatLog(self._runtime.database, self._runtime.scope, session_id)
+        self._known: list[Batch] = []
+
+    @property
+    def place(self) -> str | None:
+        """The same in every process that reaches this history. None if it does not outlive the process."""
+        url, scope = self._runtime.database.url, self._runtime.scope
+        if url.get_backend_name() != "sqlite":
+            store = repr([url.host, url.port, url.database, url.query.get("options")])
+        elif url.database:
+            store = f"sqlite:///{url.database}"
+        else:
+            return None
+        return hashlib.sha256(ascii([store, scope.tenant, scope.user, self._session_id]).encode()).hexdigest()
+
+    def read(self) -> list[Native]:
+        """Each message is loaded once and shared with later reads, so copy what you hand out."""
+        known = self._known
+        numbers = {batch.number for batch in known}
+        batches = self._known = [
+            batch if batch.number in numbers else Batch(batch.number, [*map(self._load, batch.messages)])
+            for batch in self._log.read(known)
+        ]
+        return [message for batch in batches for message in batch.messages]
+
+    def append(self, messages: Sequence[Native]) -> None:
+        """No other writer's messages come between these."""
+        self._log.append([*map(self._dump, messages)])
+
+    def replace(self, messages: Sequence[Native]) -> None:
+        self._log.replace([*map(self._dump, messages)])
 
 
 def described(compressor: Compressor) -> Json:
@@ -24,11 +68,3 @@ def described(compressor: Compressor) -> Json:
 
 def rebuilt(description: Json) -> Compressor:
     return Compressor(**description["settings"]).for_tenant(description["tenant"], description["user"])
-
-
-def store_identity(compressor: Compressor) -> str:
-    """The same in every process that reaches the same store. Empty for one that does not outlive the process."""
-    url = compressor._runtime.database.url
-    if url.get_backend_name() == "sqlite":
-        return f"sqlite:///{url.database}" if url.database else ""
-    return repr([url.host, url.port, url.database, url.query.get("options")])

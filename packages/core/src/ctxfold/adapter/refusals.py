@@ -1,8 +1,10 @@
 """Refusals by the provider that a different view can mend."""
 
 import re
+from dataclasses import replace
 
 from ctxfold.adapter.turn import Turn
+from ctxfold.engine.budget import SMALLEST
 from ctxfold.view import View
 
 _TOO_LONG = re.compile(
@@ -26,17 +28,23 @@ def mended(turn: Turn, refused: View, error: Exception) -> View | None:
     """The view for one more attempt, or None if there is no point in one."""
     if refused.report.observed:
         return None
-    if _is_too_long(error):
-        return turn.smaller_view(refused, _share_that_fits(str(error)))
-    return without_refused_thinking(turn, refused, error)
+    if not _is_too_long(error):
+        return without_refused_thinking(turn, refused, error)
+    budget = int(refused.report.tokens_after * _share_that_fits(str(error)))
+    turn.compressor = turn.compressor.with_settings(budget=max(budget, SMALLEST))
+    view = turn.prepare()
+    return view if view.report.tokens_after < refused.report.tokens_after else None
 
 
 def without_refused_thinking(turn: Turn, refused: View, error: Exception) -> View | None:
-    """Unlike a fold, this needs no store."""
-    if _BAD_SIGNATURE not in str(error):
-        return None
+    """A signature is refused when the round that it was made over is lost. Unlike a fold, this needs no store."""
     binding = (turn.body.get("thinking") or {}).get("block_binding") or {}
-    return None if binding.get("prefix_mismatch_behavior") == "error" else turn.view_without_thinking(refused)
+    if _BAD_SIGNATURE not in str(error) or binding.get("prefix_mismatch_behavior") == "error":
+        return None
+    wire = turn._wire
+    history = wire.history(refused.request)
+    kept = wire.without_thinking(history)
+    return replace(refused, request={**refused.request, wire.history_key: kept}) if kept != history else None
 
 
 def _is_too_long(error: Exception) -> bool:

@@ -9,7 +9,6 @@ from typing import Any, TypeVar
 from ctxfold.adapter import refusals
 from ctxfold.adapter.replies import SPLICES, Splice
 from ctxfold.adapter.turn import CLOSING, Next, Turn
-from ctxfold.dialects import named
 from ctxfold.report import Report
 from ctxfold.view import Reply, View
 
@@ -50,14 +49,14 @@ class Relay(ABC):
         await self._call(view or View([], Report(failed="no view"), turn.body))
         if view is None:
             return self.response
-        wire, ours = named(str(turn.dialect)), frozenset() if view.report.observed else turn.hidden_tools
+        wire, ours = turn._wire, frozenset() if view.report.observed else turn._hidden_tools
         typed = bool(ours) and wire.asks_for_structure(turn.body)
         self._splice = SPLICES[wire.name](turn.body, ours, typed=typed, assemble=self.assemble)
         if isinstance(self.response, Iterator | AsyncIterator):
             return self.stream(self._chunks())
         while True:
             step, _ = await self._settled(_guarded(self._splice.read, self.response))
-            if turn.has_objected:
+            if turn._has_objected:
                 self._splice.show_only_the_last_round()
             if step != "again" or not await self._ask_again():
                 return _guarded(self._splice.joined, "" if step == "done" else CLOSING) or self.response
@@ -110,7 +109,7 @@ class Relay(ABC):
     async def _settled(self, reply: Reply | None) -> tuple[Next, list[Any]]:
         """What follows a round, and the chunks that waited for its end."""
         reply = reply or Reply()
-        step, real_calls = await self._take(reply), _guarded(self.turn.real_calls, reply.messages) or {}
+        step, real_calls = await self._take(reply), _guarded(self.turn._real_calls, reply.messages) or {}
         return step, _guarded(self._splice.settle, real_calls, is_answer=step == "done") or []
 
     async def _take(self, reply: Reply) -> Next:
@@ -118,7 +117,7 @@ class Relay(ABC):
             return await self.take(reply)
         except Exception:
             _log.warning("ctxfold carried on after a fault", exc_info=True)
-        return "close" if _guarded(self.turn.awaits_us, reply.messages) else "done"
+        return "close" if _guarded(self.turn._awaits_us, reply.messages) else "done"
 
     async def _ask_again(self) -> bool:
         view = await self._attempt(self.turn.prepare)

@@ -1,30 +1,28 @@
 """One request of a host, from its history to the reply that it gets. Every method may wait for the store."""
 
 import asyncio
-import threading
-from collections.abc import Callable, Hashable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import cached_property, lru_cache
 from typing import Any, Literal
 
-from cachetools import TTLCache
-
 from ctxfold import dialects
-from ctxfold.actions.context_tools import TOOLS
+from ctxfold.actions.context_tools import TOOLS, Decompress
 from ctxfold.actions.tool_lookups import CALL, LOAD
 from ctxfold.adapter.hidden_rounds import HiddenRounds, ServerContinuation
 from ctxfold.adapter.offer import withdrawn
 from ctxfold.compressor import Compressor
-from ctxfold.dialects import Call, Dialect, Json, WireDialect
+from ctxfold.dialects import Call, Dialect, Edit, Json, WireDialect
 from ctxfold.dialects.base import as_json
-from ctxfold.dialects.tools import names_in
+from ctxfold.dialects.tools import name_of, names_in
 from ctxfold.engine.answer import answer
-from ctxfold.engine.budget import SMALLEST, budget_for, model_of
+from ctxfold.engine.budget import budget_for, model_of
 from ctxfold.engine.call import ModelCall
 from ctxfold.engine.faults import Faults
 from ctxfold.engine.objections import objections_to
 from ctxfold.engine.receipt import Prepared, issued
 from ctxfold.engine.request import prepare_request
+from ctxfold.ledger.tasks import Label, label_in
 from ctxfold.restoring.overwrites import writes_whole_files
 from ctxfold.view import Host, Reply, View
 
@@ -34,10 +32,6 @@ Next = Literal["again", "done", "close"]
 CLOSING = "I reached the limit on context look-ups for one reply. Ask me to continue."
 
 _LAST_ROUND = "\n\n[ctxfold: that was the last tool call of this turn. Answer now with what you have.]"
-
-# Turns whose reply calls a context tool that the host will run. Only ever an optimisation.
-_asking: "TTLCache[Hashable, Turn]" = TTLCache(256, ttl=600)
-_lock = threading.Lock()
 
 
 @dataclass(eq=False)
@@ -49,12 +43,15 @@ class Turn:
     """
 
     compressor: Compressor
-    request: Json | Sequence[Any]
+    request: Mapping[str, Any] | Sequence[Any]
     dialect: str | Dialect[Any]
     tools: bool = False
-    """Whether to offer the context tools."""
+    """Whether to offer the context tools. Given messages, it is enough that they are among `Host.tools`."""
+    _: KW_ONLY
     max_rounds: int = 0
     conversation_id: str | None = None
+    metadata: Mapping[str, Any] | None = None
+    """The request's own, which may hold `ctxfold_task` and `ctxfold_outcome`."""
     loop: asyncio.AbstractEventLoop | None = None
     """Where an async summarizer runs."""
     host: Host = field(default_factory=Host)
@@ -64,12 +61,16 @@ class Turn:
     """Hidden rounds so far."""
     restored: bool = field(default=False, init=False)
     """Whether the history has gained text from the store."""
-    has_objected: bool = field(default=False, init=False)
+    _has_objected: bool = field(default=False, init=False)
     """Whether a hidden round was a reply that the client must not see any of."""
 
     def __post_init__(self) -> None:
         self._dialect = dialects.named(self.dialect) if isinstance(self.dialect, str) else self.dialect
         self._history: list[Any] | None = None if isinstance(self.request, Mapping) else list(self.request)
+        if not self.body and Decompress.name in map(name_of, self.host.tools):
+            self.tools = True
+        if (label := label_in(self.metadata)) != Label():
+            self.compressor = self.compressor._with(label=label)
         self.compressor = self.compressor._in_arm(self.body or self._history, self._dialect, self.conversation_id)
         self._hidden: list[Json] = []
         self._kept: HiddenRounds | None = None
@@ -80,17 +81,10 @@ class Turn:
     def __deepcopy__(self, memo: object) -> "Turn":
         return self
 
-    @property
+    @cached_property
     def body(self) -> Json:
         """Empty for a list of messages."""
-        return self.request if isinstance(self.request, dict) else {}
-
-    @cached_property
-    def hidden_tools(self) -> frozenset[str]:
-        """The tools whose calls the host must not see."""
-        if not (self.body and self.tools) or self.compressor.settings.observe:
-            return frozenset()
-        return frozenset({*TOOLS, *{LOAD, CALL} - names_in([*map(as_json, self.body.get("tools") or ())])})
+        return dict(self.request) if isinstance(self.request, Mapping) else {}
 
     def prepare(self) -> View:
         """What to send next. It counts as a model call."""
@@ -118,6 +112,22 @@ class Turn:
         view = issued(self.compressor._runtime, self._prepared, self._dialect, self.conversation_id)
         return replace(view, report=replace(view.report, failed=self._faults.first)) if self._faults.first else view
 
+    def system_prompt(self, view: View, own: Sequence[Any], role: str = "system") -> list[Any]:
+        """The host's `own` system messages, with `view.memory` and `view.system_breakpoint` at their end.
+
+        If there is none, the memory becomes a message in that `role`.
+        """
+        prompt, dialect = list(own), self._dialect
+        if view.memory and self.host.memory_in == "caller":
+            systems = [at for at, message in enumerate(prompt) if dialect.read(message).role == "system"]
+            if systems:
+                prompt[systems[-1]] = dialect.edit(prompt[systems[-1]], Edit(append=view.memory))
+            else:
+                prompt.insert(0, dialect.message(role, view.memory))
+        if view.system_breakpoint and self.host.mark and prompt:
+            prompt[-1:] = self.host.mark(prompt[-1], view.system_breakpoint) or prompt[-1:]
+        return prompt
+
     def receive(self, view: View, reply: Reply) -> Next:
         """Record the provider's reply to a view, and answer the calls in it that are ours to answer."""
         reply = reply._replace(messages=[*map(self.translated, reply.messages)])
@@ -125,27 +135,12 @@ class Turn:
             reply = reply._replace(messages=self._wire.replayable(list(reply.messages), self.body))
         if receipt := view._receipt or self.issue()._receipt:
             receipt.settle(reply)
-        if self.body:
-            return self._answered(reply)
-        if reply.id and any(call.name in TOOLS for call in self._calls(reply.messages)):
-            with _lock:
-                _asking[_key(self.compressor, self.conversation_id, reply.id)] = self
-        return "done"
+        return self._answered(reply) if self.body else "done"
 
     def translated(self, message: Any) -> Any:
         """A message of the reply as the host is to have it: a call to a deferred tool becomes an ordinary call."""
         calls = self._for_host([message])
         return self._dialect.with_calls(message, calls) if calls else message
-
-    def real_calls(self, reply: Sequence[Any]) -> dict[str, tuple[str, Json]]:
-        """The same for a host that edits replies itself: by call id, the name and arguments of its own tool."""
-        return {key: (call.name, call.values) for key, call in self._for_host(reply).items() if call.name not in TOOLS}
-
-    @staticmethod
-    def that_asked(compressor: Compressor, conversation_id: str | None, reply_id: str) -> "Turn | None":
-        """The turn that received a reply which calls a context tool, if this process served it."""
-        with _lock:
-            return _asking.get(_key(compressor, conversation_id, reply_id))
 
     def answer(self, name: str, arguments: object, since: Sequence[Any] = ()) -> str:
         """The answer to a context tool's call. `since` are the messages that follow this turn's, from the reply on."""
@@ -163,32 +158,20 @@ class Turn:
                 return objections_to(self.compressor._runtime, self._calls(reply), history, self._dialect, budget)
         return {}
 
-    def awaits_us(self, reply: Sequence[Any]) -> bool:
-        """Whether a reply calls the hidden tools and no others."""
-        called = {call.name for call in self._calls([*map(self.translated, reply)])}
-        return bool(called) and called <= self.hidden_tools
-
     def is_routine(self, reply: Reply) -> bool:
         """Whether `receive` would only record the usage and say "done", so that nobody need wait for it."""
         if self._hidden or self._prepared.bind or (self._kept and self._kept.may_hold_an_attempt):
             return False
         if self._may_object(reply):
             return False
-        return not any(call.name in self.hidden_tools for call in self._calls(reply.messages))
+        return not any(call.name in self._hidden_tools for call in self._calls(reply.messages))
 
-    def smaller_view(self, refused: View, share: float) -> View | None:
-        """After the provider found a view too long: one of that share of its size, or None if nothing can go."""
-        budget = refused.report.tokens_after * share
-        self.compressor = self.compressor.with_settings(budget=max(int(budget), SMALLEST))
-        view = self.prepare()
-        return view if view.report.tokens_after < refused.report.tokens_after else None
-
-    def view_without_thinking(self, refused: View) -> View | None:
-        """After the provider refused a signature, as it does when the round that was signed over is lost."""
-        wire = self._wire
-        history = wire.history(refused.request)
-        kept = wire.without_thinking(history)
-        return replace(refused, request={**refused.request, wire.history_key: kept}) if kept != history else None
+    @cached_property
+    def _hidden_tools(self) -> frozenset[str]:
+        """The tools whose calls the host must not see."""
+        if not (self.body and self.tools) or self.compressor.settings.observe:
+            return frozenset()
+        return frozenset({*TOOLS, *{LOAD, CALL} - names_in([*map(as_json, self.body.get("tools") or ())])})
 
     @property
     def _wire(self) -> WireDialect:
@@ -203,6 +186,15 @@ class Turn:
         if not (translate := self._translate):
             return {}
         return {call.id: real for call in self._calls(messages) if (real := translate(call)) != call}
+
+    def _real_calls(self, reply: Sequence[Any]) -> dict[str, tuple[str, Json]]:
+        """By call id, the name and arguments of the host's own tool that a call stands for."""
+        return {key: (call.name, call.values) for key, call in self._for_host(reply).items() if call.name not in TOOLS}
+
+    def _awaits_us(self, reply: Sequence[Any]) -> bool:
+        """Whether a reply calls the hidden tools and no others."""
+        called = {call.name for call in self._calls([*map(self.translated, reply)])}
+        return bool(called) and called <= self._hidden_tools
 
     def _prepared_body(self) -> Prepared:
         body, wire, runtime = self.body, self._wire, self.compressor._runtime
@@ -233,20 +225,20 @@ class Turn:
 
     def _may_object(self, reply: Reply) -> bool:
         """Once, where nothing has reached the client, a round is left to write in, and results have the usual form."""
-        if self.has_objected or not self._kept or self.body.get("stream") or self.rounds + 1 >= self.max_rounds:
+        if self._has_objected or not self._kept or self.body.get("stream") or self.rounds + 1 >= self.max_rounds:
             return False
         calls = self._calls(reply.messages)
         functions = names_in([tool for tool in self.body["tools"] if tool.get("type", "function") == "function"])
-        return writes_whole_files(calls) and {call.name for call in calls} <= {*functions, *self.hidden_tools}
+        return writes_whole_files(calls) and {call.name for call in calls} <= {*functions, *self._hidden_tools}
 
     def _answered(self, reply: Reply) -> Next:
         if self._may_object(reply) and (objections := self.objections(reply.messages)):
             self._hidden += [*reply.messages, *self._wire.results(objections)]
-            self.rounds, self.has_objected = self.rounds + 1, True
+            self.rounds, self._has_objected = self.rounds + 1, True
             return "again"
-        calls = [call for call in self._calls(reply.messages) if call.name in self.hidden_tools]
+        calls = [call for call in self._calls(reply.messages) if call.name in self._hidden_tools]
         answers = {call.id: self.answer(call.name, call.arguments, reply.messages) for call in calls}
-        if not self.awaits_us(reply.messages):
+        if not self._awaits_us(reply.messages):
             self._keep(reply, list(reply.messages), answers, answers)
             return "done"
         if self.rounds + 1 == self.max_rounds:
@@ -263,14 +255,10 @@ class Turn:
             if last.id and self._wire.is_stored(self.body) and (awaited or last.id != last.shown_id):
                 ServerContinuation(last.id, awaited).keep(self.compressor._runtime, last.shown_id)
             if self._kept and self.tools and (shown or last.usage):
-                only_last = self.has_objected or self._wire.asks_for_structure(self.body)
+                only_last = self._has_objected or self._wire.asks_for_structure(self.body)
                 self._kept.bind(self._hidden, shown, answers, typed=only_last)
 
 
 def budget_of(compressor: Compressor, host: Host) -> int:
     """The size that views are held to, for a model that has the context tools."""
     return budget_for(compressor.settings, host, model_of(host), can_fetch=True).target
-
-
-def _key(compressor: Compressor, conversation_id: str | None, reply_id: str) -> Hashable:
-    return compressor.tenant, compressor.user, conversation_id, reply_id

@@ -55,7 +55,7 @@ class CtxfoldHook(CustomLogger):
         client.headers["x-ctxfold-tools"] = f"off ({against})" if against else "on"
         turn = Turn(
             compressor,
-            dict(data),
+            data,
             dialect,
             tools=not against,
             max_rounds=options.max_rounds if options.tools else 0,

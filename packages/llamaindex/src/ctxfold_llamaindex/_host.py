@@ -1,4 +1,4 @@
-"""How each integration takes cache breakpoints and a cache key."""
+"""What LlamaIndex says of a model, and how each integration takes cache breakpoints and a cache key."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -7,10 +7,16 @@ from typing import Any
 from llama_index.core.base.llms.types import CacheControl, CachePoint, TextBlock, ToolCallBlock
 from llama_index.core.llms import LLM, ChatMessage, MessageRole
 
-from ctxfold.adapter import Host
+from ctxfold.adapter import Host, Model
 from ctxfold_llamaindex._dialect import is_reply
 
 _OWN_SETTINGS = ("cache_idx", "system_prompt_caching", "tool_caching")
+
+
+def host_for(llm: LLM) -> Host:
+    model = llm.metadata
+    reply = model.num_output if model.num_output > 0 else None
+    return Host(model=model.model_name, facts=Model(window=model.context_window), reply_tokens=reply)
 
 
 def with_caching(host: Host, llm: LLM, options: Mapping[str, Any]) -> Host:

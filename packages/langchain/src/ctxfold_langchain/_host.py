@@ -1,0 +1,77 @@
+"""Describes a model, and what a request holds besides its messages."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from langchain_core.language_models import BaseChatModel
+from langchain_core.messages import BaseMessage
+from langchain_core.runnables import RunnableSequence, RunnableWithFallbacks
+from langchain_core.runnables.base import RunnableBindingBase
+from langchain_core.tools import BaseTool
+from langchain_core.utils.function_calling import convert_to_openai_tool
+
+from ctxfold.adapter import Host, Json, Model, blocks
+from ctxfold_langchain._caching import BEDROCK_INVOKE, marker_for
+from ctxfold_langchain._dialect import breakpoints_in
+
+NAME_FIELDS = ("model_name", "model", "model_id")
+_REPLY_LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
+
+
+def host_for(tools: Sequence[Any], options: Mapping[str, Any] = {}, name: str = "", integration: str = "") -> Host:
+    """`integration` is the model's `_llm_type`."""
+    schemas, choice = [_schema(tool) for tool in tools], options.get("tool_choice")
+    return Host(
+        tools=schemas,
+        model=name,
+        breakpoints=blocks.breakpoints_of(*schemas, options),
+        memory_in="caller",
+        facts=Model(long_lifetime=0 if integration == BEDROCK_INVOKE else None),  # it drops a breakpoint's lifetime
+        mark=marker_for(integration),
+        forces_tool=len(schemas) == 1 and choice not in (None, "auto", "none") and choice != {"type": "auto"},
+    )
+
+
+def host_of(model: Any, tools: Sequence[Any], options: Mapping[str, Any], others: Iterable[Any] = ()) -> Host:
+    """With the smallest window of all the models that the call may go to."""
+    options = {**(getattr(model, "model_kwargs", None) or {}), **options}
+    host = host_for(tools, options, name_of_model(model), getattr(model, "_llm_type", ""))
+    # Many profiles give the whole window as the most input, and the reply has to share it.
+    profiles = (getattr(one, "profile", None) for one in (model, *others))
+    known = [one for one in profiles if isinstance(one, Mapping) and one.get("max_input_tokens")]
+    smallest = min(known, key=lambda profile: profile["max_input_tokens"], default={})
+    facts = host.facts.overridden(window=smallest.get("max_input_tokens"), max_output=smallest.get("max_output_tokens"))
+    limits = (*map(options.get, _REPLY_LIMITS), *(getattr(model, name, None) for name in _REPLY_LIMITS))
+    return replace(host, facts=facts, reply_tokens=next(filter(None, limits), None))
+
+
+def host_behind(runnable: object, options: Mapping[str, Any]) -> Host | None:
+    """For the chat model that a runnable starts with, under `bind_tools`, `with_retry` and their like."""
+    if isinstance(runnable, BaseChatModel):
+        return host_of(runnable, options.get("tools") or (), options)
+    if isinstance(runnable, RunnableBindingBase):
+        return host_behind(runnable.bound, {**runnable.kwargs, **options})
+    if isinstance(runnable, RunnableWithFallbacks):
+        return host_behind(runnable.runnable, options)
+    return host_behind(runnable.first, options) if isinstance(runnable, RunnableSequence) else None
+
+
+def with_system(host: Host, system: Sequence[BaseMessage]) -> Host:
+    content = [block for message in system for block in blocks.listed(message.content)]
+    text = "\n".join(filter(None, [host.system, blocks.text_of(content)]))
+    return replace(host, system=text, breakpoints=(*breakpoints_in(content), *host.breakpoints))
+
+
+def name_of_model(model: object) -> str:
+    names = (getattr(model, field, None) for field in NAME_FIELDS)
+    return next((name for name in names if name and isinstance(name, str)), "")
+
+
+def _schema(tool: Any) -> Json:
+    if isinstance(tool, Mapping):
+        return dict(tool)
+    extras = (tool.extras if isinstance(tool, BaseTool) else None) or {}
+    return convert_to_openai_tool(tool) | {
+        key: extras[key] for key in ("cache_control", "defer_loading") if key in extras
+    }
