@@ -32,6 +32,8 @@ TENANTS, EACH = 10, 5
 BUDGET = 8_000
 LIMITS = {Chat: "max_completion_tokens", Messages: "max_tokens", Responses: "max_output_tokens"}
 MOST_ATTEMPTS = 5
+# On a busy machine a worker takes more than uvicorn's five seconds to import LiteLLM, and is restarted for ever.
+PATIENT = ("--timeout_worker_healthcheck", "240")
 
 
 def limit_for(conversation, step):
@@ -112,7 +114,9 @@ def run_with(workers, steps, postgres):
         FakeProvider(model, window=BUDGET) as provider,
         tempfile.TemporaryDirectory() as name,
         postgres_schema(postgres) if postgres else nullcontext("store.db") as store,
-        configured(Path(name), config_in(Path(name), provider, store), "--num_workers", str(workers)) as proxy,
+        configured(
+            Path(name), config_in(Path(name), provider, store), "--num_workers", str(workers), *PATIENT
+        ) as proxy,
         ThreadPoolExecutor(len(conversations)) as pool,
     ):
         wait_for(lambda: proxy.log.count("Application startup complete") == workers, 240)

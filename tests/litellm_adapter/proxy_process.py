@@ -123,6 +123,9 @@ def running(command, folder, port, **variables):
     try:
         wait_for(is_up, 240)
         yield proxy
+    except AssertionError as error:
+        error.add_note(f"The proxy's log ends:\n{proxy.log[-2_000:]}")
+        raise
     finally:
         with suppress(ProcessLookupError):
             os.killpg(process.pid, signal.SIGKILL)

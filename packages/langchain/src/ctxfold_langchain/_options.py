@@ -1,6 +1,6 @@
 """The compressor that an entry point's arguments ask for."""
 
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Mapping
 from functools import lru_cache
 from typing import Any
 
@@ -9,6 +9,7 @@ from langchain_core.messages import BaseMessage
 from langchain_core.runnables import Runnable
 
 from ctxfold import Compressor
+from ctxfold.adapter import Settings
 
 
 def as_summarizer(model: Runnable[LanguageModelInput, Any]) -> Callable[[str], str]:
@@ -26,13 +27,13 @@ def compressor_from(compressor: Compressor | None, settings: Mapping[str, Any]) 
     if isinstance(given.get("summarizer"), Runnable):
         given["summarizer"] = as_summarizer(given["summarizer"])
     if compressor is None:
-        return Compressor(**given) if given else _default(Compressor().settings)
+        return Compressor(**given) if given else _default(Settings.load())
     if not isinstance(compressor, Compressor):
         raise TypeError(f"compressor must be a ctxfold.Compressor, not {type(compressor).__name__}")
     return compressor.with_settings(**given) if given else compressor
 
 
 @lru_cache(maxsize=1)
-def _default(settings: Hashable) -> Compressor:
+def _default(settings: Settings) -> Compressor:
     """Shared while the settings stay the same, so that a new `CtxfoldCallback()` for each run finds warm caches."""
     return Compressor()

@@ -16,7 +16,7 @@ from ctxfold.dialects.usage import usage_of
 from ctxfold.models import Model
 from ctxfold.models import named as model_named
 from ctxfold.report import Route
-from ctxfold.settings import Routing
+from ctxfold.settings import Routing, Settings
 from ctxfold.view import Host, Reply
 
 CONTEXT_TOOLS = frozenset(_TOOLS)
@@ -38,6 +38,7 @@ __all__ = [
     "Role",
     "Route",
     "Routing",
+    "Settings",
     "StoredHistory",
     "Turn",
     "blocks",
