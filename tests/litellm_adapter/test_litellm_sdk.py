@@ -4,6 +4,7 @@ import copy
 import runpy
 import sys
 from importlib.metadata import version
+from importlib.util import find_spec
 
 import pytest
 from litellm_adapter.agents import NOWHERE, READ, SEARCH, Chat, assert_each_extends_the_last, new_key, source
@@ -118,7 +119,14 @@ def test_a_litellm_that_lacks_what_the_hook_needs_is_named_at_start_up(litellm, 
     ctxfold_litellm.CtxfoldHook()  # what it replaces must not be taken for what is lacking
     monkeypatch.setattr("litellm.proxy.utils.ProxyLogging.pre_call_hook", lambda self, data: data)
     with pytest.raises(CtxfoldError, match=rf"LiteLLM {version('litellm')}, which lacks .*pre_call_hook.*tested with"):
-        runpy.run_module("ctxfold_litellm.proxy.internals")
+        runpy.run_path(find_spec("ctxfold_litellm.proxy.internals").origin)
+
+
+def test_a_copy_of_a_wrapper_keeps_its_compressor_and_task(litellm, provider, compressor, reports):
+    provider.reset(["Fine."])
+    llm = copy.copy(ctxfold_litellm.wrap(litellm, compressor.with_metadata({"ctxfold_task": "t"})))
+    llm.completion("openai/gpt-4.1", history(), api_base=provider.openai_url, api_key="test")
+    assert [report.task for report in reports] == ["t"]
 
 
 def test_a_routers_fallback_resends_the_view(litellm, provider, compressor, reports):

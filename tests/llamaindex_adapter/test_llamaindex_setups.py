@@ -6,7 +6,7 @@ from llama_index.llms.openai import OpenAI
 from pydantic import BaseModel
 
 from ctxfold import Compressor
-from ctxfold_llamaindex import CtxfoldLLM
+from ctxfold_llamaindex import CtxfoldLLM, CtxfoldMemory
 from support.provider import Call
 
 from .scenario import RULE, long_chat, playing, read_file, reads
@@ -48,3 +48,13 @@ def test_a_reply_limit_as_large_as_the_window_means_no_limit(provider):
     model = OpenAI("gpt-4", max_tokens=8_192, api_base=provider.openai_url, api_key="test")
     CtxfoldLLM(model).chat(long_chat(40)[:-1])
     assert provider.exchanges[0].tokens <= 6_144
+
+
+@pytest.mark.parametrize("tools_of", ["llm", "memory", "a memory that was given no llm"])
+@pytest.mark.sampled
+async def test_the_context_tools_know_the_budget_that_fits_the_window(provider, tools_of):
+    provider.reset([*reads(1), Call("ctx_status", {}), "Done."])
+    llm = CtxfoldLLM(OpenAI("gpt-4", api_base=provider.openai_url, api_key="test"))
+    memory = {"llm": None, "memory": CtxfoldMemory(llm=llm)}.get(tools_of, CtxfoldMemory())
+    await FunctionAgent(llm=llm, tools=[read_file, *(memory or llm).tools()]).run(RULE, memory=memory)
+    assert "of 6,144 tokens" in provider.exchanges[-1].prompt.results[0]

@@ -69,6 +69,11 @@ def langchain_model(provider, platform="direct"):
         from langchain_anthropic import ChatAnthropic
 
         return ChatAnthropic(model=MODEL, base_url=provider.url, api_key="test", max_retries=0)
+    if platform == "vertex":
+        from langchain_google_vertexai.model_garden import ChatAnthropicVertex
+
+        account = {"project": "test", "location": "us-east5", "access_token": "test"}
+        return ChatAnthropicVertex(model=VERTEX_MODEL, base_url=provider.url, max_tokens=4_096, **account)
     from langchain_aws import ChatBedrock, ChatBedrockConverse
 
     kind = {"converse": ChatBedrockConverse, "invoke": ChatBedrock}[platform]
@@ -92,7 +97,7 @@ def langchain(provider, arm, platform="direct", after=()):
 def llamaindex(provider, arm, platform="direct"):
     from llama_index.core.agent.workflow import FunctionAgent
 
-    from ctxfold_llamaindex import CtxfoldLLM
+    from ctxfold_llamaindex import CtxfoldLLM, CtxfoldMemory
     from support.llamaindex_claude import Anthropic
 
     if platform == "converse":
@@ -107,15 +112,16 @@ def llamaindex(provider, arm, platform="direct"):
         # Its `cache_idx` marks every message, which Claude refuses from the fifth.
         own = {"cache_control": {"type": "ephemeral"}} if arm == "own" else {}
         llm = Anthropic(model=MODEL, base_url=provider.url, api_key="test", max_retries=0, additional_kwargs=own)
-    tools, client = [read_file, shell], getattr(llm, "_aclient", None) or nullcontext()
+    memory, tools, client = None, [read_file, shell], getattr(llm, "_aclient", None) or nullcontext()
     if arm == "ctxfold":
         llm = CtxfoldLLM(llm)
-        tools += llm.tools()
+        memory = CtxfoldMemory(llm=llm)
+        tools += memory.tools()
 
     async def run():
         agent = FunctionAgent(tools=tools, llm=llm, system_prompt=SYSTEM, streaming=False)
         async with client:  # closes it while its event loop still runs
-            return await agent.run(TASK, max_iterations=1_000)
+            return await agent.run(TASK, memory=memory, max_iterations=1_000)
 
     return asyncio.run(run())
 

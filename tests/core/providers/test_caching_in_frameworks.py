@@ -57,6 +57,14 @@ def test_litellm_on_vertex(provider, monkeypatch):
 
 
 @pytest.mark.slow
+def test_langchain_on_vertex(provider):
+    pytest.importorskip("langchain_google_vertexai", reason="it is large, so only .ci/run installs it")
+    history = claude_agents.langchain(provider, "ctxfold", "vertex")
+    assert provider.exchanges[0].platform.endswith(":rawPredict") and is_all_reread(provider.exchanges)
+    assert len(provider.exchanges) == CALLS and "cache_control" not in str(history)
+
+
+@pytest.mark.slow
 def test_llamaindex_on_vertex_caches_each_result_one_call_later(provider):
     claude_agents.llamaindex(provider, "ctxfold", "vertex")
     exchanges = provider.exchanges
@@ -85,6 +93,16 @@ def test_a_fallback_on_another_provider_gets_no_breakpoints(provider):
     model = langchain_model(provider).bind_tools([shell]).with_fallbacks([other])
     (CtxfoldTransformer() | model).invoke([("system", SYSTEM), ("user", TASK)])
     assert ["cache_control" in json.dumps(body) for body in provider.bodies] == [True, False]
+
+
+def test_our_breakpoints_are_withdrawn_from_messages_that_later_middleware_has_copied(provider):
+    from langchain.agents.middleware import ContextEditingMiddleware, ModelFallbackMiddleware
+    from langchain_openai import ChatOpenAI
+
+    provider.reset([*script(2)[:1], claude_agents.Reply(status=529), "Done."])
+    other = ChatOpenAI(model="gpt-4.1", base_url=provider.openai_url, api_key="test")
+    claude_agents.langchain(provider, "ctxfold", after=[ModelFallbackMiddleware(other), ContextEditingMiddleware()])
+    assert ["cache_control" in json.dumps(body) for body in provider.bodies] == [True, True, False]
 
 
 def test_the_langchain_callback_caches_once_it_has_seen_the_model(provider):
@@ -121,24 +139,28 @@ def on_langchain(provider, task):
     agent.invoke({"messages": [("user", task)]})
 
 
-def on_llamaindex(provider, task):
+def on_llamaindex(provider, task, kind="OpenAI"):
     from llama_index.core.agent.workflow import FunctionAgent
-    from llama_index.llms.openai import OpenAI
+    from llama_index.llms import openai
 
     from ctxfold_llamaindex import CtxfoldLLM
 
     async def run():
-        llm = CtxfoldLLM(OpenAI("gpt-5", api_base=provider.openai_url, api_key="test"))
+        llm = CtxfoldLLM(getattr(openai, kind)("gpt-5", api_base=provider.openai_url, api_key="test"))
         await FunctionAgent(tools=[read_file], llm=llm, system_prompt=SYSTEM).run(task)
 
     asyncio.run(run())
+
+
+def on_llamaindex_responses(provider, task):
+    on_llamaindex(provider, task, "OpenAIResponses")
 
 
 def on_litellm(provider, task):
     claude_agents.litellm(provider, "ctxfold", "openai", task)
 
 
-@pytest.mark.parametrize("run", [on_langchain, on_llamaindex, on_litellm])
+@pytest.mark.parametrize("run", [on_langchain, on_llamaindex, on_llamaindex_responses, on_litellm])
 @pytest.mark.sampled
 def test_openai_gets_one_key_for_each_conversation(provider, run):
     provider.reset([*script(2), *script(2)])

@@ -47,7 +47,7 @@ class CtxfoldDeepAgentMiddleware(CtxfoldMiddleware):
             yield
         finally:
             _served.reset(token)
-        subagent = request.tool_call["args"].get("subagent_type")
+        subagent = request.tool_call["name"] == "task" and request.tool_call["args"].get("subagent_type")
         if subagent and not served and not self.compressor.settings.observe:
             warn_once(
                 f"ctxfold saw no model call of the subagent {str(subagent)[:60]!r}. "

@@ -36,7 +36,7 @@ class _Wrapped:
     _max_rounds: int
 
     def __getattr__(self, name: str) -> Any:
-        return getattr(self._target, name)
+        return getattr(vars(self).get("_target"), name)  # `copy` asks before it has set any field
 
     def completion(self, model: str, messages: list[Any], **arguments: Any) -> Any:
         return run_blocking(self._relay({"model": model, "messages": messages, **arguments}, None).reply())

@@ -49,8 +49,8 @@ class Conversation:
 
     name: str = field(default_factory=lambda: uuid.uuid4().hex)
     """What finds it again in this process."""
-    wrapper: Compressor | None = None
-    """What `CtxfoldLLM` compressed the latest call with, if there was one."""
+    wrapper: Turn | None = None
+    """The latest call, if `CtxfoldLLM` made it."""
     latest: Ticket | None = None
     """The last `get`, until its reply is stored."""
     _unreported: deque[tuple[Turn, View]] = field(default_factory=lambda: deque(maxlen=_MOST_CALLS_IN_A_RUN))
@@ -83,11 +83,11 @@ class Conversation:
             tenant, user = wrapper.tenant, user or wrapper.user
         if not self.has_own_compressor:
             compressor = wrapper.with_settings(budget=self.token_limit) if self.token_limit else wrapper
-        self.wrapper = compressor.for_tenant(tenant, user)
-        return self.wrapper
+        return compressor.for_tenant(tenant, user)
 
-    def note_sent(self, ticket: Ticket, history: Sequence[ChatMessage], view: list[ChatMessage]) -> None:
+    def note_sent(self, ticket: Ticket, turn: Turn, history: Sequence[ChatMessage], view: list[ChatMessage]) -> None:
         """Later calls of `get` build on this view instead of compressing: in this run, and once it is stored."""
+        self.wrapper = turn
         latest = _Latest(_sent_for(history, view), _sent_for(ticket.history.messages, ticket.view))
         handoff.leave(self._key, latest, most=256)
 
@@ -150,4 +150,5 @@ def _sent_for(history: Sequence[ChatMessage], view: list[ChatMessage]) -> _Sent:
 
 
 def _fingerprint(messages: Sequence[ChatMessage]) -> int:
-    return hash(tuple((one.role, one.content, one.additional_kwargs.get("tool_call_id")) for one in messages))
+    # On a reply, Bedrock's integration has a list there.
+    return hash(tuple((one.role, one.content, str(one.additional_kwargs.get("tool_call_id"))) for one in messages))

@@ -24,6 +24,7 @@ from pydantic import Field, SerializeAsAny
 
 from ctxfold import Compressor, SettingsError, adapter
 from ctxfold_llamaindex import _arguments
+from ctxfold_llamaindex._host import host_for
 from ctxfold_llamaindex._request import Request
 from ctxfold_llamaindex._tools import context_tools
 
@@ -82,7 +83,7 @@ class CtxfoldLLM(FunctionCallingLLM):
 
     def tools(self) -> list[BaseTool]:
         """The context tools, for an agent with any memory."""
-        return context_tools(self.compressor)
+        return context_tools(self.compressor, host_for(self.llm))
 
     def chat(self, messages: Sequence[ChatMessage], **kwargs: Any) -> ChatResponse:
         request = self._request(messages, (), kwargs)

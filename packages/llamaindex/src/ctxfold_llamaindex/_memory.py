@@ -107,7 +107,7 @@ class CtxfoldMemory(BaseMemory):
         """The context tools, to give to the agent. From now on this memory's views refer to them."""
         conversation = self._ctxfold_conversation
         conversation.has_tools = True
-        return context_tools(conversation.compressor)
+        return context_tools(conversation.compressor, conversation.host)
 
     def get(self, input: str | None = None, initial_token_count: int = 0, **kwargs: Any) -> list[ChatMessage]:
         conversation = self._ctxfold_conversation

@@ -41,7 +41,7 @@ class Request:
         given = {tool.metadata.get_name(): tool for tool in tools}
         wanted = [schema["function"] for schema in self.view.tools]
         kept = (one for one in wanted if one["name"] in given or one["name"] not in CONTEXT_TOOLS)
-        return [given.get(one["name"]) or tool_from(self.turn.compressor, one) for one in kept]
+        return [given.get(one["name"]) or tool_from(self.turn.compressor, self.turn.host, one) for one in kept]
 
     @classmethod
     def for_chat(
@@ -84,7 +84,7 @@ class Request:
         shown = [_flattened.flattened(view.messages)] if turn.request is parts else view.messages[1:]
         shown = history.messages if view.report.observed else shown
         if ticket:
-            ticket.conversation.note_sent(ticket, steps, _host.without_cache_points(view.messages[1:]))
+            ticket.conversation.note_sent(ticket, turn, steps, _host.without_cache_points(view.messages[1:]))
             shown = history.with_aside(shown, ticket.history.messages)
         head = [*map(_react.without_context_tools, history.head)] if view.report.held_out else history.head
         head = turn.system_prompt(view, head, llm.metadata.system_role)

@@ -10,6 +10,7 @@ from llama_index.core.tools import BaseTool, FunctionTool, ToolMetadata
 from llama_index.core.workflow import Context
 
 from ctxfold import Compressor
+from ctxfold.adapter import Host, Turn
 from ctxfold_llamaindex import _react
 from ctxfold_llamaindex._dialect import DIALECT
 from ctxfold_llamaindex._history import HEAD, History
@@ -25,34 +26,35 @@ class _Metadata(ToolMetadata):
         return dict(self.parameters)
 
 
-def context_tools(compressor: Compressor) -> list[BaseTool]:
+def context_tools(compressor: Compressor, host: Host) -> list[BaseTool]:
     schemas = [] if compressor.settings.observe else compressor.tool_schemas()
-    return [tool_from(compressor, schema["function"]) for schema in schemas]
+    return [tool_from(compressor, host, schema["function"]) for schema in schemas]
 
 
-def tool_from(compressor: Compressor, schema: dict[str, Any]) -> FunctionTool:
+def tool_from(compressor: Compressor, host: Host, schema: dict[str, Any]) -> FunctionTool:
     async def run(ctx: Context, **arguments: Any) -> str:
-        return await _answer(compressor, schema["name"], arguments, ctx)
+        return await _answer(compressor, host, schema["name"], arguments, ctx)
 
     metadata = _Metadata(schema["description"], schema["name"], parameters=schema["parameters"])
     return FunctionTool(async_fn=run, metadata=metadata)
 
 
-async def _answer(compressor: Compressor, name: str, arguments: dict[str, Any], ctx: Context) -> str:
+async def _answer(compressor: Compressor, host: Host, name: str, arguments: dict[str, Any], ctx: Context) -> str:
     memory = await ctx.store.get("memory", default=None)
     if memory is None:
         return f"Error: {name} works only in an agent that has a memory. Do not retry."
     head = [HEAD]
     if conversation := getattr(memory, "_ctxfold_conversation", None):
         stored = await conversation.keeper.aget_all()
-        compressor, head = (conversation.wrapper, head) if conversation.wrapper else (conversation.compressor, [])
+        sender = conversation.wrapper or conversation
+        compressor, host, head = sender.compressor, sender.host, head if conversation.wrapper else []
     else:  # the model's references count from the start of what this memory shows
         stored = await memory.aget(input=await ctx.store.get("user_msg_str", default=None))
     running = await _running_turn(ctx)
 
     def answer() -> str:
         history = [*head, *_react.unpacked([*History.of(stored).messages, *running])]
-        return compressor.call_tool(name, arguments, history, dialect=DIALECT)
+        return Turn(compressor, history, DIALECT, host=host).answer(name, arguments)
 
     return await asyncio.to_thread(answer)
 

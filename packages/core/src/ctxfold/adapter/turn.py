@@ -145,7 +145,7 @@ class Turn:
     def answer(self, name: str, arguments: object, since: Sequence[Any] = ()) -> str:
         """The answer to a context tool's call. `since` are the messages that follow this turn's, from the reply on."""
         history = [*(self._history or ()), *self._hidden, *since]
-        budget, deferral = self._prepared.budget, self._prepared.deferral
+        budget, deferral = self._prepared.budget or budget_of(self.compressor, self.host), self._prepared.deferral
         catalogue = deferral.catalogue if deferral else None
         return answer(self.compressor._runtime, name, arguments, history, self._dialect, budget, catalogue)
 
