@@ -243,6 +243,16 @@ def test_two_agents_given_one_task_each_look_in_their_own_catalogue():
     assert '"name":"comet__auction"' in with_comets.prepare().request["messages"][-1]["content"]
 
 
+@pytest.mark.parametrize("things", [["comet"], THINGS[3:]])
+def test_an_agent_that_takes_over_gets_a_choice_of_its_own_tools(things):
+    wire, compressor, call = dialect_named("chat"), Compressor(), Call("violin__paint", {"number": 3})
+    assert "comet__auction" not in names(offered(compressor))
+    history = [wire.message("user", TASK), calling(call), *wire.results({call.name: "Painted."})]
+    history.append(wire.message("user", "Now auction comet 7."))
+    offer = names(offered(compressor, catalogue(things=things), messages=history))
+    assert "comet__auction" in offer and ("ctx_call" in offer) == (len(things) > 1)
+
+
 @pytest.mark.slow
 def test_a_choice_made_at_a_fold_outlasts_a_note_that_the_client_drops():
     wire = dialect_named("chat")

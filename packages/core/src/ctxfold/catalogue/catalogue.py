@@ -1,5 +1,6 @@
 """A request's tools, ready to be searched. Reading a catalogue takes a while, so each is read once."""
 
+import hashlib
 import json
 import re
 import threading
@@ -47,6 +48,7 @@ class Catalogue:
                 size = tokens.count(json.dumps(tool, ensure_ascii=False, default=str))
                 self.definitions[function[0]] = Definition(*function, size)
         self.tokens = sum(one.tokens for one in self.definitions.values())
+        self.digest = hashlib.sha256(" ".join(sorted(self.definitions)).encode()).hexdigest()[:16]
 
     def scores(self, query: str) -> Mapping[Definition, float]:
         """Of the tools that match. A task that needs one tool of a server is likely to need its neighbours."""

@@ -44,7 +44,7 @@ class Deferral:
 
     @property
     def choice(self) -> ToolChoice:
-        return ToolChoice(self.ready, bool(self.provider_search))
+        return ToolChoice(self.catalogue.digest, self.ready, bool(self.provider_search))
 
     def defers(self, name: str | None) -> bool:
         return name in self.catalogue.definitions and name not in self.ready

@@ -35,7 +35,9 @@ class DeferralPlan:
         transcript, held = self.transcript, self.held_by(layout)
         with _lock:
             _offered[transcript.hashes[-1]] = self.catalogue
-        if not (layout.position and transcript.steps) or (self.too_many and not held):
+        # Other tools, as after a handover to another agent, have changed the index, and with it the prefix.
+        is_other = layout.tool_choice and layout.tool_choice.catalogue != self.catalogue.digest
+        if not (layout.position and transcript.steps) or is_other or (self.too_many and not held):
             return self._chosen()
         if held is None:
             return None

@@ -173,6 +173,8 @@ _NAMES = {kind: name for name, kind in _KINDS.items()}
 class ToolChoice(NamedTuple):
     """How a conversation's catalogue of tools is deferred."""
 
+    catalogue: str
+    """A digest of its tools' names."""
     ready: frozenset[str]
     """The tools that are offered all the same."""
     by_provider: bool
@@ -204,7 +206,7 @@ class Layout:
         """As JSON: whole, or only what it adds to a layout that it extends."""
         choice, since = None if since else self.tool_choice, since or Layout()
         return {
-            **({"tool_choice": {"ready": sorted(choice.ready), "by_provider": choice.by_provider}} if choice else {}),
+            **({"tool_choice": choice._asdict() | {"ready": sorted(choice.ready)}} if choice else {}),
             "position": self.position,
             "entries": [_dump_entry(entry) for entry in self.entries[len(since.entries) :]],
             "preamble": "" if since.preamble else self.preamble,
@@ -225,7 +227,7 @@ class Layout:
             "entries": since.entries + tuple(_load_entry(entry) for dump in dumps for entry in dump["entries"]),
             "preamble": since.preamble + "".join(dump["preamble"] for dump in dumps),
             "recalled": since.recalled.union(*(dump["recalled"] for dump in dumps)),
-            "tool_choice": ToolChoice(frozenset(choice["ready"]), choice["by_provider"])
+            "tool_choice": ToolChoice(**choice | {"ready": frozenset(choice["ready"])})
             if choice
             else since.tool_choice,
         }
