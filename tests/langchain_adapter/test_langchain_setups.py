@@ -9,6 +9,7 @@ from langchain.agents.middleware import LLMToolSelectorMiddleware
 from langchain_adapter.rig import ENTRIES, TASK, Reviewer, build, client, read_file, sizes, source
 from langchain_core.messages import ToolMessage
 from langgraph_supervisor import create_supervisor
+from pydantic import BaseModel
 
 from ctxfold import Compressor
 from ctxfold_langchain import CtxfoldDeepAgentMiddleware, CtxfoldMiddleware, CtxfoldTransformer
@@ -144,6 +145,21 @@ def test_a_tool_selector_leaves_the_context_tools(provider, selector_first):
     assert "unlock_phrase" in agent.invoke(TASK)["messages"][-1].text
     offered = {frozenset(exchange.prompt.tools) for exchange in provider.exchanges} - {frozenset()}
     assert offered == {frozenset({"read_file", "ctx_compress", "ctx_decompress", "ctx_search", "ctx_status"})}
+
+
+class Verdict(BaseModel):
+    sound: bool
+
+
+@pytest.mark.parametrize("entry", ["middleware", "callback"])
+@pytest.mark.sampled
+def test_openais_own_structured_output_gets_strict_context_tools(provider, entry):
+    provider.reset([Call("ctx_search", {"query": "settle_invoice"}), '{"sound": true}'])
+    state = build(entry, client(provider, model="gpt-4.1"), Compressor(), response_format=Verdict).invoke(TASK)
+
+    assert state["structured_response"] == Verdict(sound=True)
+    assert "response_format" in provider.bodies[0] and "ctx_search" in provider.exchanges[0].prompt.tools
+    assert all(tool["function"]["strict"] for tool in provider.bodies[0]["tools"])
 
 
 @pytest.mark.slow

@@ -58,3 +58,14 @@ async def test_the_context_tools_know_the_budget_that_fits_the_window(provider, 
     memory = {"llm": None, "memory": CtxfoldMemory(llm=llm)}.get(tools_of, CtxfoldMemory())
     await FunctionAgent(llm=llm, tools=[read_file, *(memory or llm).tools()]).run(RULE, memory=memory)
     assert "of 6,144 tokens" in provider.exchanges[-1].prompt.results[0]
+
+
+async def test_a_strict_llm_is_given_context_tools_that_openai_accepts(provider):
+    provider.reset([*reads(1), Call("ctx_decompress", {"ref": "r1", "lines": None, "page": None}), "Done."])
+    llm = CtxfoldLLM(OpenAI("gpt-4o", strict=True, api_base=provider.openai_url, api_key="test"))
+    await FunctionAgent(llm=llm, tools=[read_file, *llm.tools()]).run(RULE)
+
+    functions = [tool["function"] for tool in provider.bodies[0]["tools"]]
+    assert len(functions) == 5 and all(function["strict"] for function in functions)
+    assert all(one["parameters"]["required"] == list(one["parameters"]["properties"]) for one in functions)
+    assert read_file("part1.txt") in provider.exchanges[-1].prompt.results[0]

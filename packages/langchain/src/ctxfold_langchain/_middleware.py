@@ -103,13 +103,14 @@ class CtxfoldMiddleware(AgentMiddleware[Any, Any, Any]):
         sent, call = prepared(caller, host, [*system, *request.messages], loop, adds_tools=adds_tools)
         messages: list[Any] = sent
         prompt = messages.pop(0) if messages and isinstance(messages[0], SystemMessage) else None
-        # Ours go as schemas, which middleware that picks tools passes on untouched.
-        theirs = {id(schema): tool for schema, tool in zip(host.tools, request.tools, strict=True)}
-        offered = [
-            schema if self._is_ours(tool := theirs.get(id(schema), schema)) else tool for schema in call.view.tools
-        ]
+        # Ours go as bare schemas: middleware that picks tools passes those on, and the model can make them strict.
+        given = zip(host.tools, request.tools, strict=True)
+        theirs = {id(schema): tool for schema, tool in given if not self._is_ours(tool)}
+        offered = [theirs[id(one)] if id(one) in theirs else one["function"] for one in call.view.tools]
         call.gate = Gate.between(host.tools, call.view.tools)
-        withheld = [theirs[id(one)] for one in host.tools if call.gate and tool_name(one) in call.gate.deferred]
+        withheld = [
+            theirs.get(id(one), one) for one in host.tools if call.gate and tool_name(one) in call.gate.deferred
+        ]
         request = request.override(system_message=prompt, messages=messages, tools=[*withheld, *offered])
         if call.view.options:  # on the model, since middleware that falls back on another keeps the request's settings
             options = call.view.options | getattr(request.model, "model_kwargs", {})

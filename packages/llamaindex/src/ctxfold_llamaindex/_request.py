@@ -14,7 +14,7 @@ from ctxfold.adapter import CONTEXT_TOOLS, Host, Reply, Turn, usage_of
 from ctxfold_llamaindex import _events, _flattened, _handover, _host, _react
 from ctxfold_llamaindex._dialect import DIALECT, breakpoints_of
 from ctxfold_llamaindex._history import HEAD
-from ctxfold_llamaindex._tools import tool_from
+from ctxfold_llamaindex._tools import made_strict, tool_from
 
 Response = TypeVar("Response", ChatResponse, CompletionResponse)
 
@@ -29,6 +29,7 @@ class Request:
     options: dict[str, Any] = field(default_factory=dict)
     """The keyword arguments for the wrapped LLM."""
     is_react: bool = False
+    is_strict: bool = False
     _usage: Any = None
 
     def __post_init__(self) -> None:
@@ -41,7 +42,8 @@ class Request:
         given = {tool.metadata.get_name(): tool for tool in tools}
         wanted = [schema["function"] for schema in self.view.tools]
         kept = (one for one in wanted if one["name"] in given or one["name"] not in CONTEXT_TOOLS)
-        return [given.get(one["name"]) or tool_from(self.turn.compressor, self.turn.host, one) for one in kept]
+        offered = [given.get(one["name"]) or tool_from(self.turn.compressor, self.turn.host, one) for one in kept]
+        return [*map(made_strict, offered)] if self.is_strict else offered
 
     @classmethod
     def for_chat(
@@ -89,7 +91,8 @@ class Request:
         head = [*map(_react.without_context_tools, history.head)] if view.report.held_out else history.head
         head = turn.system_prompt(view, head, llm.metadata.system_role)
         options = _host.with_options(llm, options, view.options)
-        return cls(turn, view, [*head, *shown], options, is_react=_react.is_prompt(host.system))
+        is_strict = bool(options.get("strict", getattr(llm, "strict", False)))
+        return cls(turn, view, [*head, *shown], options, _react.is_prompt(host.system), is_strict)
 
     @classmethod
     def for_completion(cls, compressor: Compressor, model: str, prompt: str) -> "Request":

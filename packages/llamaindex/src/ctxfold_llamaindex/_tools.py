@@ -1,7 +1,7 @@
 """The context tools. They read the history of the run that calls them, so one set serves a shared agent."""
 
 import asyncio
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from llama_index.core.agent.react.types import ObservationReasoningStep
@@ -37,6 +37,19 @@ def tool_from(compressor: Compressor, host: Host, schema: dict[str, Any]) -> Fun
 
     metadata = _Metadata(schema["description"], schema["name"], parameters=schema["parameters"])
     return FunctionTool(async_fn=run, metadata=metadata)
+
+
+def made_strict(tool: BaseTool) -> BaseTool:
+    """OpenAI refuses a strict tool with an optional parameter, so in ours those may be null instead."""
+    if not isinstance(metadata := tool.metadata, _Metadata) or not isinstance(tool, FunctionTool):
+        return tool
+    required = metadata.parameters.get("required", ())
+    properties = {
+        name: schema if name in required else {"type": [schema["type"], "null"]}
+        for name, schema in metadata.parameters["properties"].items()
+    }
+    parameters = {**metadata.parameters, "properties": properties, "required": list(properties)}
+    return FunctionTool(async_fn=tool.async_fn, metadata=replace(metadata, parameters=parameters))
 
 
 async def _answer(compressor: Compressor, host: Host, name: str, arguments: dict[str, Any], ctx: Context) -> str:
