@@ -106,12 +106,10 @@ class CtxfoldMiddleware(AgentMiddleware[Any, Any, Any]):
         # Ours go as bare schemas: middleware that picks tools passes those on, and the model can make them strict.
         given = zip(host.tools, request.tools, strict=True)
         theirs = {id(schema): tool for schema, tool in given if not self._is_ours(tool)}
-        offered = [theirs[id(one)] if id(one) in theirs else one["function"] for one in call.view.tools]
         call.gate = Gate.between(host.tools, call.view.tools)
-        withheld = [
-            theirs.get(id(one), one) for one in host.tools if call.gate and tool_name(one) in call.gate.deferred
-        ]
-        request = request.override(system_message=prompt, messages=messages, tools=[*withheld, *offered])
+        withheld = [one for one in host.tools if call.gate and tool_name(one) in call.gate.deferred]
+        tools = [theirs.get(id(one), one.get("function", one)) for one in [*withheld, *call.view.tools]]
+        request = request.override(system_message=prompt, messages=messages, tools=tools)
         if call.view.options:  # on the model, since middleware that falls back on another keeps the request's settings
             options = call.view.options | getattr(request.model, "model_kwargs", {})
             request = request.override(model=request.model.model_copy(update={"model_kwargs": options}))
