@@ -30,10 +30,17 @@ def read_until(descriptor, wanted):
     return seen
 
 
+def heed_signals():
+    """Tests that run in the background or under nohup would pass these on as ignored."""
+    for number in (signal.SIGINT, signal.SIGHUP):
+        signal.signal(number, signal.SIG_DFL)
+
+
 def started(script, tmp_path):
     """A running `ctxfold run`, whose script has opened the named pipe $1 to say that it is ready."""
     os.mkfifo(ready := tmp_path / "ready")
-    process = subprocess.Popen([CTXFOLD, "run", "--", "sh", "-c", script, "sh", ready], stdout=PIPE, stdin=PIPE)
+    command = [CTXFOLD, "run", "--", "sh", "-c", script, "sh", ready]
+    process = subprocess.Popen(command, stdout=PIPE, stdin=PIPE, preexec_fn=heed_signals)
     ready.read_text()
     return process
 
