@@ -114,3 +114,10 @@ def test_taking_back_two_things_in_the_same_words_takes_back_both():
     for text in ("Always use port 81.", "Scratch that.", "Always use queue 7.", "Scratch that."):
         talk.user(text).reply("Understood.")
     assert overflowed(talk).count("Scratch that.") == 2
+
+
+@pytest.mark.parametrize("ending", ["That is all for today.", "Shall we look at the totals next?"])
+def test_a_rule_in_a_short_message_counts_as_much_as_one_in_a_long_message(ending):
+    said = f"{FILLER[:186]}Do not rename the ledger column. {ending}"
+    talk = started(budget=3_000).user(said).reply(FILLER)
+    assert "Do not rename the ledger column." in overflowed(talk, "I think we should see why row {} looks odd.")

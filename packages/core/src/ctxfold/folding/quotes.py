@@ -146,7 +146,12 @@ class _Scale:
         words = [self.rarity(term) for term in _terms(sentence) if not term.isdigit()]
         return statistics.fmean(words) * min(len(words) / 2, 1) if words else 0
 
-    def _score(self, sentence: str) -> float:
+    def _score(self, quote: str) -> float:
+        """A rule is worth no less for the talk that is quoted with it."""
+        rules = filter(cues.sets_a_rule, sentences(quote[:_LONGEST_QUOTE]))
+        return max(map(self._worth, {quote, *rules}))
+
+    def _worth(self, sentence: str) -> float:
         novelty = self._novelty(sentence)
         if cues.only_asks(sentence):
             return novelty
