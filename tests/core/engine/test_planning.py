@@ -6,6 +6,7 @@ import threading
 import pytest
 
 from ctxfold import Compressor
+from ctxfold.adapter import Host
 from support.conversation import DIALECTS, Conversation, all_text, source_file
 from support.provider import check, count_text
 
@@ -90,6 +91,18 @@ def test_an_expired_cache_makes_a_fold_free(pause, ttl, fold):
     talk.history[-1]["content"][0]["cache_control"] = {**EPHEMERAL, **({"ttl": ttl} if ttl else {})}
     now[0] += pause
     assert not talk.folds and talk.send().report.fold == fold
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("ttls", "fold"), [(["1h", "5m"], "cold cache"), (["5m", "1h"], "cold cache"), (["1h", "1h"], None)]
+)
+def test_the_shortest_of_a_hosts_lifetimes_counts_in_whatever_order_it_lists_them(ttls, fold):
+    now = [0.0]
+    talk = started("anthropic", preset="lean", prices={"cache_read": 0.01}, clock=lambda: now[0]).explore(45)
+    host = Host(talk.system, model="claude-test", breakpoints=[{**EPHEMERAL, "ttl": ttl} for ttl in ttls])
+    now[0] += 400
+    assert talk.compressor.compress(talk.history, tools=True, dialect="anthropic", host=host).report.fold == fold
 
 
 @pytest.mark.slow

@@ -46,11 +46,9 @@ class CacheUse:
         self._is_ours = settings.cache == "auto" and not settings.observe and self._may_continue()
         self._life = self._chosen_life() if self._is_ours and self._marker() else None
 
-        asked = self._theirs[-1].get("ttl") if self._theirs else None
+        self._ttl = self._chosen_ttl()
         hit_rate = self.runtime.route_record(self.host.model).hit_rate
-        self.terms = terms_for(
-            settings, self.model, long_lived=asked == "1h" or self._life == "long", hit_rate=hit_rate
-        )
+        self.terms = terms_for(settings, self.model, long_lived=self._ttl == "1h", hit_rate=hit_rate)
         if self._life == "none":
             self.terms = replace(self.terms, read=1.0, write=1.0)
         self.cold = self._pause is None or self._pause > self.terms.lifetime
@@ -119,12 +117,14 @@ class CacheUse:
         is_in_a_run = self.transcript.steps and self._pause is not None and self._pause <= self._short.lifetime
         return "short" if life == "none" and is_in_a_run else life
 
-    def _control(self) -> Control:
+    def _chosen_ttl(self) -> str:
+        """Of the caller's own, the shortest: longer ones must come first, so that is the one at the end."""
         if self._theirs:
-            ttl = min((control.get("ttl") or "5m" for control in self._theirs), key="1h".__eq__)
-        else:
-            ttl = "1h" if self._life == "long" else "5m"
-        return {"type": "ephemeral"} if ttl == "5m" else {"type": "ephemeral", "ttl": ttl}
+            return min((control.get("ttl") or "5m" for control in self._theirs), key="1h".__eq__)
+        return "1h" if self._life == "long" else "5m"
+
+    def _control(self) -> Control:
+        return {"type": "ephemeral"} if self._ttl == "5m" else {"type": "ephemeral", "ttl": self._ttl}
 
     def _reused(self, layout: Layout, size: int) -> int:
         """How much of the view the last request held, if no fold came between."""
