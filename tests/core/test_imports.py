@@ -19,7 +19,7 @@ print(*sys.modules)
 """
 ON_DEMAND = {
     "trace": "ctxfold.ledger.tracing.",
-    "defer_tools": "ctxfold.engine.catalogue.",
+    "defer_tools": "ctxfold.engine.toolset.",
     "learn": "ctxfold.memory.learning",
 }
 

@@ -5,7 +5,8 @@ from sqlalchemy import text
 
 from ctxfold import Compressor
 from ctxfold.store.migrations import m006_note_terms
-from ctxfold.text.search import Index, Ranker, terms_of
+from ctxfold.text.search import Index, Ranker
+from ctxfold.text.terms import terms_of
 from support.conversation import Conversation
 
 

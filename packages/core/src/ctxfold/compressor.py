@@ -7,8 +7,8 @@ from contextlib import AbstractContextManager
 from typing import Any, Self
 
 from ctxfold.caches import replace
-from ctxfold.engine.answer import answer, dialect_of, note_asker, runtime_of_asker
 from ctxfold.engine.call import ModelCall
+from ctxfold.engine.context_tools import answer, dialect_of, note_asker, runtime_of_asker
 from ctxfold.engine.learning import finish_learning
 from ctxfold.engine.people import user_named_in
 from ctxfold.engine.receipt import issued

@@ -9,9 +9,9 @@ from typing import Any, Literal
 from ctxfold.adapter.hidden_rounds import HiddenRounds, ServerContinuation
 from ctxfold.caches import cached_property
 from ctxfold.compressor import Compressor
-from ctxfold.engine.answer import answer, objections_to
 from ctxfold.engine.budget import budget_for, model_of
 from ctxfold.engine.call import ModelCall
+from ctxfold.engine.context_tools import answer, objections_to
 from ctxfold.engine.recall.overwrites import is_a_file_out_of_view, writes_whole_files
 from ctxfold.engine.receipt import Prepared, issued
 from ctxfold.engine.request import prepare_request

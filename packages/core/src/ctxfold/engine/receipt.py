@@ -21,7 +21,7 @@ from ctxfold.report import Report
 from ctxfold.view import View
 
 if TYPE_CHECKING:
-    from ctxfold.engine.catalogue.deferral import Deferral
+    from ctxfold.engine.toolset.deferral import Deferral
 
 _log = logging.getLogger("ctxfold")
 

@@ -14,7 +14,7 @@ from ctxfold.engine.folding.planner import REMINDER, Plan, Planner, Reason, requ
 from ctxfold.engine.folding.policy import least_page, page_size, policy_for, roomy_limit
 from ctxfold.engine.folding.speech import is_fixed
 from ctxfold.engine.folding.summarizer import summarized
-from ctxfold.engine.recalling import Recalling
+from ctxfold.engine.recall import Recalling
 from ctxfold.history.layout.entries import Entry, Layout, Recalled, Shown
 from ctxfold.history.layout.tally import is_step_part, tally
 from ctxfold.memory.injection import Recall

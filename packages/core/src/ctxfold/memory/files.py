@@ -11,8 +11,8 @@ from ctxfold.caches import remembered
 from ctxfold.text import tokens
 from ctxfold.text.pack import pack
 from ctxfold.text.passages import Passage, joined, passages
-from ctxfold.text.search.ranking import Ranker
-from ctxfold.text.search.terms import terms_of
+from ctxfold.text.search import Ranker
+from ctxfold.text.terms import terms_of
 
 LARGEST_BYTES = 512 * 1024
 

@@ -11,7 +11,7 @@ from ctxfold.memory.note import NoteError
 from ctxfold.settings import Settings
 from ctxfold.store import Database, Scope
 from ctxfold.store.notes import Note, NoteRow, Notes, Shelf
-from ctxfold.text.search.terms import terms_of
+from ctxfold.text.terms import terms_of
 
 Outcome = Literal["added", "known", "replaced"]
 

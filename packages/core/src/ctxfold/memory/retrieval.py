@@ -8,8 +8,8 @@ from typing import NamedTuple
 from ctxfold.memory.notebook import Notebook
 from ctxfold.store import notes_index
 from ctxfold.store.notes import Note, Shelf
-from ctxfold.text.search.ranking import Ranker, clipped
-from ctxfold.text.search.terms import terms_of
+from ctxfold.text.search import Ranker, clipped
+from ctxfold.text.terms import terms_of
 
 _CANDIDATES = 150
 _POSTINGS = 12_000

@@ -10,7 +10,7 @@ from ctxfold.memory.notebook import Notebook, distinct
 from ctxfold.memory.retrieval import Match, find
 from ctxfold.store.notes import Note, has_shelves
 from ctxfold.text import tokens
-from ctxfold.text.search.terms import HINT, IDENTIFIER
+from ctxfold.text.terms import HINT, IDENTIFIER
 
 MOST_RELEVANT = 8
 _CONSIDERED = 30

@@ -15,8 +15,8 @@ from ctxfold.memory.note import NoteError, new_note, wording
 from ctxfold.memory.retrieval import find
 from ctxfold.store.learnt import LearntRow
 from ctxfold.store.notes import Note
-from ctxfold.text.search import terms_of
 from ctxfold.text.sentences import sentences
+from ctxfold.text.terms import terms_of
 
 LONGEST_TEXT = 1_000
 MOST_NOTES = 2_000

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from itertools import pairwise
 
-from ctxfold.text.search.vocabulary import EVERYDAY_WORDS, STOP_WORDS
+from ctxfold.text.terms import EVERYDAY_WORDS, STOP_WORDS
 
 _END = re.compile(r"""[.!?…]["'”’»)*_]{0,3}[ \t]++(?=\S)|[。！？][」』”）]?|[؟।][ \t]++|\n\s*+""")
 _WORD_BEFORE = re.compile(r"[\w.'’]*")  # matched backwards

@@ -11,8 +11,7 @@ from ctxfold.history.transcript.references import of_steps
 from ctxfold.history.transcript.search import index_of
 from ctxfold.history.transcript.transcript import Transcript
 from ctxfold.text.markers import defused
-from ctxfold.text.search.lines import Query
-from ctxfold.text.search.ranking import terms_in
+from ctxfold.text.search import Query, terms_in
 
 _MOST_HITS = 8
 _CANDIDATES = 40

@@ -18,7 +18,7 @@ from ctxfold.text import signs
 from ctxfold.text.markers import quoted
 from ctxfold.text.pack import pack
 from ctxfold.text.passages import Kind, introduces
-from ctxfold.text.search import terms_of
+from ctxfold.text.terms import terms_of
 
 PASTE = 1_000  # tokens
 

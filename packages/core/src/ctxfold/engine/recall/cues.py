@@ -14,8 +14,7 @@ from ctxfold.history.actions.files import FILE_NAME
 from ctxfold.history.transcript.exchange import Exchange
 from ctxfold.history.transcript.search import index_of
 from ctxfold.text.pack import grouped
-from ctxfold.text.search.lines import Query
-from ctxfold.text.search.ranking import clipped
+from ctxfold.text.search import Query, clipped
 from ctxfold.text.signs import is_trouble
 
 _AROUND = 6  # lines

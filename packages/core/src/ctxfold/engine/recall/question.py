@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from ctxfold.history.transcript.search import words_in
 from ctxfold.history.transcript.transcript import Transcript
 from ctxfold.text import signs
-from ctxfold.text.search.ranking import clipped
-from ctxfold.text.search.terms import HINT, terms_of
+from ctxfold.text.search import clipped
 from ctxfold.text.sentences import sentences
+from ctxfold.text.terms import HINT, terms_of
 
 _PLEASANTRY = re.compile(r"\b(?:thank\w*|thx|cheers|ok(?:ay)?|hi|hey|hello|bye|cool|great|nice|good|how are)\b", re.I)
 _BESIDE_A_QUESTION = 0.5

@@ -20,9 +20,9 @@ from ctxfold.history.transcript.transcript import Transcript
 from ctxfold.providers.dialects.model import with_blocks
 from ctxfold.text import signs, tokens
 from ctxfold.text.passages import Kind, passages
-from ctxfold.text.search.ranking import Index, Matches
-from ctxfold.text.search.terms import HINT, IDENTIFIER, terms_of
+from ctxfold.text.search import Index, Matches
 from ctxfold.text.sentences import sentences
+from ctxfold.text.terms import HINT, IDENTIFIER, terms_of
 
 if TYPE_CHECKING:
     import numpy as np

@@ -19,8 +19,8 @@ from ctxfold.memory.note import id_for
 from ctxfold.memory.notebook import Notebook, date_at
 from ctxfold.store import Database, Scope
 from ctxfold.store.learnt import Kind, LearntRow, LearntStore
-from ctxfold.text.search.ranking import Ranker, clipped
-from ctxfold.text.search.terms import HINT, terms_of
+from ctxfold.text.search import Ranker, clipped
+from ctxfold.text.terms import HINT, terms_of
 
 _RECORD_TERMS = 60
 _QUERY_TERMS = 24

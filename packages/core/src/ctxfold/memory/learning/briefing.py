@@ -17,9 +17,9 @@ from ctxfold.memory.note import is_stated, wording
 from ctxfold.memory.notebook import date_at
 from ctxfold.store.learnt import LearntRow
 from ctxfold.text import signs, tokens
-from ctxfold.text.search.ranking import Ranker, clipped
-from ctxfold.text.search.vocabulary import EVERYDAY_WORDS
+from ctxfold.text.search import Ranker, clipped
 from ctxfold.text.sentences import sentences
+from ctxfold.text.terms import EVERYDAY_WORDS
 
 # In tokens, however large the budget: every call of the conversation pays for them.
 _WHOLE_PROFILE = 700

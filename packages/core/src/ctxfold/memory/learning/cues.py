@@ -5,7 +5,7 @@ English needs a pronoun to speak of oneself. Many languages do not, so there a s
 
 import re
 
-from ctxfold.text.search.terms import HINT, terms_of
+from ctxfold.text.terms import HINT, terms_of
 
 
 def cue(words: str, inside: str = "", *, opening: bool = False) -> re.Pattern[str]:

@@ -10,7 +10,7 @@ from ctxfold.memory.learning.cues import telling_terms
 from ctxfold.memory.learning.places import Place
 from ctxfold.memory.note import id_for
 from ctxfold.text import signs
-from ctxfold.text.search.ranking import clipped
+from ctxfold.text.search import clipped
 
 _LONGEST = 400  # characters
 _LONG = 150  # a sentence that long, with anything passing in it, sets out a task

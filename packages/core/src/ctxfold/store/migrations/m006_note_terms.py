@@ -2,7 +2,7 @@
 
 from sqlalchemy import Connection, text
 
-from ctxfold.text.search import terms_of
+from ctxfold.text.terms import terms_of
 
 _BATCH = 2_000
 _READ = "SELECT number, shelf, text, terms FROM ctxfold_notes WHERE number > :after ORDER BY number LIMIT :batch"

@@ -8,9 +8,9 @@ from typing import NamedTuple
 from weakref import ref
 
 from ctxfold.caches import Cache
-from ctxfold.engine.catalogue import MOST_TOOLS
-from ctxfold.engine.catalogue.catalogue import Catalogue
-from ctxfold.engine.catalogue.deferral import Deferral
+from ctxfold.engine.toolset import MOST_TOOLS
+from ctxfold.engine.toolset.catalogue import Catalogue
+from ctxfold.engine.toolset.deferral import Deferral
 from ctxfold.forks import Lock
 from ctxfold.history.actions.context_tools import CALL
 from ctxfold.history.layout.entries import Layout

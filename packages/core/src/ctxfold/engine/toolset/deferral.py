@@ -12,8 +12,8 @@ from itertools import groupby
 from typing import Any
 
 from ctxfold.caches import cached_property
-from ctxfold.engine.catalogue.catalogue import Catalogue
-from ctxfold.engine.catalogue.lookup import fault_in
+from ctxfold.engine.toolset.catalogue import Catalogue
+from ctxfold.engine.toolset.lookup import fault_in
 from ctxfold.history.actions.context_tools import CALL, CARRIER, LOAD, Lookup, lookup_in
 from ctxfold.history.layout.entries import Frame, Layout, Shown, ToolChoice
 from ctxfold.history.transcript.transcript import Transcript

@@ -2,13 +2,13 @@
 
 import json
 import marshal
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from ctxfold.caches import cached_property, remembered
-from ctxfold.engine.catalogue import MOST_TOOLS, defers_for_itself
-from ctxfold.history.actions.context_tools import TOOLS, schemas
+from ctxfold.history.actions.context_tools import CALL, LOAD, TOOLS, schemas
 from ctxfold.history.layout.entries import Layout
 from ctxfold.history.transcript.transcript import Transcript
 from ctxfold.providers.dialects import Json, WireDialect, blocks, named
@@ -20,8 +20,17 @@ from ctxfold.text import tokens
 from ctxfold.view import Host
 
 if TYPE_CHECKING:
-    from ctxfold.engine.catalogue.deferral import Deferral
-    from ctxfold.engine.catalogue.plan import DeferralPlan
+    from ctxfold.engine.toolset.deferral import Deferral
+    from ctxfold.engine.toolset.plan import DeferralPlan
+
+MOST_TOOLS = 30
+_LOADS_TOOLS = re.compile(rf"tool_?search|(?:{LOAD}|{CALL})$", re.I)
+
+
+def defers_for_itself(tools: Sequence[Json]) -> bool:
+    return any(
+        tool.get("defer_loading") or _LOADS_TOOLS.match(name_of(tool) or str(tool.get("type"))) for tool in tools
+    )
 
 
 class Toolset:
@@ -47,8 +56,8 @@ class Toolset:
         """Whether the model is given the context tools."""
         if not (self._too_many and self._may_defer and self._settings.defer_tools):
             return bool(self._ours) and not self._too_many
-        from ctxfold.engine.catalogue.catalogue import catalogue_of
-        from ctxfold.engine.catalogue.plan import always_offered
+        from ctxfold.engine.toolset.catalogue import catalogue_of
+        from ctxfold.engine.toolset.plan import always_offered
 
         plain = catalogue_of(self.own, self.own_text).definitions
         return len(self.own) - len(plain) + len(always_offered(plain, self._settings)) <= MOST_TOOLS
@@ -87,8 +96,8 @@ class Toolset:
         """Defer what the conversation has deferred so far; at its opening, choose."""
         is_many = len(self.own) > MOST_TOOLS or self._settings.defer_tools is True
         if (is_many or layout.tool_choice) and self._may_defer and self.can_fetch:
-            from ctxfold.engine.catalogue.catalogue import catalogue_of
-            from ctxfold.engine.catalogue.plan import DeferralPlan
+            from ctxfold.engine.toolset.catalogue import catalogue_of
+            from ctxfold.engine.toolset.plan import DeferralPlan
 
             search = self._wire.tool_search(self._model) if not self._too_many else None
             system, catalogue = self._host.system + transcript.system_text(), catalogue_of(self.own, self.own_text)

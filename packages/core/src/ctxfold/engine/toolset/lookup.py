@@ -6,7 +6,7 @@ from fractions import Fraction
 from itertools import islice
 from typing import Any
 
-from ctxfold.engine.catalogue.catalogue import Catalogue, Definition
+from ctxfold.engine.toolset.catalogue import Catalogue, Definition
 from ctxfold.history.actions.context_tools import CALL, LOAD, Lookup
 from ctxfold.providers.dialects import Json
 

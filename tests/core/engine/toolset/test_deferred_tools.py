@@ -9,7 +9,7 @@ from openai import OpenAI
 
 from ctxfold import Compressor
 from ctxfold.adapter import Reply, Turn, dialect_named, tool_name
-from ctxfold.engine.catalogue import deferral
+from ctxfold.engine.toolset import deferral
 from support.provider import Call, FakeProvider, count_request
 from support.provider import Reply as Says
 
