@@ -6,8 +6,8 @@ import pytest
 from sqlalchemy import MetaData, select
 
 from ctxfold import Compressor
-from ctxfold.store import experience
 from ctxfold.store.chats import ChatLog
+from ctxfold.store.experience import ExperienceRows
 from ctxfold.store.rounds import RoundHead, Rounds
 from support.cli import invoke
 from support.ledger import DAY, Clock, stats
@@ -52,7 +52,7 @@ def fill(compressor, word):
         converse(compressor, history, f"{word} once more\n" * 400)
     runtime.originals.keep(word, runtime.settings.clock())
     Rounds(runtime.database, runtime.scope).put(word, RoundHead(word, 1), word, runtime.settings.clock())
-    experience.write(runtime.database, runtime.scope, word, {"pauses": 1}, runtime.settings.clock())
+    ExperienceRows(runtime.database, runtime.scope).write(word, {"pauses": 1}, runtime.settings.clock())
     ChatLog(runtime.database, runtime.scope, "session").append([word])
     compressor.call_tool("ctx_remember", {"text": f"The mascot is {word}"}, history)
     compressor.flush()

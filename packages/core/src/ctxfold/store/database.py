@@ -125,14 +125,14 @@ class Database:
         # A logged traceback would show the driver's own words, and with them parts of the URL.
         raise StoreError(self._failure) from (error if self.is_sqlite else None)
 
-    def peek(self, statement: ClauseElement) -> Sequence[Any]:
+    def peek(self, statement: ClauseElement, values: dict[str, Any]) -> Sequence[Any]:
         """Read a SQLite file that may not be written, as in a sandbox. Nothing is migrated."""
         assert self.path
         # Without a log there is no writer, and SQLite could not make the files by which readers meet one.
         mode = "mode=ro" if Path(f"{self.path}-wal").exists() else "immutable=1"
         uri = f"{self.path.as_uri()}?{mode}"
         with self._failing_as_store_error(), closing(sqlite3.connect(uri, uri=True)) as connection:
-            return connection.execute(*_for_sqlite(statement)).fetchall()
+            return connection.execute(_for_sqlite(statement)[0], values).fetchall()
 
     def insert_new(self, table: Table) -> Insert:
         """An insert that leaves an existing row as it is: the first writer wins."""

@@ -7,29 +7,18 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from sqlalchemy import ClauseElement, Column, Double, Integer, MetaData, Table, Text, bindparam, func, select
+from sqlalchemy import ClauseElement, bindparam, func, select
 
-from ctxfold.store.database import Database, Scope
+from ctxfold.store.rows import ScopedRows, in_scope, table
 
-decisions = Table(
-    "ctxfold_decisions",
-    MetaData(),
-    Column("key", Text, primary_key=True),
-    Column("revision", Integer, primary_key=True),
-    Column("tenant", Text),
-    Column("user_id", Text),
-    Column("conversation", Text),
-    Column("position", Integer),
-    Column("used_at", Double),
-    Column("body", Text),
-)
+decisions = table("decisions", "key revision", "tenant user_id conversation position used_at body")
 
 OPENING = "opening:"  # starts the `conversation` of a first call's row, which no conversation owns yet
 
 _PACKED = "zlib:"
 _WORTH_PACKING = 4_000  # characters
 _c = decisions.c
-_MINE = (_c.tenant == bindparam("of_tenant")) & (_c.user_id == bindparam("of_user"))
+_MINE = in_scope(decisions)
 _HEAD = (_c.key, _c.revision, _c.conversation, _c.position, _c.used_at)
 _BETWEEN = select(_c.key, _c.revision, _c.body).where(
     _MINE, _c.conversation == bindparam("of_conversation"), _c.position.between(bindparam("low"), bindparam("high"))
@@ -68,12 +57,7 @@ class Head(NamedTuple):
     used_at: float
 
 
-class Decisions:
-    def __init__(self, database: Database, scope: Scope) -> None:
-        self._database = database
-        self._scope = scope
-        self._mine = {"of_tenant": scope.tenant, "of_user": scope.user}
-
+class Decisions(ScopedRows):
     def newest(self, keys: Sequence[str]) -> Head | None:
         """The latest revision under the last of the keys that has one. Of two for a position, the shorter counts."""
         values = {f"key{place}": key for place, key in enumerate(keys)}
@@ -88,7 +72,7 @@ class Decisions:
 
     def add(self, head: Head, body: Any) -> bool:
         """False if another writer was first."""
-        row = {**head._asdict(), "tenant": self._scope.tenant, "user_id": self._scope.user, "body": _packed(body)}
+        row = {**head._asdict(), **self._owner, "body": _packed(body)}
         return self._database.run(self._database.insert_new(decisions), row).changed == 1
 
     def touch(self, key: str, now: float) -> None:

@@ -2,35 +2,24 @@
 
 import json
 
-from sqlalchemy import Column, Double, MetaData, Table, Text, bindparam, select
+from sqlalchemy import bindparam, select
 
-from ctxfold.store.database import Database, Scope
+from ctxfold.store.rows import ScopedRows, in_scope, table
 
-experience = Table(
-    "ctxfold_experience",
-    MetaData(),
-    Column("tenant", Text, primary_key=True),
-    Column("user_id", Text, primary_key=True),
-    Column("name", Text, primary_key=True),
-    Column("used_at", Double),
-    Column("body", Text),
-)
+experience = table("experience", "tenant user_id name", "used_at body")
+
+_NAMED = in_scope(experience) & (experience.c.name == bindparam("of_name"))
+_READ = select(experience.c.body).where(_NAMED)
+_UPDATE = experience.update().where(_NAMED).values(body=bindparam("figures"), used_at=bindparam("now"))
 
 
-_c = experience.c
-_IS = (_c.tenant == bindparam("of_tenant")) & (_c.user_id == bindparam("of_user")) & (_c.name == bindparam("of_name"))
-_READ = select(_c.body).where(_IS)
-_UPDATE = experience.update().where(_IS).values(body=bindparam("figures"), used_at=bindparam("now"))
+class ExperienceRows(ScopedRows):
+    def read(self, name: str) -> dict[str, float]:
+        rows = self._database.run(_READ, {**self._mine, "of_name": name}).rows
+        return dict(json.loads(rows[0][0])) if rows else {}
 
-
-def read(database: Database, scope: Scope, name: str) -> dict[str, float]:
-    rows = database.run(_READ, {"of_tenant": scope.tenant, "of_user": scope.user, "of_name": name}).rows
-    return dict(json.loads(rows[0][0])) if rows else {}
-
-
-def write(database: Database, scope: Scope, name: str, figures: dict[str, float], now: float) -> None:
-    """The last writer wins: workers see the same routes, so any one's figures will do."""
-    body, key = json.dumps(figures), {"of_tenant": scope.tenant, "of_user": scope.user, "of_name": name}
-    if not database.run(_UPDATE, key | {"figures": body, "now": now}).changed:
-        row = {"tenant": scope.tenant, "user_id": scope.user, "name": name, "body": body, "used_at": now}
-        database.run(database.insert_new(experience), row)
+    def write(self, name: str, figures: dict[str, float], now: float) -> None:
+        """The last writer wins: workers see the same routes, so any one's figures will do."""
+        database, body = self._database, json.dumps(figures)
+        if not database.run(_UPDATE, {**self._mine, "of_name": name, "figures": body, "now": now}).changed:
+            database.run(database.insert_new(experience), {**self._owner, "name": name, "body": body, "used_at": now})

@@ -1,12 +1,9 @@
 """Who owns a tenant that is one person's, such as a proxy key with no team. Erasing that person takes the tenant."""
 
-from sqlalchemy import Column, MetaData, Table, Text
-
 from ctxfold.store.database import Database
+from ctxfold.store.rows import table
 
-owners = Table(
-    "ctxfold_owners", MetaData(), Column("tenant", Text, primary_key=True), Column("owner", Text, primary_key=True)
-)
+owners = table("owners", "tenant owner")
 
 
 def record(database: Database, tenant: str, owner: str) -> None:

@@ -3,20 +3,21 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from sqlalchemy import Column, ColumnElement, Double, MetaData, Table, Text, select, tuple_
+from sqlalchemy import ColumnElement, Table, select, tuple_
 
 from ctxfold.store import learnt, ledger, rounds, traces
 from ctxfold.store.database import Database
 from ctxfold.store.decisions import OPENING, decisions
 from ctxfold.store.experience import experience
 from ctxfold.store.originals import originals
+from ctxfold.store.rows import table
 
 _DAY = 86_400
 _EXPIRY_INTERVAL = _DAY / 4
 _CONVERSATIONS_PER_STEP = 20
 _ROWS_PER_STEP = 200
 
-chores = Table("ctxfold_chores", MetaData(), Column("name", Text, primary_key=True), Column("done_at", Double))
+chores = table("chores", "name", "done_at")
 
 Steps = Iterator[Counter[str]]
 
@@ -69,12 +70,12 @@ def _idle_conversations(database: Database, before: float) -> Steps:
         yield Counter(conversations=sum(not name.startswith(OPENING) for name in gone))
 
 
-def _old_rows(database: Database, name: str, table: Table, is_old: ColumnElement[bool]) -> Steps:
-    key = table.primary_key.columns
+def _old_rows(database: Database, name: str, rows: Table, is_old: ColumnElement[bool]) -> Steps:
+    key = rows.primary_key.columns
     some = select(*key).where(is_old).limit(_ROWS_PER_STEP).correlate(None)
     while True:
         with database.transaction() as connection:
-            count = connection.execute(table.delete().where(is_old, tuple_(*key).in_(some))).rowcount
+            count = connection.execute(rows.delete().where(is_old, tuple_(*key).in_(some))).rowcount
         yield Counter({name: count})
         if count < _ROWS_PER_STEP:
             return

@@ -5,26 +5,15 @@ from collections.abc import Collection
 from itertools import zip_longest
 from typing import Any, NamedTuple
 
-from sqlalchemy import Boolean, Column, Connection, Double, Integer, MetaData, Table, Text, bindparam, func, select
+from sqlalchemy import Connection, bindparam, func, select
 
-from ctxfold.store.database import Database, Scope
+from ctxfold.store.rows import ScopedRows, in_scope, table
 
-rounds = Table(
-    "ctxfold_rounds",
-    MetaData(),
-    Column("key", Text, primary_key=True),
-    Column("tenant", Text),
-    Column("user_id", Text),
-    Column("conversation", Text),
-    Column("position", Integer),
-    Column("owned", Boolean),
-    Column("used_at", Double),
-    Column("body", Text),
-)
+rounds = table("rounds", "key", "tenant user_id conversation position owned used_at body")
 
 _c = rounds.c
 _AMONG = ("first", "second", "third")  # a conversation has a name for each kind of proof
-_MINE = (_c.tenant == bindparam("of_tenant")) & (_c.user_id == bindparam("of_user"))
+_MINE = in_scope(rounds)
 _NAMED = _MINE & _c.key.in_(bindparam("keys", expanding=True))
 _HEADS = select(_c.key, _c.position, _c.owned).where(_MINE, _c.conversation.in_([*map(bindparam, _AMONG)]))
 _BODIES = select(_c.key, _c.body).where(_NAMED)
@@ -40,12 +29,7 @@ class RoundHead(NamedTuple):
     owned: bool = False
 
 
-class Rounds:
-    def __init__(self, database: Database, scope: Scope) -> None:
-        self._database = database
-        self._scope = scope
-        self._mine = {"of_tenant": scope.tenant, "of_user": scope.user}
-
+class Rounds(ScopedRows):
     def heads(self, conversations: Collection[str]) -> list[RoundHead]:
         among = dict(zip_longest(_AMONG, conversations, fillvalue=""))
         rows = self._database.run(_HEADS, self._mine | among).rows
@@ -60,8 +44,7 @@ class Rounds:
 
     def put(self, conversation: str, head: RoundHead, body: Any, now: float) -> None:
         """Replaces an unowned row; an owned one stays."""
-        row = {**head._asdict(), "tenant": self._scope.tenant, "user_id": self._scope.user}
-        row |= {"conversation": conversation, "used_at": now, "body": json.dumps(body)}
+        row = {**head._asdict(), **self._owner, "conversation": conversation, "used_at": now, "body": json.dumps(body)}
         with self._database.transaction(urgent=True) as connection:
             connection.execute(_DISCARD, {**self._mine, "keys": [head.key]})
             connection.execute(self._database.insert_new(rounds), row)

@@ -10,7 +10,8 @@ from typing import Any, Literal, Self, TypeVar
 from ctxfold.caches import Cache
 from ctxfold.errors import StoreError
 from ctxfold.providers.prices import CacheTerms
-from ctxfold.store import Database, Scope, experience
+from ctxfold.store import Database, Scope
+from ctxfold.store.experience import ExperienceRows
 
 Life = Literal["none", "short", "long"]
 """Which lifetime to buy for a cached prefix."""
@@ -115,7 +116,7 @@ class Experience:
         if new != old and (new.matters_beside(old) or abs(now - written_at) > _REWRITE_SECONDS):
             written_at = now
             with suppress(StoreError):
-                experience.write(database, scope, _name(kind, model), asdict(new), now)
+                ExperienceRows(database, scope).write(_name(kind, model), asdict(new), now)
         self._known.put((database, scope, kind, model), (new, written_at), _RECORD_BYTES + len(model))
 
     def _entry(self, kind: type[Record], database: Database, scope: Scope, model: str) -> tuple[Record, float]:
@@ -123,7 +124,7 @@ class Experience:
         if (entry := self._known.get(key)) is None:
             entry = kind(), -math.inf
             with suppress(StoreError, TypeError, ValueError):
-                entry = kind(**experience.read(database, scope, _name(kind, model))), -math.inf
+                entry = kind(**ExperienceRows(database, scope).read(_name(kind, model))), -math.inf
             entry = self._known.setdefault(key, entry, _RECORD_BYTES + len(model))
         return entry
 
