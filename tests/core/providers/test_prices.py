@@ -159,6 +159,14 @@ def test_the_server_decides_the_price():
     assert not models.named("llama-3.3-70b-versatile").input_price
 
 
+@pytest.mark.parametrize("name", ["deepseek-r1", "gpt-oss-120b", "mistral-7b", "kimi-k2"])
+def test_an_unknown_server_has_the_makers_price_only_for_a_closed_model(name):
+    local = provider_at("http://localhost:8000/v1")
+    assert spent("", {"prompt_tokens": 9_000}, Host(model=name, facts=Model(provider=local))) is None
+    assert models.named(name).input_price and models.named("gpt-4o", local).input_price
+    assert models.named(name, local).window == models.named(name).window
+
+
 def test_what_geminis_own_tools_read_is_billed():
     billed = billed_in({"promptTokenCount": 100, "toolUsePromptTokenCount": 900, "candidatesTokenCount": 5})
     assert billed.usage == (1_000, 0, 0, 5) and billed.is_sum

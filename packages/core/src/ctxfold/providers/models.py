@@ -53,7 +53,7 @@ class Model:
     max_output: int | None = None
 
     input_price: float | None = None
-    """Dollars for a million uncached input tokens. The other prices are multiples of it."""
+    """Dollars for a million uncached input tokens, or 0 where the list price does not hold. The rest are multiples."""
     cache_read: float | None = None
     cache_write: float | None = None
     long_cache_write: float | None = None
@@ -132,6 +132,8 @@ def named(name: str | None, provider: str = "") -> Model:
     for listing in _listings(route, own, as_sold):  # the reseller's entry, with the maker's filling its gaps
         model = model.overridden(**_prices(listing), window=listing.context_window)
     model = model.overridden(**_rules(own, route, model))
+    if route == "gateway" and model.input_price and not _CLOSED.search(own):
+        model = replace(model, input_price=0, listing=None)  # it may run the weights itself, under the API's very name
     if as_sold.endswith("[1m]"):
         return replace(model, window=max(model.window or 0, 1_000_000), window_is_guess=True)
     # Local servers and Azure's deployments give larger models the names of the early GPTs.
