@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from ctxfold.cli.hooks.clients import claude_code
+from ctxfold.cli.hooks import claude_code
 from ctxfold.cli.hooks.originals import original
 from support.cli import invoke
 

@@ -57,26 +57,22 @@ def test_codex_gets_the_exit_code_and_what_it_had_cut(codex_event, suite_output)
 
 
 def test_codex_keeps_its_own_result_where_ours_would_say_less(codex_event, suite_output):
-    assert codex.respond(codex_event(suite_output, exit_code=None)) is None
-    assert codex.respond(codex_event(suite_output) | {"transcript_path": None}) is None
-    assert (
-        codex.respond(codex_event(CUT, aggregated_output=f"{CUT}... command output truncated for persistence")) is None
-    )
+    assert codex(codex_event(suite_output, exit_code=None)) is None
+    assert codex(codex_event(suite_output) | {"transcript_path": None}) is None
+    assert codex(codex_event(CUT, aggregated_output=f"{CUT}... command output truncated for persistence")) is None
 
 
 def test_rows_are_sampled_only_where_codex_had_cut_them(codex_event):
     rows = "id,shop,total\n" + "".join(f"{n},north,2.50\n" for n in range(1500))
-    assert codex.respond(codex_event(rows)) is None
-    assert (
-        "[total, summed over all records: 3750.00]" in codex.respond(codex_event(CUT, aggregated_output=rows))["reason"]
-    )
+    assert codex(codex_event(rows)) is None
+    assert "[total, summed over all records: 3750.00]" in codex(codex_event(CUT, aggregated_output=rows))["reason"]
 
 
 def test_gemini_cli_gets_an_error_only_for_a_failure(suite_output):
     def respond(status):
         response = {"llmContent": f"Output: {suite_output}\n{status}Process Group PGID: 7"}
         event = {"hook_event_name": "AfterTool", "tool_name": "run_shell_command", "tool_response": response}
-        return gemini_cli.respond(event | {"tool_input": {"command": "pytest -v"}})
+        return gemini_cli(event | {"tool_input": {"command": "pytest -v"}})
 
     assert respond("") is None
     reason = respond("Exit Code: 1\n")["reason"]
@@ -86,7 +82,7 @@ def test_gemini_cli_gets_an_error_only_for_a_failure(suite_output):
 def test_opencode_gets_the_whole_output_filtered_if_that_is_shorter(suite_output, tmp_path):
     def respond(seen, code=1):
         metadata = {"exit": code, "truncated": True, "outputPath": str(tmp_path / "saved")}
-        return opencode.respond({"args": {"command": "pytest -v"}, "output": seen, "metadata": metadata})
+        return opencode({"args": {"command": "pytest -v"}, "output": seen, "metadata": metadata})
 
     (tmp_path / "saved").write_text(suite_output)
     assert original_of(respond(suite_output[-5_000:])["output"]) == suite_output

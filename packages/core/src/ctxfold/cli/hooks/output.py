@@ -6,8 +6,11 @@ import select
 import sys
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import ctxfold
+
+Json = dict[str, Any]
 
 MAX_HELD = 64 * 2**20
 _CHUNK = 2**16
@@ -45,14 +48,6 @@ def shorten(text: str, command: str | None, *, room: int = MAX_HELD, cut_at: int
         return text
     runs.record(command, filtered.filter, text, shown)
     return shown
-
-
-def shorter(text: str | None, command: str, room: int, cut_at: int | None = None) -> str | None:
-    """For a hook: what to show in place of a command's output, or None to leave it."""
-    if text is None or is_ours(command, text):
-        return None
-    shown = shorten(text, command, room=room, cut_at=cut_at or room)
-    return None if shown == text else shown
 
 
 def is_ours(command: str, output: str = "") -> bool:
