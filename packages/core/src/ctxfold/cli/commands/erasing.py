@@ -5,12 +5,10 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from ctxfold.cli.commands import options
-from ctxfold.cli.hooks import spare
 from ctxfold.errors import StoreError
 
 if TYPE_CHECKING:
     from ctxfold.store import Database
-    from ctxfold.store.erasure import Erased
 
 _MOST_NAMED = 20
 WAIT_SECONDS = 30
@@ -28,6 +26,7 @@ def forget(
     config: options.Config = None,
 ) -> None:
     """Erase everything stored for a person, a tenant, a team or a key. It cannot be undone."""
+    from ctxfold.cli.hooks.originals import expire_spares
     from ctxfold.store import Scope
     from ctxfold.store.erasure import TEAM, Erasure, erase
 
@@ -41,14 +40,18 @@ def forget(
         raise typer.BadParameter("a team is a tenant, so give only one of the two", param_hint="--team")
     database = options.opened(store, config, required=True)[1]
     erased = erase(database, Erasure(f"{TEAM}{team}" if team else tenant, user, key), dry_run=dry_run)
-    if names == dict.fromkeys(names) | {"--tenant": Scope().tenant} and not dry_run and (spared := spare.expire(0)):
+    if tenant == Scope().tenant and not (user or key or dry_run) and (spared := expire_spares(0)):
         erased.users[Scope().tenant] = None
         erased.counts["originals"] += spared
     if not dry_run:
         wipe(database)
     if erased.users:
         typer.echo(f"{'Would erase' if dry_run else 'Erased'}: {options.listed(erased.counts)}.")
-        _name_matches(erased)
+        matches = [f"all of tenant {owner!r}" for owner, users in erased.users.items() if users is None]
+        matches += [f"user {one!r} of tenant {owner!r}" for owner, users in erased.users.items() for one in users or ()]
+        if len(matches) > _MOST_NAMED:
+            matches[_MOST_NAMED:] = [f"and {len(matches) - _MOST_NAMED:,} more"]
+        typer.echo("\n".join(f"  {match}" for match in matches))
     else:
         typer.echo("Nothing matched, so nothing was erased. Names are exact, letter case included.")
     if user and not (key or tenant or team) and erased.ownerless_keys:
@@ -58,27 +61,19 @@ def forget(
         )
 
 
-def _name_matches(erased: "Erased") -> None:
-    matches = [f"all of tenant {tenant!r}" for tenant, users in erased.users.items() if users is None]
-    matches += [f"user {user!r} of tenant {tenant!r}" for tenant, users in erased.users.items() for user in users or ()]
-    for match in matches[:_MOST_NAMED]:
-        typer.echo(f"  {match}")
-    if len(matches) > _MOST_NAMED:
-        typer.echo(f"  and {len(matches) - _MOST_NAMED:,} more")
-
-
 def prune(
     days: Annotated[float | None, typer.Option("--days", help="Idle days, instead of retention_days.")] = None,
     store: options.Store = None,
     config: options.Config = None,
 ) -> None:
     """Expire idle conversations now. Notes, chat histories and the ledger's totals stay."""
+    from ctxfold.cli.hooks.originals import expire_spares
     from ctxfold.store import retention
 
     settings, database = options.opened(store, config)
     settings = settings if days is None else settings.replace(retention_days=days)
     removed = retention.prune(database, settings.retention_days, settings.clock())
-    removed["originals"] += spare.expire(settings.retention_days)
+    removed["originals"] += expire_spares(settings.retention_days)
     wipe(database)
     typer.echo(f"Idle for {settings.retention_days:g} days, and removed: {options.listed(removed)}.")
 

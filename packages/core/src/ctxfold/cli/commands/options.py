@@ -56,18 +56,15 @@ def opened(
     database = Database(settings.store)
     if writing := sys.modules.get("ctxfold.ledger.writer"):  # slow to load, and with nothing to write until it is
         writing.writer.flush()
-    if database.exists():
-        remark = ""
-    elif creating or runs.are_waiting(settings.store):
-        remark = " (new)"
-    elif required or store or config:
-        origin = " A relative path in --config starts at that file's folder." if config and not store else ""
-        raise StoreError(f"there is no store at {database.address}.{origin}")
-    else:
+    exists, waiting = database.exists(), runs.waiting(settings.store)
+    if not (exists or creating or waiting):
+        if required or store or config:
+            origin = " A relative path in --config starts at that file's folder." if config and not store else ""
+            raise StoreError(f"there is no store at {database.address}.{origin}")
         typer.echo(f"Store: {database.address} (does not exist yet)", err=True)
         return settings, Database("memory")
-    typer.echo(f"Store: {database.address}{remark}", err=True)
-    runs.collect(database, settings.store)
+    typer.echo(f"Store: {database.address}{'' if exists else ' (new)'}", err=True)
+    runs.collect(database, waiting)
     return settings, database
 
 

@@ -8,7 +8,6 @@ from typing import Annotated
 import typer
 
 from ctxfold.cli.hooks import process
-from ctxfold.cli.hooks.output import Stream, encode
 from ctxfold.errors import CtxfoldError
 
 
@@ -17,7 +16,7 @@ def run(
     raw: Annotated[bool, typer.Option("--raw", help="Leave the output as it is.")] = False,
 ) -> None:
     """Run a command and print its output filtered. Exit code, stdin and signals are the command's own."""
-    raise typer.Exit(process.run_raw(command) if raw else process.run(command))
+    raise typer.Exit(process.run(command, raw=raw))
 
 
 def filter_stdin(
@@ -29,7 +28,7 @@ def filter_stdin(
     """Filter standard input."""
     if not (sys.stdin and sys.stdout):
         raise CtxfoldError("filter needs standard input and output, and one of them is closed.")
-    stream = Stream(sys.stdin.fileno(), sys.stdout.fileno(), command, holding=not raw)
+    stream = process.Stream(sys.stdin.fileno(), sys.stdout.fileno(), command, holding=not raw)
     # A timeout ends the whole pipeline; what has come so far must still be printed.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
@@ -57,11 +56,14 @@ def show(
     if pattern is None:
         shown = [line for _, line in numbered]
     else:
-        wanted = _compiled(pattern)
+        try:
+            wanted = re.compile(pattern)
+        except re.error as error:
+            raise CtxfoldError(f"--pattern: {pattern!r} is not a regular expression: {error}.") from None
         shown = [f"{number}:{line}" for number, line in numbered if wanted.search(line.rstrip("\r\n"))]
         if not shown:
             raise CtxfoldError(f"None of the {len(numbered)} lines matches {pattern!r}.")
-    sys.stdout.buffer.write(encode("".join(shown)))
+    sys.stdout.buffer.write("".join(shown).encode(errors="surrogateescape"))
 
 
 def _line_range(lines: str, total: int) -> slice:
@@ -73,10 +75,3 @@ def _line_range(lines: str, total: int) -> slice:
     if first > total or last < 1:
         raise CtxfoldError(f"--lines: the original has lines 1-{total}.")
     return slice(max(first - 1, 0), last)
-
-
-def _compiled(pattern: str) -> re.Pattern[str]:
-    try:
-        return re.compile(pattern)
-    except re.error as error:
-        raise CtxfoldError(f"--pattern: {pattern!r} is not a regular expression: {error}.") from None

@@ -10,13 +10,11 @@ import sys
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from typing import TypeVar
 
-from ctxfold.cli.hooks.output import Stream
-
-_Started = TypeVar("_Started")
+from ctxfold.cli.hooks.output import MAX_HELD, shorten
 
 _STDIN, _STDOUT, _STDERR = 0, 1, 2
+_CHUNK = 2**16
 _TICK = 0.05
 _PATIENCE = 0.5  # seconds that output stays held after a signal, or behind what looks like a prompt
 _PROMPT_ENDINGS = (b"?", b":", b">", b"]", b")", b"$", b"#")
@@ -25,17 +23,22 @@ _STOPPING = (*_FROM_KEYBOARD, "SIGTERM", "SIGHUP")
 _FORWARDED = (*_STOPPING, "SIGUSR1", "SIGUSR2")
 
 
-def run(command: list[str]) -> int:
+def run(command: list[str], *, raw: bool = False) -> int:
     """Run a command, print its filtered output, and return its exit code or die of its signal."""
     if os.name != "posix":
         print("ctxfold: `run` needs Linux, macOS or WSL. Pipe into `ctxfold filter` instead.", file=sys.stderr)
         return 126
-    if sys.__stdout__ is None or sys.__stderr__ is None:  # closed, as by 2>&-; our pipes would take its number
-        return run_raw(command)
     try:
+        if raw or sys.__stdout__ is None or sys.__stderr__ is None:  # closed, as by 2>&-: a pipe would take its number
+            signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # Python ignores it, and the command would inherit that
+            _started(lambda words: os.execvp(words[0], words), command)
         child = _Child(command)
     except OSError as error:
-        return _cannot_start(command, error)
+        missing = isinstance(error, FileNotFoundError)
+        shell_line = missing and (" " in command[0] or "=" in command[0] or command[0] == "cd")
+        hint = " (for a shell line, use: ctxfold run -- sh -c 'LINE')" if shell_line else ""
+        print(f"ctxfold: {command[0]}: {'command not found' if missing else error.strerror}{hint}", file=sys.stderr)
+        return 127 if missing else 126
     code = child.finish()
     if code < 0:
         with suppress(OSError):  # SIGKILL has no handler to reset
@@ -44,15 +47,7 @@ def run(command: list[str]) -> int:
     return code
 
 
-def run_raw(command: list[str]) -> int:
-    signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # Python ignores it, and the command would inherit that
-    try:
-        return _started(lambda words: os.execvp(words[0], words), command)
-    except OSError as error:
-        return _cannot_start(command, error)
-
-
-def _started(start: Callable[[list[str]], _Started], command: list[str]) -> _Started:
+def _started(start: Callable[[list[str]], subprocess.Popen[bytes]], command: list[str]) -> subprocess.Popen[bytes]:
     if not command[0]:
         raise FileNotFoundError
     try:
@@ -64,12 +59,49 @@ def _started(start: Callable[[list[str]], _Started], command: list[str]) -> _Sta
         return start(["/bin/sh", "-c", 'exec "$@"', "sh", *command])
 
 
-def _cannot_start(command: list[str], error: OSError) -> int:
-    missing = isinstance(error, FileNotFoundError)
-    shell_line = missing and (" " in command[0] or "=" in command[0] or command[0] == "cd")
-    hint = " (for a shell line, use: ctxfold run -- sh -c 'LINE')" if shell_line else ""
-    print(f"ctxfold: {command[0]}: {'command not found' if missing else error.strerror}{hint}", file=sys.stderr)
-    return 127 if missing else 126
+class Stream:
+    """Copies one file descriptor to another: held back until `release`, and as it comes after that."""
+
+    def __init__(self, source: int, target: int, command: str | None, *, holding: bool = True) -> None:
+        self.source = source
+        self.target = target
+        self.held = bytearray()
+        self.failed = False
+        self._command = command
+        self._holding = holding
+
+    def fileno(self) -> int:
+        return self.source
+
+    def read(self) -> bool:
+        """Take in what is ready. False at the end of the input, or once nobody reads the target."""
+        chunk = os.read(self.source, _CHUNK)
+        self.held += chunk
+        self._holding &= len(self.held) <= MAX_HELD
+        return bool(chunk) and (self._holding or self._flush())
+
+    def release(self, *, filtered: bool = True) -> None:
+        if self.held and filtered:
+            shown = shorten(self.held.decode(errors="surrogateescape"), self._command)
+            self.held = bytearray(shown, "utf-8", "surrogateescape")
+        self._holding = False
+        self._flush()
+
+    def _flush(self) -> bool:
+        pending, self.held = memoryview(self.held), bytearray()
+        while pending:
+            try:
+                pending = pending[os.write(self.target, pending) :]
+            except BlockingIOError:  # Node.js hands its children non-blocking pipes
+                select.select([], [self.target], [])
+            except BrokenPipeError:
+                return False
+            except OSError as error:  # a full disk, or a terminal that has gone
+                self.failed = True
+                with suppress(OSError):
+                    print(f"ctxfold: cannot write the output: {error.strerror}", file=sys.stderr)
+                return False
+        return True
 
 
 class _Child:

@@ -14,6 +14,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from ctxfold.history.actions.shell.parser import pipelines
+
 if TYPE_CHECKING:
     from ctxfold.store import Database
 
@@ -26,8 +28,10 @@ _PROGRAM = re.compile(r"[\w.+-]{1,40}", re.A)
 def record(command: str | None, filter: str | None, before: str, after: str) -> None:
     """Never raises: a command's output matters more than its statistics."""
     with suppress(Exception):
-        if (spool := _spool(_configured_store())) is None:
+        store = _configured_store().strip()
+        if store.removeprefix("sqlite:///").lower() in ("", "memory", ":memory:"):
             return
+        spool = _spool(store)
         sizes = [-(-len(text) // _CHARACTERS_PER_TOKEN) for text in (before, after)]
         spool.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         with open(spool, "a+b", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
@@ -36,24 +40,28 @@ def record(command: str | None, filter: str | None, before: str, after: str) -> 
             file.seek(0)
             first = _parsed(file.readline())
         if is_full or first is None or time.time() - first[0] > _DAY:
-            _hand_over(spool)
+            from subprocess import DEVNULL, Popen
+
+            _set_aside(spool)
+            # -P, or a module in the command's working folder could stand in for one of ours.
+            prune = [sys.executable, "-P", "-m", "ctxfold.cli", "prune"]
+            Popen(prune, stdin=DEVNULL, stdout=DEVNULL, stderr=DEVNULL, start_new_session=True)
 
 
-def are_waiting(store: str) -> bool:
+def waiting(store: str) -> list[Path]:
+    """The files whose lines are not in the ledger yet. New lines go to a new one from now on."""
     spool = _spool(store)
-    return spool is not None and any(spool.parent.glob(f"{glob.escape(spool.name)}*"))
+    with suppress(OSError):
+        _set_aside(spool)
+    return list(spool.parent.glob(f"{glob.escape(spool.name)}.*"))
 
 
-def collect(database: "Database", store: str) -> None:
+def collect(database: "Database", files: list[Path]) -> None:
     """Move the waiting lines into the ledger."""
     from ctxfold.store import Scope
     from ctxfold.store.ledger import Ledger
 
-    spool = _spool(store)
-    if spool is None or not spool.parent.is_dir():
-        return
-    _set_aside(spool)
-    for file in [file for file in spool.parent.iterdir() if file.name.startswith(f"{spool.name}.")]:
+    for file in files:
         with database.transaction() as connection:
             ledger = Ledger(connection)
             with suppress(FileNotFoundError):
@@ -77,8 +85,6 @@ def _parsed(line: bytes) -> tuple[float, str, str, int, int] | None:
 
 def _program(command: str | None) -> str:
     """Only the program's name is kept, since arguments can hold secrets."""
-    from ctxfold.history.actions.shell.parser import pipelines  # loaded by now; a command with no output never needs it
-
     found = pipelines(command or "")
     name = found[-1].steps[0].program if found else ""
     return name if _PROGRAM.fullmatch(name) else "(unknown)"
@@ -92,17 +98,14 @@ def _configured_store() -> str:
     if file := settings_file():
         import tomllib
 
-        values = tomllib.loads(file.read_text(encoding="utf-8-sig"))
-        for key, value in values.items():
+        for key, value in tomllib.loads(file.read_text(encoding="utf-8-sig")).items():
             if key.lower() == "store":
                 return store_named_in(file, str(value))
     return default_store()
 
 
-def _spool(store: str) -> Path | None:
-    store = store.strip().removeprefix("sqlite:///")
-    if store.lower() in ("", "memory", ":memory:"):
-        return None
+def _spool(store: str) -> Path:
+    store = store.removeprefix("sqlite:///")
     if "://" not in store:
         return Path(f"{store.partition('?')[0]}-runs").expanduser()
     import hashlib
@@ -113,14 +116,4 @@ def _spool(store: str) -> Path | None:
 
 
 def _set_aside(spool: Path) -> None:
-    with suppress(FileNotFoundError):
-        spool.rename(f"{spool}.{os.urandom(6).hex()}")
-
-
-def _hand_over(spool: Path) -> None:
-    from subprocess import DEVNULL, Popen
-
-    _set_aside(spool)
-    # -P, or a module in the command's working folder could stand in for one of ours.
-    command = [sys.executable, "-P", "-m", "ctxfold.cli", "prune"]
-    Popen(command, stdin=DEVNULL, stdout=DEVNULL, stderr=DEVNULL, start_new_session=True)
+    spool.rename(f"{spool}.{os.urandom(6).hex()}")
