@@ -4,16 +4,19 @@ import asyncio
 import json
 from collections.abc import Awaitable, Callable, Iterator, Mapping
 from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import replace
 from functools import partial
 from typing import Annotated, Any, NotRequired, TypeAlias
 
 from langchain.agents.middleware import AgentMiddleware, AgentState, ModelRequest, ModelResponse
 from langchain.agents.middleware.types import PrivateStateAttr
+from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, BaseMessage, SystemMessage, ToolMessage
 from langchain_core.runnables import ensure_config
 from langchain_core.runnables.config import var_child_runnable_config
+from langchain_core.tracers.context import register_configure_hook
 from langgraph.managed.base import ManagedValue
 
 from ctxfold import Compressor
@@ -91,13 +94,13 @@ class CtxfoldMiddleware(AgentMiddleware[Any, Any]):
             sent, call, withholding = await run(self._prepared, request, loop, refusals.limit)
             if call is None:
                 return await send(sent)
-            try:
-                with _on_runs(call.figures):
+            with _watched(call.figures) as stream:
+                try:
                     response = await send(sent)
-            except Exception as error:
-                if refusals.should_retry(error, call.view):
-                    continue
-                raise
+                except Exception as error:
+                    if not stream.has_begun and refusals.should_retry(error, call.view):
+                        continue
+                    raise
             reply, objections = await run(self._received, call, withholding, response.result, not held)
             if not objections:
                 return replace(response, result=[*held, *reply])
@@ -170,15 +173,39 @@ async def _at_once(work: Callable[..., Any], *arguments: Any) -> Any:
     return work(*arguments)
 
 
+class _Stream(BaseCallbackHandler):
+    """Notes whether part of an unfinished reply has been streamed, which a second attempt would repeat."""
+
+    run_inline = ignore_chat_model = ignore_chain = True
+    has_begun = False
+
+    def on_llm_new_token(self, token: Any, *, chunk: Any = None, **kwargs: Any) -> None:
+        piece = getattr(chunk, "message", None)
+        has_more = isinstance(piece, AIMessage) and (piece.tool_calls or any(piece.additional_kwargs.values()))
+        self.has_begun |= bool(token or has_more)
+
+    def on_stream_event(self, event: Mapping[str, Any], **kwargs: Any) -> None:
+        self.has_begun |= event["event"].startswith("content-block")
+
+    def on_llm_end(self, response: Any, **kwargs: Any) -> None:
+        self.has_begun = False  # other middleware may call models too
+
+
+_stream: ContextVar[_Stream | None] = ContextVar("ctxfold_stream", default=None)
+register_configure_hook(_stream, inheritable=False)
+
+
 @contextmanager
-def _on_runs(metadata: Mapping[str, object]) -> Iterator[None]:
-    """Add metadata to the runs that start inside the block."""
-    config = var_child_runnable_config.get() or {}
-    token = var_child_runnable_config.set({**config, "metadata": {**(config.get("metadata") or {}), **metadata}})
+def _watched(metadata: Mapping[str, object]) -> Iterator[_Stream]:
+    """Add metadata to the runs that start inside the block, and listen to their streams."""
+    config, stream = var_child_runnable_config.get() or {}, _Stream()
+    outer = var_child_runnable_config.set({**config, "metadata": {**(config.get("metadata") or {}), **metadata}})
+    outer_stream = _stream.set(stream)
     try:
-        yield
+        yield stream
     finally:
-        var_child_runnable_config.reset(token)
+        _stream.reset(outer_stream)
+        var_child_runnable_config.reset(outer)
 
 
 def _output_schemas(strategy: object) -> list[SystemMessage]:
