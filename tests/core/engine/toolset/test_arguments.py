@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from ctxfold.engine.toolset.lookup import fault_in
+from ctxfold.engine.toolset.catalogue import fault_in
 
 CENTS = {"type": "number", "multipleOf": 0.01}
 

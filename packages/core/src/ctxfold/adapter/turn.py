@@ -11,8 +11,8 @@ from ctxfold.caches import cached_property
 from ctxfold.compressor import Compressor
 from ctxfold.engine.budget import budget_for, model_of
 from ctxfold.engine.call import ModelCall
-from ctxfold.engine.context_tools import answer, objections_to
-from ctxfold.engine.recall.overwrites import is_a_file_out_of_view, writes_whole_files
+from ctxfold.engine.context_tools import answer
+from ctxfold.engine.recall.overwrites import is_a_file_out_of_view, objections_to, writes_whole_files
 from ctxfold.engine.receipt import Prepared, issued
 from ctxfold.engine.request import prepare_request
 from ctxfold.engine.runtime import Faults

@@ -1,4 +1,4 @@
-"""Runs a tool call. Whatever happens, the model gets text that it can act on."""
+"""Answers the model's calls of the context tools from the history in hand. It always gets text that it can act on."""
 
 import logging
 from collections.abc import Sequence
@@ -8,25 +8,15 @@ from typing import TYPE_CHECKING, Any
 
 from ctxfold.caches import Cache, replace
 from ctxfold.engine.context_tools import steps
-from ctxfold.engine.context_tools.decompress import decompress
-from ctxfold.engine.context_tools.search import search
-from ctxfold.engine.recall.overwrites import objections, writes_whole_files
+from ctxfold.engine.context_tools.originals import decompress, search
+from ctxfold.engine.context_tools.rows import Unanswerable
 from ctxfold.engine.receipt import Prepared
 from ctxfold.engine.runtime import Runtime
 from ctxfold.errors import StoreError
 from ctxfold.forks import working
-from ctxfold.history.actions.context_tools import (
-    TOOLS,
-    Arguments,
-    Compress,
-    Decompress,
-    Lookup,
-    Revise,
-    Search,
-    lookup_in,
-    parsed,
-)
+from ctxfold.history.actions.context_tools import TOOLS, Compress, Decompress, Revise, Search, lookup_in, parsed
 from ctxfold.history.layout.journal import Journal, State
+from ctxfold.history.layout.sessions import Session
 from ctxfold.history.transcript.transcript import Transcript
 from ctxfold.ledger import telemetry
 from ctxfold.memory.injection import archive_for
@@ -39,8 +29,7 @@ if TYPE_CHECKING:
     from ctxfold.engine.toolset.catalogue import Catalogue
 
 _LARGEST_PAGE = 8_000  # tokens
-
-_LONGEST_OBJECTION = 16_000  # tokens
+_NO_CATALOGUE = "Error: the list of tools is not at hand. Try once more, or use a tool that is defined."
 
 _log = logging.getLogger("ctxfold")
 # By tenant and history, the user who asked; empty for an unnamed one, and once two have.
@@ -60,53 +49,33 @@ def answer(
 ) -> str:
     """`budget` and `catalogue` are those of the request that led to the call, where that is known."""
     values = Call("", name, arguments).values if isinstance(arguments, str) else arguments
-    if lookup := lookup_in(name, values if isinstance(values, dict) else {}):
-        return _looked_up(runtime, lookup, natives, dialect, catalogue)
-    offered = {name: tool for name, tool in TOOLS.items() if runtime.settings.remember or tool is not Revise}
-    if name not in offered:
+    settings, lookup = runtime.settings, lookup_in(name, values if isinstance(values, dict) else {})
+    offered = {name: tool for name, tool in TOOLS.items() if settings.remember or tool is not Revise}
+    if not (lookup or name in offered):
         return f"Error: there is no tool {name[:60]!r}. The context tools are {', '.join(offered)}."
-    asked = parsed(offered[name], arguments)
     try:
-        with telemetry.tool_run(name) if runtime.settings.telemetry else nullcontext():
-            budget = budget or runtime.settings.budget
-            return asked if isinstance(asked, str) else _run(runtime, asked, natives, dialect, budget)
+        if lookup:
+            from ctxfold.engine.toolset.catalogue import last_offered
+
+            catalogue = catalogue or last_offered(runtime.session(natives, dialect).transcript, runtime.is_one_person)
+            return catalogue.answer(lookup) if catalogue else _NO_CATALOGUE
+        with telemetry.tool_run(name) if settings.telemetry else nullcontext():
+            if isinstance(asked := parsed(offered[name], arguments), str):
+                return asked
+            return _run(runtime, asked, runtime.session(natives, dialect), budget or settings.budget)
     except Exception:
         _log.warning("ctxfold could not answer %s", name, exc_info=True)
-        return f"Error: {name} is unavailable. Do not retry; run the original call again if you need its output."
+        failure = f"Error: {name} is unavailable. Do not retry; run the original call again if you need its output."
+        return _NO_CATALOGUE if lookup else failure
 
 
-def _looked_up(
-    runtime: Runtime, lookup: Lookup, natives: Sequence[Any], dialect: Dialect[Any], catalogue: "Catalogue | None"
-) -> str:
-    from ctxfold.engine.toolset.lookup import looked_up
-    from ctxfold.engine.toolset.plan import last_offered
-
-    try:
-        if catalogue is None:
-            hashes = runtime.session(natives, dialect).transcript.hashes
-            catalogue = last_offered(hashes, to_one_person=runtime.is_one_person)
-        return looked_up(lookup, catalogue)
-    except Exception:
-        _log.warning("ctxfold could not look a tool up", exc_info=True)
-        return looked_up(lookup, None)
-
-
-def dialect_of(natives: Sequence[Any]) -> Dialect[Any]:
-    """The provider's format in which the history's newest tool call is written."""
-    for native in reversed(natives):
-        for wire in map(named, ("chat", "anthropic", "responses")):
-            with suppress(KeyError, AttributeError, TypeError):
-                if wire.read(native).calls:
-                    return wire
-    return named("chat")
-
-
-def _run(runtime: Runtime, asked: Arguments, natives: Sequence[Any], dialect: Dialect[Any], budget: int) -> str:
-    session = runtime.session(natives, dialect)
-    transcript = session.transcript
-    page = min(budget // 6, _LARGEST_PAGE)
+def _run(runtime: Runtime, asked: object, session: Session, budget: int) -> str:
+    transcript, page = session.transcript, min(budget // 6, _LARGEST_PAGE)
     if isinstance(asked, Decompress):
-        return decompress(asked, transcript, runtime.originals.get, page)
+        try:
+            return decompress(asked, transcript, runtime.originals.get, page)
+        except Unanswerable as reason:
+            return f"Error: {reason}"
     state = session.states.get(True, State())
     with suppress(StoreError):
         state = Journal(runtime.decisions, transcript, tools=True).resume(state)
@@ -128,20 +97,14 @@ def _run(runtime: Runtime, asked: Arguments, natives: Sequence[Any], dialect: Di
     return steps.status(transcript, state.layout, budget)
 
 
-def objections_to(
-    runtime: Runtime, calls: Sequence[Call], natives: Sequence[Any], dialect: Dialect[Any], budget: int
-) -> dict[str, str]:
-    """Check a reply against the view that it answers, before the host runs its calls.
-
-    `natives` is the history up to the reply.
-    """
-    if not writes_whole_files(calls) or any(call.caller for call in calls):
-        return {}
-    session = runtime.session(natives, dialect)
-    state = Journal(runtime.decisions, session.transcript, tools=True).resume(session.states.get(True, State()))
-    if state.layout.position != len(natives):
-        return {}  # there is no telling what the model saw
-    return objections(session.transcript, state.layout, calls, min(budget // 3, _LONGEST_OBJECTION))
+def dialect_of(natives: Sequence[Any]) -> Dialect[Any]:
+    """The provider's format in which the history's newest tool call is written."""
+    for native in reversed(natives):
+        for wire in map(named, ("chat", "anthropic", "responses")):
+            with suppress(KeyError, AttributeError, TypeError):
+                if wire.read(native).calls:
+                    return wire
+    return named("chat")
 
 
 def note_asker(runtime: Runtime, prepared: Prepared) -> None:

@@ -6,7 +6,6 @@ The request comes in `ctx_decompress`'s `lines`. An argument of its own would be
 import operator
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
 
@@ -34,63 +33,68 @@ _NUMBER = re.compile(r"[-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d{1,9})?", re.I)
 _QUANTITY = re.compile(r"-?(?:0|[1-9]\d*)(?:\.\d+)?")  # 00700, +4420 and 12e3 are codes
 
 
-class _Unanswerable(Exception):
+class Unanswerable(Exception):
     """A request that cannot be answered. Its message tells the model what to ask instead."""
 
 
-@dataclass(frozen=True)
-class _Listing:
-    name: str
-    items: list[Any]
-    table: csv_data.Table | None = None
+def page_of(wanted: int, length: int, fitting: Callable[[int], int]) -> tuple[int, int]:
+    """Where a page starts and ends among so many items. `fitting` says how many make the page that starts at one."""
+    start = end = 0
+    for number in range(wanted):
+        if number and end == length:
+            raise Unanswerable(f"there {'is 1 page' if number == 1 else f'are {number} pages'}. Ask for one of those.")
+        start, end = end, end + fitting(end)
+    return start, end
 
 
 def rows_of(text: str, request: str, wanted_page: int, page_tokens: int) -> str | None:
-    """A page of the records that a request asks for, or an error text. None if the text holds no records."""
-    parts = _REQUEST.fullmatch(request.strip()[:_LONGEST_REQUEST])
-    found_list = _listing(text, parts[1]) if parts else None
-    if parts is None or found_list is None:
+    """A page of the records that a request asks for, by default of the longest list. None if the text holds none."""
+    parts, table = _REQUEST.fullmatch(request.strip()[:_LONGEST_REQUEST]), csv_data.read(text)
+    lists = {"": [dict(zip(table.names, row.cells, strict=True)) for row in table.rows]} if table else _lists_in(text)
+    if not (parts and lists):
         return None
-    (listing, rows, others), fields = found_list, parts[2] or ""
-    try:
-        known = list(dict.fromkeys(name for item in listing.items for name in _names(item)))
-        places, doubt = _matching(listing.items, rows, known)
-        names = [_field(name, known) for name in fields.split(",") if name.strip()]
-    except _Unanswerable as reason:
-        return f"Error: {reason}"
-    whose = f" in {listing.name}" if listing.name else ""
-    found = f"{len(places)} of {len(listing.items)} records{whose} match{doubt}{others}"
+    listed, colon, rows = parts[1].partition(":")
+    if not (colon and listed in lists):
+        listed, rows = max(lists, key=lambda name: len(lists[name])), parts[1]
+    items = lists[listed]
+    records = [_fields_of(item) for item in items]
+    known = list(dict.fromkeys(name for record in records for name in record))
+    places, doubt = _matching(records, rows.strip(), known)
+    names = [_field(name, known) for name in (parts[2] or "").split(",") if name.strip()]
+
+    def written(start: int, end: int) -> str:
+        if table and not names:
+            return "\n".join([*table.heading, *(table.rows[at].text for at in places[start:end])])
+        shown = [items[at] for at in places[start:end]]
+        if names:
+            shown = [{name: records[at][name] for name in names if name in records[at]} for at in places[start:end]]
+        return TightWriter().rows(shown, are_all=False, original="laid out differently")
+
+    def fitting(start: int) -> int:
+        count = min(len(places) - start, page_tokens // 2)
+        while count > 1 and (size := tokens.count(written(start, start + count))) > page_tokens:
+            count = min(count - 1, count * page_tokens // size)
+        return max(count, 1)  # one record makes a page, however long it is
+
+    found = f"{len(places)} of {len(items)} records{f' in {listed}' if listed else ''} match{doubt}"
+    if others := [f"{other}:" for other in lists if other != listed and len(lists[other]) > 1]:
+        found += f"; for another list, put its name after rows: {', '.join(others[:8])}"
     if not places:
         return f"[{found}]"
-    first = last = 0
-    for number in range(wanted_page):
-        if last == len(places):
-            return f"Error: there {'is 1 page' if number == 1 else f'are {number} pages'}. Ask for one of those."
-        first, last = last, last + _fitting(listing, places[last:], names, page_tokens)
+    first, last = page_of(wanted_page, len(places), fitting)
     more = f". For more, repeat with page={wanted_page + 1}" if last < len(places) else ""
     part = f"; here are matches {first + 1}-{last}{more}" if first or more else ""
     if more and not first:  # nobody could add up what is not on the page
-        sums = sums_of(dict(leaves(listing.items[at])) for at in places)
+        sums = sums_of(dict(leaves(items[at])) for at in places)
         asked = [f"{name} {total}" for name, total in sums.items() if name in (names or known)]
         found += f"; sums over all matches: {', '.join(asked)}" if asked else ""
-    return f"[{found}{part}]\n{_written(listing, places[first:last], names)}"
+    return f"[{found}{part}]\n{written(first, last)}"
 
 
-def _listing(text: str, rows: str) -> tuple[_Listing, str, str] | None:
-    """The list to query, the rest of the request, and a hint on other lists. It is the longest, unless one is named."""
-    if table := csv_data.read(text):
-        return _Listing("", [dict(zip(table.names, row.cells, strict=True)) for row in table.rows], table), rows, ""
+def _lists_in(text: str) -> dict[str, list[Any]]:
     block = re.search(r"^[\[{]$.*?(?:^[\]}]$|\Z)|^[\[{](?:.*[\]}])?", text, re.M | re.S)  # among headers or other lines
     documents = from_json(text) or from_repr(text) or (block and from_json(block[0])) or []
-    lists = dict(_lists(documents[0] if len(documents) == 1 else documents, ""))
-    if not lists:
-        return None
-    name, colon, rest = rows.partition(":")
-    if not (colon and name in lists):
-        name, rest = max(lists, key=lambda name: len(lists[name])), rows
-    others = [other for other in lists if other != name and len(lists[other]) > 1][:8]
-    hint = f"; for another list, put its name after rows: {', '.join(f'{one}:' for one in others)}" if others else ""
-    return _Listing(name, lists[name]), rest.strip(), hint
+    return dict(_lists(documents[0] if len(documents) == 1 else documents, ""))
 
 
 def _lists(value: Any, path: str) -> Iterator[tuple[str, list[Any]]]:
@@ -106,25 +110,27 @@ def _lists(value: Any, path: str) -> Iterator[tuple[str, list[Any]]]:
             yield from _lists(member, f"{path}.{key}" if path else key)
 
 
-def _names(item: Any, path: str = "") -> Iterator[str]:
-    if isinstance(item, dict):
-        for key, member in item.items():
-            yield path + key
-            if isinstance(member, dict):
-                yield from _names(member, f"{path}{key}.")
-    else:
-        yield from map(str, range(1, len(item) + 1)) if isinstance(item, list | tuple) else ["value"]
+def _fields_of(item: Any) -> dict[str, Any]:
+    """A record's members by name, and nested ones by their path. A row with no names has 1, 2, 3."""
+    if not isinstance(item, dict):
+        return {str(at): cell for at, cell in enumerate(item, 1)} if isinstance(item, list | tuple) else {"value": item}
+    fields = {}
+    for key, member in item.items():
+        fields[key] = member
+        for name, inner in _fields_of(member).items() if isinstance(member, dict) else ():
+            fields.setdefault(f"{key}.{name}", inner)
+    return fields
 
 
 def _field(asked: str, known: list[str]) -> str:
     asked = asked.strip(" \"'`")
     found = asked if asked in known else next((name for name in known if name.lower() == asked.lower()), None)
     if found is None:
-        raise _Unanswerable(f"no record has the field {asked[:60]!r}. The fields are {', '.join(known[:60])}.")
+        raise Unanswerable(f"no record has the field {asked[:60]!r}. The fields are {', '.join(known[:60])}.")
     return found
 
 
-def _matching(records: list[Any], rows: str, known: list[str]) -> tuple[list[int], str]:
+def _matching(records: list[dict[str, Any]], rows: str, known: list[str]) -> tuple[list[int], str]:
     """The places of the matching records, and a remark on those that are unsure, or on why none matches."""
     places = list(range(len(records)))
     unsure: dict[int, str] = {}
@@ -135,48 +141,17 @@ def _matching(records: list[Any], rows: str, known: list[str]) -> tuple[list[int
             places = [at for at in places if low <= at + 1 <= high]
         elif (condition := _CONDITION.fullmatch(clause)) and not re.search(r"(?i) or \S+ ?[=<>~]", clause):
             name, wanted = _field(condition[1], known), condition[3].strip("\"'")
-            values = {at: as_text(_member(records[at], name)) for at in places}
+            values = {at: as_text(records[at].get(name)) for at in places}
             verdicts = {at: _holds(value, condition[2], wanted) for at, value in values.items()}
             places = [at for at in places if verdicts[at] is not False]
             if not places and (example := next(filter(None, values.values()), "")):
                 return [], f"; {name} was compared with {wanted[:60]!r}, and has values such as {example[:60]!r}"
             unsure |= {at: f"{values[at][:40]!r} with {wanted[:40]!r}" for at in places if verdicts[at] is None}
         else:
-            raise _Unanswerable(f"{_USAGE}.")
+            raise Unanswerable(f"{_USAGE}.")
     left = [unsure[at] for at in places if at in unsure]
     doubt = f"; {len(left)} more are left out, as there is no sure way to compare {left[0]}" if left else ""
     return [at for at in places if at not in unsure], doubt
-
-
-def _fitting(listing: _Listing, places: list[int], names: list[str], room: int) -> int:
-    """How many of these records make a page. One does, however long it is."""
-    count = min(len(places), room // 2)
-    while count > 1 and (size := tokens.count(_written(listing, places[:count], names))) > room:
-        count = min(count - 1, count * room // size)
-    return max(count, 1)
-
-
-def _written(listing: _Listing, places: list[int], names: list[str]) -> str:
-    if listing.table and not names:
-        return "\n".join([*listing.table.heading, *(listing.table.rows[at].text for at in places)])
-    items = [listing.items[at] for at in places]
-    if names:
-        items = [{name: found for name in names if (found := _member(item, name)) is not _ABSENT} for item in items]
-    return TightWriter().rows(items, are_all=False, original="laid out differently")
-
-
-_ABSENT = Raw("")
-
-
-def _member(item: Any, name: str) -> Any:
-    if isinstance(item, list | tuple):
-        return item[int(name) - 1] if name.isdecimal() and int(name) <= len(item) else _ABSENT
-    if not isinstance(item, dict):
-        return item if name == "value" else _ABSENT
-    if name in item:
-        return item[name]
-    key = next((key for key in item if isinstance(item[key], dict) and name.startswith(f"{key}.")), None)
-    return _ABSENT if key is None else _member(item[key], name[len(key) + 1 :])
 
 
 def _holds(value: str, sign: str, wanted: str) -> bool | None:

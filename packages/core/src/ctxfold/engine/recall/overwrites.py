@@ -1,21 +1,25 @@
 """Holds back a reply that would overwrite a file from memory, and gives the model the file to think again."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from ctxfold.engine.folding.copies import Piece
 from ctxfold.engine.recall.seen import Passage, SeenText
+from ctxfold.engine.runtime import Runtime
 from ctxfold.history.actions.action import Action
 from ctxfold.history.actions.changes import Change
 from ctxfold.history.actions.files import is_spelling_of, same_file
 from ctxfold.history.layout.entries import Entry, Layout, Shown
+from ctxfold.history.layout.journal import Journal, State
 from ctxfold.history.transcript.transcript import Transcript
-from ctxfold.providers.dialects import Call
+from ctxfold.providers.dialects import Call, Dialect
 from ctxfold.text import tokens
 from ctxfold.text.markers import one_line, pointer
 
 NOT_RUN = "Error: not run, and nothing was changed."
 _BYSTANDER = f"{NOT_RUN} It was held back with another call of this reply. Send it again if you still want it."
 _LEAST_AT_STAKE = 60  # characters
+_LONGEST = 16_000  # tokens
 
 
 def writes_whole_files(calls: Sequence[Call]) -> bool:
@@ -35,12 +39,17 @@ def is_a_file_out_of_view(transcript: Transcript, layout: Layout) -> bool:
     return transcript.index.total("file out of view", layout.entries, False, add)
 
 
-def objections(transcript: Transcript, layout: Layout, calls: Sequence[Call], most_tokens: int) -> dict[str, str]:
-    """An answer to each call, by id, to send in place of running it. Empty if the calls may run.
-
-    `layout` is that of the view which the model replied to.
-    """
-    seen = SeenText(transcript, layout)
+def objections_to(
+    runtime: Runtime, calls: Sequence[Call], natives: Sequence[Any], dialect: Dialect[Any], budget: int
+) -> dict[str, str]:
+    """An answer to each call of a reply to `natives`, by id, to send in place of running it. Empty if they may run."""
+    if not writes_whole_files(calls) or any(call.caller for call in calls):
+        return {}
+    session = runtime.session(natives, dialect)
+    state = Journal(runtime.decisions, session.transcript, tools=True).resume(session.states.get(True, State()))
+    if state.layout.position != len(natives):
+        return {}  # there is no telling what the model saw
+    seen, most_tokens = SeenText(session.transcript, state.layout), min(budget // 3, _LONGEST)
     answers = {}
     for call in calls:
         whole = [change for change in Action(call).changes if change.old is None]
@@ -53,18 +62,15 @@ def _objection(change: Change, seen: SeenText, most_tokens: int) -> str | None:
     copy = seen.copy_of(change.path)
     if not (copy and copy.reads and is_spelling_of(copy.path, change.path)) or _was_raised(change.path, seen):
         return None
-    kept = set(change.new.splitlines())
-    pieces = [piece for piece in _current(copy.pieces) if not kept.issuperset(seen.out_of_view(piece.lines))]
-    if (
-        sum(len(line) for piece in pieces for line in seen.out_of_view(piece.lines) if line not in kept)
-        < _LEAST_AT_STAKE
-    ):
+    kept, pieces = set(change.new.splitlines()), _current(copy.pieces)
+    dropped = {piece: [line for line in seen.out_of_view(piece.lines) if line not in kept] for piece in pieces}
+    if sum(len(line) for lines in dropped.values() for line in lines) < _LEAST_AT_STAKE:
         return None
     parts = [
         f"This would replace all of {one_line(change.path, 200)}, and drop lines of it that are no longer in view. "
         "They are below, as you last saw them. Repeat the call if you mean to drop them, or change it."
     ]
-    for piece in pieces:
+    for piece in filter(dropped.get, pieces):
         passage = Passage.of(copy, piece, 0, len(piece.lines))
         text = "\n".join(piece.lines)
         shown = tokens.head(text, max(most_tokens, 0))

@@ -1,4 +1,7 @@
-"""The tools of a request: the caller's own, whole or deferred, and the context tools where there is room for them."""
+"""The tools of a request: the caller's own, whole or deferred, and the context tools where there is room for them.
+
+A large catalogue stays out of the request until the model needs it. This package's modules load only for one.
+"""
 
 import json
 import marshal
@@ -9,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from ctxfold.caches import cached_property, remembered
 from ctxfold.history.actions.context_tools import CALL, LOAD, TOOLS, schemas
-from ctxfold.history.layout.entries import Layout
+from ctxfold.history.layout.entries import Layout, ToolChoice
 from ctxfold.history.transcript.transcript import Transcript
 from ctxfold.providers.dialects import Json, WireDialect, blocks, named
 from ctxfold.providers.dialects.base import as_json
@@ -20,17 +23,12 @@ from ctxfold.text import tokens
 from ctxfold.view import Host
 
 if TYPE_CHECKING:
+    from ctxfold.engine.toolset.catalogue import Catalogue
     from ctxfold.engine.toolset.deferral import Deferral
-    from ctxfold.engine.toolset.plan import DeferralPlan
 
 MOST_TOOLS = 30
+_MOST_TOKENS = 10_000
 _LOADS_TOOLS = re.compile(rf"tool_?search|(?:{LOAD}|{CALL})$", re.I)
-
-
-def defers_for_itself(tools: Sequence[Json]) -> bool:
-    return any(
-        tool.get("defer_loading") or _LOADS_TOOLS.match(name_of(tool) or str(tool.get("type"))) for tool in tools
-    )
 
 
 class Toolset:
@@ -41,35 +39,27 @@ class Toolset:
         self.own = [tool for tool in self._given if name_of(tool) not in self._ours]
         self.own_text = _dumped(self.own)
         self._too_many = len(self.own) + len(self._ours) > (model.max_tools or float("inf"))
-        self._plan: DeferralPlan | None = None
         self.deferral: Deferral | None = None
         self._wrapping = 0
-        self._special: list[Json] = []
-        """The caller's tools that cannot be deferred."""
+        self._transcript: Transcript | None = None
+        """Set once it is known that the conversation defers tools, or may come to."""
 
     @cached_property
-    def _may_defer(self) -> bool:
-        return bool(self._ours) and self._host.translates_calls and not defers_for_itself(self.own)
-
-    @property
     def can_fetch(self) -> bool:
         """Whether the model is given the context tools."""
         if not (self._too_many and self._may_defer and self._settings.defer_tools):
             return bool(self._ours) and not self._too_many
-        from ctxfold.engine.toolset.catalogue import catalogue_of
-        from ctxfold.engine.toolset.plan import always_offered
-
-        plain = catalogue_of(self.own, self.own_text).definitions
-        return len(self.own) - len(plain) + len(always_offered(plain, self._settings)) <= MOST_TOOLS
+        deferrable = self._catalogue.definitions.keys() - self._catalogue.matching(self._settings.always_tools)
+        return len(self.own) - len(deferrable) <= MOST_TOOLS
 
     @property
     def offered(self) -> list[Json]:
         """Those of ours that the host registered itself keep their place."""
-        if self._too_many and not self.deferral:
-            return self.own
         names = set(map(name_of, self._given))
         ours = [tool for name, tool in self._ours.items() if name not in names]
-        return [*(self.deferral.kept(self._given) if self.deferral else self._given), *ours, *self._stand_ins]
+        if self.deferral:
+            return [*self.deferral.kept(self._given), *ours, *self.deferral.added(self._wire)]
+        return self.own if self._too_many else [*self._given, *ours]
 
     @property
     def index(self) -> str:
@@ -84,9 +74,10 @@ class Toolset:
     @property
     def sent_tokens(self) -> int:
         """The same with it, its index, its tools and its way of writing calls included."""
-        if not (deferral := self.deferral):
+        if not self.deferral:
             return self.own_tokens
-        return deferral.tokens + tokens.count_remembered(_dumped(self._special + self._stand_ins)) + self._wrapping
+        others = _dumped(self._special + self.deferral.added(self._wire))
+        return self.deferral.tokens + tokens.count_remembered(others) + self._wrapping
 
     @cached_property
     def added_tokens(self) -> int:
@@ -94,21 +85,26 @@ class Toolset:
 
     def follow(self, layout: Layout, transcript: Transcript) -> None:
         """Defer what the conversation has deferred so far; at its opening, choose."""
-        is_many = len(self.own) > MOST_TOOLS or self._settings.defer_tools is True
-        if (is_many or layout.tool_choice) and self._may_defer and self.can_fetch:
-            from ctxfold.engine.toolset.catalogue import catalogue_of
-            from ctxfold.engine.toolset.plan import DeferralPlan
+        is_many, held = len(self.own) > MOST_TOOLS or self._settings.defer_tools is True, layout.tool_choice
+        if not ((is_many or held) and self._may_defer and self.can_fetch):
+            return
+        from ctxfold.engine.toolset.catalogue import note_offer
 
-            search = self._wire.tool_search(self._model) if not self._too_many else None
-            system, catalogue = self._host.system + transcript.system_text(), catalogue_of(self.own, self.own_text)
-            self._special = [tool for tool in self.own if name_of(tool) not in catalogue.definitions]
-            self._plan = DeferralPlan(catalogue, transcript, system, self._settings, search, self._too_many)
-            self.deferral = self._plan.following(layout)
-            self._wrapping = self.deferral.wrapping_tokens(layout, transcript) if self.deferral else 0
+        self._transcript = transcript
+        note_offer(transcript.hashes[-1], self._catalogue)
+        # Other tools, as after a handover to another agent, have changed the index, and with it the prefix.
+        is_void = held.catalogue != self._catalogue.digest if held else self._too_many
+        if is_void or not (layout.position and transcript.steps):
+            self._defer(self._chosen(transcript), layout)
+        else:
+            self.adopt(layout)
+            if self.deferral and (untranslated := self.deferral.untranslated(layout, transcript)):
+                self._defer(self.deferral.choice._replace(ready=self.deferral.ready | untranslated), layout)
 
     def noted_in(self, layout: Layout, transcript: Transcript, *, has_folded: bool) -> Layout:
-        if self._plan and has_folded:
-            self.deferral = self._plan.at_fold(self.deferral)
+        """New settings take effect at a fold."""
+        if self._transcript and has_folded and not (self.deferral and self._wants_deferral):
+            self._defer(self._chosen(transcript), layout)
         if (choice := self.deferral.choice if self.deferral else None) == layout.tool_choice:
             return layout
         if not transcript.steps:
@@ -117,15 +113,55 @@ class Toolset:
         return layout.rewritten(transcript, layout.entries, drop_thinking=voids, tool_choice=choice)
 
     def adopt(self, layout: Layout) -> None:
-        """Another writer's choice may have been stored first."""
-        if self._plan:
-            held = self._plan.held_by(layout)
-            self.deferral = self.deferral if held == self.deferral else held  # ours has its index written
-            self._wrapping = self.deferral.wrapping_tokens(layout, self._plan.transcript) if self.deferral else 0
+        """Take a layout's choice. Another writer's may have been stored first."""
+        self._defer(layout.tool_choice, layout)
+
+    def _defer(self, choice: ToolChoice | None, layout: Layout) -> None:
+        if not (choice and self._transcript):
+            self.deferral = None
+            return
+        from ctxfold.engine.toolset.deferral import Deferral
+
+        if not (self.deferral and self.deferral.choice == choice):  # if it is, it has its index written
+            search = self._provider_search if choice.by_provider else None
+            self.deferral = Deferral(self._catalogue, choice.ready, search)
+        self._wrapping = self.deferral.wrapping_tokens(layout, self._transcript)
+
+    def _chosen(self, transcript: Transcript) -> ToolChoice | None:
+        if not self._wants_deferral:
+            return None
+        catalogue, system = self._catalogue, self._host.system + transcript.system_text()
+        ready = catalogue.needed_for(transcript, system, self._settings.always_tools)
+        defers_any = len(ready) < len(catalogue.definitions)
+        return ToolChoice(catalogue.digest, ready, bool(self._provider_search)) if defers_any else None
+
+    @cached_property
+    def _may_defer(self) -> bool:
+        defers_for_itself = (
+            tool.get("defer_loading") or _LOADS_TOOLS.match(name_of(tool) or str(tool.get("type"))) for tool in self.own
+        )
+        return bool(self._ours) and self._host.translates_calls and not any(defers_for_itself)
 
     @property
-    def _stand_ins(self) -> list[Json]:
-        return self.deferral.added(self._wire) if self.deferral else []
+    def _wants_deferral(self) -> bool:
+        wish, catalogue = self._settings.defer_tools, self._catalogue
+        is_large = len(catalogue.definitions) > MOST_TOOLS and catalogue.tokens > _MOST_TOKENS
+        return wish is True or (wish == "auto" and (self._too_many or is_large))
+
+    @property
+    def _provider_search(self) -> Json | None:
+        return None if self._too_many else self._wire.tool_search(self._model)
+
+    @cached_property
+    def _catalogue(self) -> "Catalogue":
+        from ctxfold.engine.toolset.catalogue import catalogue_of
+
+        return catalogue_of(self.own, self.own_text)
+
+    @cached_property
+    def _special(self) -> list[Json]:
+        """The caller's tools that cannot be deferred."""
+        return [tool for tool in self.own if name_of(tool) not in self._catalogue.definitions]
 
 
 def reason_against_tools(body: Json, dialect: str) -> str | None:

@@ -12,8 +12,7 @@ from itertools import groupby
 from typing import Any
 
 from ctxfold.caches import cached_property
-from ctxfold.engine.toolset.catalogue import Catalogue
-from ctxfold.engine.toolset.lookup import fault_in
+from ctxfold.engine.toolset.catalogue import Catalogue, fault_in
 from ctxfold.history.actions.context_tools import CALL, CARRIER, LOAD, Lookup, lookup_in
 from ctxfold.history.layout.entries import Frame, Layout, Shown, ToolChoice
 from ctxfold.history.transcript.transcript import Transcript
@@ -87,6 +86,12 @@ class Deferral:
         if tool and lookup.arguments is not None and not fault_in(lookup.arguments, tool.parameters):
             return replace(call, name=tool.name, arguments=_json(json.loads(lookup.arguments)))
         return replace(call, name=CARRIER, arguments=_json(lookup.carried()))
+
+    def untranslated(self, layout: Layout, transcript: Transcript) -> set[str]:
+        """A host that does not translate calls leaves them in its history. Those tools then have to be offered."""
+        new = transcript.steps[max(transcript.step_number(layout.position) - 1, 0) :]
+        calls = (self.for_host(one.call) for step in new for one in step.exchanges if one.call.name == CALL)
+        return {call.name for call in calls if self.defers(call.name)}
 
     def _for_model(self, call: Call) -> Call:
         """The reverse, so that the model reads its own calls as it made them, and goes on making them so."""

@@ -9,8 +9,7 @@ import re
 from ctxfold.history.transcript.exchange import LETTERS, check_of
 from ctxfold.history.transcript.transcript import Step, Transcript
 
-_ADDRESS = re.compile(r"([rsu])(\d{1,9})(?:\.(\d{1,4})|-s?(\d{1,9}))?")
-_CHECKED = re.compile(rf"(([rsu])(\d{{1,9}})(?:\.\d{{1,4}}|-s?(\d{{1,9}}))?)([{LETTERS}]{{3}})")
+_REFERENCE = re.compile(rf"([rsu])(\d{{1,9}})(?:\.(\d{{1,4}})|-s?(\d{{1,9}}))?([{LETTERS}]{{3}})?")
 
 
 def of_steps(transcript: Transcript, first: int, last: int | None = None) -> str:
@@ -23,19 +22,24 @@ def of_steps(transcript: Transcript, first: int, last: int | None = None) -> str
 
 def of_speech(transcript: Transcript, step: int) -> str:
     """What the user said before that step, which may be the one to come. The check covers the first message."""
-    steps, messages = transcript.steps, transcript.messages
-    start = steps[step - 2].start if step > 1 else transcript.prompt_end
-    end = steps[step - 1].start if step <= len(steps) else len(messages)
-    spoken = (index for index in range(start, end) if transcript.is_speech(index) or messages[index].role == "tool")
+    messages = transcript.messages
+    spoken = (at for at in leading_to(transcript, step) if transcript.is_speech(at) or messages[at].role == "tool")
     return f"u{step}{check_of(next((messages[index].text for index in spoken if messages[index].text), ''))}"
 
 
-def address_of(transcript: Transcript, ref: str) -> str | None:
-    """A reference without its check, or None if this history holds other text there."""
-    found = _CHECKED.fullmatch(ref)
-    if found is None:
-        return ref
-    address, kind, first, last, check = found[1], found[2], int(found[3]), int(found[4] or found[3]), found[5]
+def leading_to(transcript: Transcript, step: int) -> range:
+    """The messages from the start of the step before, among which the user spoke."""
+    steps = transcript.steps
+    start = steps[step - 2].start if step > 1 else transcript.prompt_end
+    return range(start, steps[step - 1].start if step <= len(steps) else len(transcript.messages))
+
+
+def parts_of(transcript: Transcript, ref: str) -> re.Match[str] | None:
+    """A reference's kind, step, result and last step. None if it is malformed, or this history has other text there."""
+    found = _REFERENCE.fullmatch(ref)
+    if not (found and (check := found[5])):
+        return found
+    kind, first, last = found[1], int(found[2]), int(found[4] or found[2])
     if not 1 <= first <= last <= len(transcript.steps) + (kind == "u"):
         return None
     if kind == "u":
@@ -46,12 +50,7 @@ def address_of(transcript: Transcript, ref: str) -> str | None:
         holds = any(exchange.ref == ref for exchange in transcript.steps[first - 1].exchanges)
     else:
         holds = check in _checks(transcript.steps[first - 1])
-    return address if holds else None
-
-
-def parts_of(transcript: Transcript, ref: str) -> re.Match[str] | None:
-    """A reference's kind, step, result and last step. None if it is malformed, or is from another history."""
-    return _ADDRESS.fullmatch(address_of(transcript, ref) or "")
+    return found if holds else None
 
 
 def _checks(step: Step) -> list[str]:
