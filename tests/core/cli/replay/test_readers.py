@@ -115,7 +115,7 @@ def test_claude_code_parallel_calls_rewinds_subagents_and_compaction(read):
     assert [message["content"] for message in first.messages] == contents
     assert [(check("anthropic", body).results, time) for body, time in first.requests()] == [
         ([], 1767225600),
-        (["text", "text"], None),
+        (["text", "text"], 1767225600),
     ]
     assert [message["content"] for message in second.messages] == [[text("The summary")], [text("Going on")]]
 

@@ -87,8 +87,7 @@ def _lessons(files: Sequence[Path], notebook: Notebook, warn: Callable[[str], No
         for recording in (one for one in recordings if not (one.delegated or one.is_private)):
             dialect = dialects.named(recording.dialect)
             transcript = Sessions().open(notebook.scope, recording.messages, dialect).transcript
-            system = dialect.read({"role": "system", "content": recording.opening.get(dialect.system_key or "") or ""})
             at = max(recording.times.values(), default=file.stat().st_mtime)
             source = recording.name.encode(errors="replace").decode()
-            place = place_of(notebook.settings, transcript, system.text, recording.folder)
+            place = place_of(notebook.settings, transcript, recording.system.text, recording.folder)
             yield Lesson(notebook, transcript, place, at, source, recording.times)

@@ -4,14 +4,19 @@ import math
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from typing import Any
 
 from ctxfold.caches import cached_property
 from ctxfold.providers import dialects
-from ctxfold.providers.dialects import Json
+from ctxfold.providers.dialects import Json, Message
 from ctxfold.providers.dialects.usage import Billed, Usage, billed_in
 
 HOUR = 3600
+
+
+class Unreadable(Exception):
+    """Why a file holds no conversation."""
 
 
 @dataclass
@@ -45,30 +50,48 @@ class Recording:
             self.times[len(self.messages)] = time
         self.messages.append(message)
 
+    def read(self) -> list[Message]:
+        return list(map(dialects.named(self.dialect).read, self.messages))
+
+    @property
+    def system(self) -> Message:
+        """The system prompt, if the dialect keeps that beside the messages."""
+        dialect = dialects.named(self.dialect)
+        return dialect.read({"role": "system", "content": self.opening.get(dialect.system_key or "") or ""})
+
     @cached_property
     def call_ends(self) -> list[int]:
         """For each model call, how many messages it was sent."""
-        dialect = dialects.named(self.dialect)
-        from_model = [dialect.read(message).role == "assistant" for message in self.messages]
+        from_model = [message.role == "assistant" for message in self.read()]
         # In Responses one reply is several items.
         starts = range(max(self.inherited, 1), len(from_model))
         return [at for at in starts if from_model[at] and not (self.dialect == "responses" and from_model[at - 1])]
 
     def check(self) -> None:
         """Raise now, as Python does for a value of the wrong type, for anything that could not be counted later."""
-        dialect = dialects.named(self.dialect)
-        system = {"role": "system", "content": self.opening.get(dialect.system_key or "") or ""}
-        for message in map(dialect.read, (system, *self.messages)):
+        for message in (self.system, *self.read()):
             _ = message.digest, [call.name + call.arguments for call in message.calls]
         if not all(isinstance(tool, dict) for tool in self.opening.get("tools", ())):
             raise TypeError("tools must be a list of objects")
 
-    def requests(self) -> Iterator[tuple[Json, float | None]]:
-        """Each call's request body, and its time."""
-        key = dialects.named(self.dialect).history_key
+    def requests(self) -> Iterator[tuple[Json, float]]:
+        """Each call's request body, and its time. One with no time of its own follows the last at once."""
+        key, now = dialects.named(self.dialect).history_key, min(self.times.values(), default=0.0)
         for end in self.call_ends:
             model = {"model": self.billed[end].model} if end in self.billed and self.billed[end].model else {}
-            yield {**self.opening, **model, key: self.messages[:end]}, self.times.get(end - 1)
+            now = max(now, self.times.get(end - 1) or now)
+            yield {**self.opening, **model, key: self.messages[:end]}, now
+
+
+def time_of(record: Json, key: str = "timestamp") -> float | None:
+    value = record.get(key)
+    if isinstance(value, int | float):
+        return value / 1000 if value > 1e11 else value  # so large a number is in milliseconds
+    try:
+        moment = datetime.fromisoformat(str(value))
+    except ValueError:
+        return None
+    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
 
 
 def billed(reported: Any, model: Any = "") -> Billed | None:

@@ -19,7 +19,6 @@ from ctxfold.engine.receipt import Receipt
 from ctxfold.errors import CtxfoldError
 from ctxfold.history.layout.entries import EARLIEST_DATE
 from ctxfold.providers import dialects
-from ctxfold.providers.dialects import Json
 from ctxfold.text import tokens
 from ctxfold.view import View
 
@@ -110,12 +109,12 @@ class Runner:
         cache_ttl = conversation.cache_ttl or self._settings.cache_ttl
         dialect = dialects.named(conversation.dialect)
         without, with_ = Meter(dialect, cache_ttl), Meter(dialect, cache_ttl)
-        recorded = [without.measure(body, at) for body, at in _timed(conversation)]
+        recorded = [without.measure(body, at) for body, at in conversation.requests()]
         calls = list(zip(recorded, map(conversation.billed.get, conversation.call_ends), strict=True))
         biller = Biller(self._settings, calls)
         unrecorded = round(biller.unrecorded) if biller.unrecorded >= SMALLEST else 0
         compressor = self._compressor(cache_ttl=conversation.cache_ttl, clock=lambda: now, **self._room(unrecorded))
-        for (body, now), (raw, billed) in zip(_timed(conversation), calls, strict=True):
+        for (body, now), (raw, billed) in zip(conversation.requests(), calls, strict=True):
             view = compressor.compress_request(body, conversation.dialect, tools=self._tools)
             report = view.report
             charge = biller.charge(raw, with_.measure(view.request, now), billed, report.folded, report.model)
@@ -141,11 +140,3 @@ class Runner:
                 self.traced[-1].add(now if now > EARLIEST_DATE else None, facts, capture.rows(), capture.read(reply))
             outcome = report.fold, is_over, report.failed, charge.invoice, lacking, uncounted, report.lost
             yield ReplayedCall(*(before, after, *saved, after.tokens - before.tokens + sum(saved), *outcome)), view
-
-
-def _timed(conversation: Recording) -> Iterator[tuple[Json, float]]:
-    """A request with no time of its own follows the last one at once."""
-    now = min(conversation.times.values(), default=0.0)
-    for body, time in conversation.requests():
-        now = max(now, time or now)
-        yield body, now

@@ -3,8 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from ctxfold.cli.replay.conversation import Recording
-from ctxfold.cli.replay.readers.records import Unreadable, time_of
+from ctxfold.cli.replay.conversation import Recording, Unreadable, time_of
 from ctxfold.providers.dialects import Json
 
 # Open WebUI writes reasoning and tool results into the reply's text.

@@ -1,7 +1,6 @@
 """Claude Code transcripts: a tree of rows, each with one block of a reply or one tool result."""
 
-from ctxfold.cli.replay.conversation import HOUR, Recording, billed
-from ctxfold.cli.replay.readers.records import time_of
+from ctxfold.cli.replay.conversation import HOUR, Recording, billed, time_of
 from ctxfold.providers.dialects import Json
 from ctxfold.providers.dialects.usage import billed_in
 

@@ -3,8 +3,7 @@
 from bisect import bisect_left
 from dataclasses import replace
 
-from ctxfold.cli.replay.conversation import Recording, billed
-from ctxfold.cli.replay.readers.records import time_of
+from ctxfold.cli.replay.conversation import Recording, billed, time_of
 from ctxfold.providers.dialects import Json
 from ctxfold.providers.dialects.usage import Billed, Usage
 

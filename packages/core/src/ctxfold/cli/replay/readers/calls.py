@@ -1,13 +1,15 @@
-"""Lists of messages. A provider's own shape stays as it is, and a framework's becomes Chat Completions."""
+"""One logged call, whoever wrote it, and its messages in a dialect. A provider's own shape stays as it is."""
 
+import json
 import re
+from dataclasses import dataclass
 from typing import Any, TypeGuard
 
-from ctxfold.cli.replay.conversation import Recording, billed
-from ctxfold.cli.replay.readers.records import Unreadable
-from ctxfold.cli.replay.readers.shapes import langchain, llamaindex, parts
+from ctxfold.cli.replay.conversation import Recording, Unreadable, billed
+from ctxfold.cli.replay.readers import frameworks
 from ctxfold.providers import dialects
 from ctxfold.providers.dialects import Json
+from ctxfold.providers.dialects.usage import Billed
 
 _ROLES = ("system", "developer", "user", "assistant", "tool", "function")
 _SAID = {"content", "tool_calls", "function_call", "refusal", "audio"}
@@ -15,24 +17,76 @@ _ANTHROPIC_BLOCKS = {"tool_use", "tool_result", "thinking", "redacted_thinking",
 _OPENING = {"chat": ("tools",), "anthropic": ("system", "tools"), "responses": ("instructions", "tools")}
 
 
+@dataclass
+class LoggedCall:
+    body: Json
+    """The request, with its messages, in any shape, under `messages` or `input`."""
+    response: Any = None
+    time: float | None = None
+    reported: Billed | None = None
+    """Usage that the log keeps beside the response."""
+
+    @property
+    def messages(self) -> Any:
+        sent = self.body.get("messages") or self.body.get("input")
+        if are_messages(packed := unpacked(sent)):
+            return packed
+        is_cut_short = isinstance(packed, str) and re.match(r'\s*(?:\[\s*\{|\{\s*"messages")', packed)
+        is_a_prompt = isinstance(sent, str) and self.response is not None and not is_cut_short
+        return [{"role": "user", "content": sent}] if is_a_prompt else sent
+
+    @property
+    def billed(self) -> Billed | None:
+        response = self.response if isinstance(self.response, dict) else {}
+        usage = response.get("usage") or response.get("usage_metadata")
+        return billed(usage, response.get("model") or self.body.get("model")) or self.reported
+
+    @property
+    def reply(self) -> list[Json]:
+        match self.response:
+            case {"choices": [{"message": message}, *_]} | {"generations": [[{"message": message}, *_], *_]}:
+                return [message]
+            case {"generations": [{"message": message}, *_]}:
+                return [message]
+            case {"output": list(items)} | {"messages": list(items)} | list(items):
+                is_blocks = all(item.get("type") in ("text", "tool_use", "thinking") for item in items)
+                return [{"role": "assistant", "content": items}] if items and is_blocks else items
+            case {"type": "message", "content": content}:
+                return [{"role": "assistant", "content": content}]
+            case {"role": _} | {"type": _}:
+                return [self.response]
+            case str(text) if text:
+                return [{"role": "assistant", "content": text}]
+        return []
+
+
+def unpacked(value: Any) -> Any:
+    """Databases and tracers keep JSON as text."""
+    if isinstance(value, str) and value.lstrip().startswith(("{", "[")):
+        try:
+            return json.loads(value)
+        except ValueError:
+            return value
+    return value
+
+
 def are_messages(values: Any) -> TypeGuard[list[Json]]:
     return (
         isinstance(values, list)
         and all(isinstance(value, dict) and ("role" in value or "type" in value) for value in values)
-        and any(_shape_of(value) or ("role" in value and _SAID & value.keys()) for value in values)
+        and any(frameworks.recognises(value) or ("role" in value and _SAID & value.keys()) for value in values)
     )
 
 
-def recording(body: Json, messages: list[Json]) -> Recording:
+def recording_of(body: Json, messages: list[Json]) -> Recording:
     """`body` is the request that held the messages, if there was one."""
     found, is_converted = Recording("chat"), False
     for number, message in enumerate(messages, 1):
-        shape = _shape_of(message)
-        own = billed(message.get("usage"), message.get("model") or body.get("model"))
-        if usage := langchain.billed_for(message) if shape is langchain else own:
+        if usage := frameworks.billed_for(message, body.get("model")):
             found.billed[len(found.messages)] = usage
-        found.messages += [_with_plain_role(one, number) for one in (shape.as_chat(message) if shape else [message])]
-        is_converted |= shape is not None
+        plain = frameworks.as_chat(message) if frameworks.recognises(message) else [message]
+        found.messages += [_with_plain_role(one, number) for one in plain]
+        is_converted |= plain[0] is not message
     if not is_converted:
         found.dialect = _dialect(body, found.messages)
     found.opening = {key: body[key] for key in ("model", *_OPENING[found.dialect]) if body.get(key)}
@@ -44,10 +98,6 @@ def recording(body: Json, messages: list[Json]) -> Recording:
         if fault := _misreading(message, found.dialect):
             raise Unreadable(f"message {number} is in a shape that replay does not know: {fault}")
     return found
-
-
-def _shape_of(message: Json) -> Any:
-    return next((shape for shape in (langchain, llamaindex, parts) if shape.recognises(message)), None)
 
 
 def _with_plain_role(message: Json, number: int) -> Json:
