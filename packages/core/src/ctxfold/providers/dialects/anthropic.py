@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from ctxfold.providers.dialects import blocks
@@ -37,12 +38,10 @@ class Anthropic(WireDialect):
             content = blocks.listed(content)
             places = (at for at, block in enumerate(content) if block.get("type") == "tool_result")
             for slot, at in enumerate(places):
-                old = content[at].get("content")
-                new = blocks.rewritten(old, edit.results.get(slot), edit.drop_images, edit.attach.get(slot, ()))
+                old, attach = content[at].get("content"), {0: edit.attach.get(slot, ())}
+                new = blocks.edited(old, Edit(text=edit.results.get(slot), drop_images=edit.drop_images, attach=attach))
                 content[at] = content[at] if new is old else {**content[at], "content": new}
-        content = blocks.edited(content, Edit(text=edit.text, append=edit.append, drop_images=edit.drop_images))
-        if edit.drop_thinking:
-            content = blocks.without_thinking(content)
+        content = blocks.edited(content, replace(edit, results={}, attach={}))
         return {**message, "content": content} if content else None
 
     def without_results(self, native: Any) -> Json:
@@ -51,10 +50,8 @@ class Anthropic(WireDialect):
 
     def only_results(self, native: Any) -> Json:
         message = as_json(native)
-        return {
-            **message,
-            "content": [one for one in blocks.listed(message["content"]) if one["type"] == "tool_result"],
-        }
+        results = [block for block in blocks.listed(message["content"]) if block["type"] == "tool_result"]
+        return {**message, "content": results}
 
     def joined(self, native: Any, words: Any) -> Json:
         message = as_json(native)

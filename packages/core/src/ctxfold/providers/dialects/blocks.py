@@ -1,19 +1,40 @@
 """Message content, which every API gives as either a string or a list of typed blocks."""
 
+import hashlib
+import json
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 from ctxfold.providers.dialects.base import Json, as_json, without
-from ctxfold.providers.dialects.model import Edit, Opaque, Result
-from ctxfold.providers.dialects.opaque import ENCRYPTED_CHARACTERS_PER_TOKEN
-from ctxfold.providers.dialects.opaque import opaque as opaque
+from ctxfold.providers.dialects.model import Edit, Nature, Opaque, Result
+from ctxfold.text import tokens
 
 TEXT = ("text", "input_text", "output_text")
 THINKING = ("thinking", "redacted_thinking")
-_IMAGE_OR_PDF = re.compile(
-    r"(?:data:)?(?:image/|application/pdf)|pdf$"
-)  # Bedrock refuses a breakpoint after other files
+_IMAGES = ("image", "image_url", "input_image", "computer_screenshot")
+_FILES = re.compile(r"(?:input_)?(?:document|file|audio|video|media|inline_?data)(?:_url|_?data)?", re.I)
+# Each stands for earlier messages, or keeps a tool or a file available for as long as it is sent.
+_NEEDED = (
+    *("compaction", "container_upload", "tool_reference", "tool_addition", "tool_removal", "mcp_tool_listing"),
+    *("tool_search_tool_result", "tool_search_output", "additional_tools", "mcp_list_tools"),
+)
+_CONTENT = re.compile(
+    r"\w+_(?:call|call_output|tool_use|result)|mcp_approval_\w+|program_output|item_reference|refusal|fallback"
+    r"|browser_state|text|text-plain|json|guard_?content|executable_code|citable|citation",
+    re.I,
+)
+_SERVER_CALLS = ("server_tool_use", "mcp_tool_use", "server_tool_call", "mcp_approval_request")
+_ANSWERED_IDS = ("tool_use_id", "tool_call_id", "approval_request_id")
+
+_NOT_FOR_READING = re.compile(r"(?:^|_)(?:type|id|signature|cache_control)$|^encrypted")
+_ENCODED = re.compile(r"data:[\w.+-]+/[\w.+;=-]+;base64,|(?=.{0,200}[A-Z])(?=.{0,200}[a-z])[A-Za-z0-9+/_-]{400}")
+_IMAGE_MARK = re.compile(r'"data:image/|_?[tT]ype": "image/|"(?:image_generation_call|computer_screenshot)"')
+_IMAGE_TOKENS = 1_600
+_FILE_CHARACTERS_PER_TOKEN = 40  # providers bill encoded files by page or second, far below their base64 length
+_ENCRYPTED_CHARACTERS_PER_TOKEN = 6
+
+_IMAGE_OR_PDF = re.compile(r"(?:data:)?(?:image/|application/pdf)|pdf$")
 # The fields in which a message, block, tool or request holds others. Schemas and arguments are data, and hold none.
 _NESTS = frozenset(("content", "output", "source", "tool_calls", "function", "custom", "value", "extras", "extra_body"))
 
@@ -57,7 +78,7 @@ def text_of_details(details: Any) -> str:
 
 def sealed(encrypted: str | None) -> str:
     """Stands in for encrypted reasoning, at about the number of tokens that it decrypts to."""
-    return " x" * (len(encrypted or "") // ENCRYPTED_CHARACTERS_PER_TOKEN)
+    return " x" * (len(encrypted or "") // _ENCRYPTED_CHARACTERS_PER_TOKEN)
 
 
 def opaque_of(content: Any, known: Collection[str] = ()) -> tuple[Opaque, ...]:
@@ -78,6 +99,77 @@ def caller_of(call: Mapping[str, Any]) -> str:
     """The id of the model's program that made a call, if the model did not make it directly."""
     caller = as_json(call.get("caller") or {})
     return "" if caller.get("type", "direct") == "direct" else caller.get("tool_id") or caller.get("caller_id") or "?"
+
+
+def as_text(arguments: object) -> str:
+    """A call's arguments, which come either as JSON or parsed."""
+    return arguments if isinstance(arguments, str) else json.dumps(arguments, ensure_ascii=False, default=str)
+
+
+def opaque(block: Mapping[str, Any], native: Any = None) -> Opaque:
+    """What a block costs and what depends on it. `native` is the framework's own, where this only describes it."""
+    plain = {key: value for key, value in block.items() if key != "cache_control"}
+    digest = hashlib.sha256(json.dumps(plain, sort_keys=True, default=str).encode()).hexdigest()
+    if plain.get("type") == "non_standard" and isinstance(plain.get("value"), dict):  # LangChain's wrapper
+        plain = plain["value"]
+    kind = str(plain.get("type") or next(iter(plain), "block"))  # Bedrock and Gemini name a block by its key
+    encoded: list[tuple[str, int]] = []
+    readable = _without_encoded(plain, "", encoded)
+    dumped = json.dumps(readable, ensure_ascii=False, default=str)
+    is_picture = bool(_IMAGE_MARK.search(dumped))
+    nature = _nature(kind, plain, is_picture, dumped)
+    if nature == "image":
+        size, text = _IMAGE_TOKENS, ""
+    elif nature == "file":
+        size, text = max(_IMAGE_TOKENS, sum(length for _, length in encoded) // _FILE_CHARACTERS_PER_TOKEN), ""
+    else:
+        size = tokens.count(dumped) + sum(_encoded_tokens(key, length, is_picture) for key, length in encoded)
+        text = "\n".join(_strings(readable))
+    opens = str(plain.get("id") or "") if kind in _SERVER_CALLS else ""
+    answers = next((str(plain[key]) for key in _ANSWERED_IDS if plain.get(key)), "")
+    return Opaque(kind, digest, size, text, nature, opens, answers, block if native is None else native)
+
+
+def _nature(kind: str, block: Mapping[str, Any], is_picture: bool, dumped: str) -> Nature:
+    if kind in _NEEDED or (kind == "server_tool_result" and '"tool_reference' in dumped):
+        return "needed"
+    if kind in _IMAGES:
+        return "image"
+    if _FILES.fullmatch(kind):
+        source = block.get("source")
+        is_text = isinstance(source, dict) and source.get("type") in ("text", "content")
+        return "content" if is_text else "image" if is_picture else "file"
+    return "content" if _CONTENT.fullmatch(kind) else "unknown"
+
+
+def _without_encoded(value: Any, key: str, found: list[tuple[str, int]]) -> Any:
+    """A copy in which base64 and bytes are cut to their header. Their keys and lengths are added to `found`."""
+    if isinstance(value, Mapping):
+        return {name: _without_encoded(item, str(name), found) for name, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_without_encoded(item, key, found) for item in value]
+    if isinstance(value, bytes | bytearray):
+        found.append((key, len(value) * 4 // 3))
+        return ""
+    if isinstance(value, str) and (_ENCODED.match(value) or (key.startswith("encrypted") and value)):
+        found.append((key, len(value)))
+        return value.partition(",")[0] if value.startswith("data:") else ""
+    return value
+
+
+def _encoded_tokens(key: str, length: int, is_picture: bool) -> int:
+    if key.startswith("encrypted"):
+        return length // _ENCRYPTED_CHARACTERS_PER_TOKEN
+    return _IMAGE_TOKENS if is_picture else length // _FILE_CHARACTERS_PER_TOKEN
+
+
+def _strings(value: Any) -> Iterator[str]:
+    if isinstance(value, str) and value:
+        yield value
+    elif isinstance(value, list):
+        yield from (text for item in value for text in _strings(item))
+    elif isinstance(value, dict):
+        yield from _strings([item for key, item in value.items() if not _NOT_FOR_READING.search(str(key))])
 
 
 def breakpoints_of(*holders: Mapping[str, Any]) -> tuple[Mapping[str, Any], ...]:
@@ -106,7 +198,7 @@ def _gather_marks(value: Any, marks: list[Mapping[str, Any]]) -> None:
         _gather_marks(as_json(value), marks)
 
 
-def with_text(content: Any, text: str, kind: str = "text") -> Any:
+def _with_text(content: Any, text: str, kind: str = "text") -> Any:
     """The text blocks become one, which keeps their other fields; all other blocks stay."""
     if content is None or isinstance(content, str):
         return text
@@ -131,29 +223,20 @@ def appended(content: Any, text: str, kind: str = "text") -> Any:
 
 
 def edited(content: Any, edit: Edit, kind: str = "text") -> Any:
-    """For a message that is one result, or one text."""
-    content = rewritten(content, edit.results.get(0, edit.text), edit.drop_images, edit.attach.get(0, ()), kind)
-    return appended(content, edit.append, kind) if edit.append else content
-
-
-def rewritten(
-    content: Any, text: str | None, drop_images: bool, attach: Sequence[Opaque] = (), kind: str = "text"
-) -> Any:
-    if drop_images and isinstance(content, list):
+    """For content that is one result, or one text. `kind` is the type of a new text block."""
+    if edit.drop_images and isinstance(content, list):
         others = (*TEXT, *THINKING, "tool_use", "tool_result")
         content = [one for one in listed(content) if one.get("type") in others or not opaque(one).is_image] or ""
-    if text is not None:
-        content = with_text(content, text, kind)
-    if attach:
+    if (text := edit.results.get(0, edit.text)) is not None:
+        content = _with_text(content, text, kind)
+    if attach := edit.attach.get(0):
         own = [{"type": kind, "text": content}] if content and isinstance(content, str) else listed(content)
         content = [*own, *(without_breakpoint(block.native) for block in attach)]
+    if edit.append:
+        content = appended(content, edit.append, kind)
+    if edit.drop_thinking and isinstance(content, list):
+        content = [block for block in listed(content) if block.get("type") not in THINKING]
     return content
-
-
-def without_thinking(content: Any) -> Any:
-    if not isinstance(content, list):
-        return content
-    return [block for block in listed(content) if block.get("type") not in THINKING]
 
 
 def takes_breakpoint(content: Any) -> bool:
@@ -161,15 +244,12 @@ def takes_breakpoint(content: Any) -> bool:
     last = next(reversed(listed(content)), {})
     if last.get("type") in TEXT:
         return bool(last.get("text", "").strip())
-    if last.get("type") in ("image_url", "document"):  # LiteLLM takes any file by the first name
-        return bool(_IMAGE_OR_PDF.match(_media_type(last)))
+    # Bedrock refuses one after other files. LiteLLM takes any file as `image_url`, whose address says nothing certain.
+    if last.get("type") in ("image_url", "document"):
+        file = last.get("image_url") or last.get("document") or last.get("source") or {}
+        form = file if isinstance(file, str) else file.get("url") or file.get("media_type") or file.get("format")
+        return bool(_IMAGE_OR_PDF.match(str(form)))
     return last.get("type") in ("tool_use", "tool_result", "image", "search_result")
-
-
-def _media_type(block: Json) -> str:
-    """Or the file's address, which says nothing certain of it."""
-    file = block.get("image_url") or block.get("document") or block.get("source") or {}
-    return file if isinstance(file, str) else str(file.get("url") or file.get("media_type") or file.get("format") or "")
 
 
 def with_breakpoint(content: Any, cache_control: Mapping[str, Any]) -> list[Json]:

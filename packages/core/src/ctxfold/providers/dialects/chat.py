@@ -1,6 +1,5 @@
 """OpenAI Chat Completions, with the fields that LiteLLM, DeepSeek and OpenRouter add to it."""
 
-import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -31,7 +30,8 @@ class Chat(WireDialect):
         calls = [*map(as_json, message.get("tool_calls") or ())]
         if message.get("function_call"):
             calls.append({"function": message["function_call"]})
-        opaque += blocks.opaque_of(_carried(message))
+        # LiteLLM keeps these blocks of Claude's beside the message, and puts them back when it is sent.
+        opaque += blocks.opaque_of((message.get("provider_specific_fields") or {}).get("compaction_blocks"))
         thinking, reasoning = blocks.thinking_of(content), ""
         if not message.keys().isdisjoint(_BESIDE):
             thinking = thinking if (signed := blocks.thinking_beside(message)) is None else signed
@@ -52,8 +52,7 @@ class Chat(WireDialect):
         message = dict(as_json(native))
         message["content"] = blocks.edited(message.get("content"), edit)
         if edit.drop_thinking:
-            message["content"] = blocks.without_thinking(message["content"]) or None
-            message = blocks.without_thinking_beside(message)
+            message = blocks.without_thinking_beside({**message, "content": message["content"] or None})
             if extras := message.get("provider_specific_fields"):
                 message["provider_specific_fields"] = without(extras, "thinking_blocks")
             if not (message["content"] or message.get("tool_calls")):
@@ -109,22 +108,13 @@ class Chat(WireDialect):
         return [message]
 
 
-def _carried(message: Json) -> list[Json]:
-    """Claude's blocks that LiteLLM keeps beside the message, and puts back when it is sent."""
-    return list((message.get("provider_specific_fields") or {}).get("compaction_blocks") or ())
-
-
 def _as(own: Json, calls: Mapping[str, Call]) -> Json:
-    call = calls.get(own["id"])
-    return (
-        {**own, "function": {**as_json(own["function"]), "name": call.name, "arguments": call.arguments}}
-        if call
-        else own
-    )
+    if not (call := calls.get(own["id"])):
+        return own
+    return {**own, "function": {**as_json(own["function"]), "name": call.name, "arguments": call.arguments}}
 
 
 def _call(call: Json) -> Call:
     function = as_json(call.get("function") or call.get("custom") or {})
-    arguments = function.get("arguments", function.get("input")) or ""
-    text = arguments if isinstance(arguments, str) else json.dumps(arguments, ensure_ascii=False)
-    return Call(call.get("id") or "", function.get("name") or "", text, blocks.caller_of(call))
+    arguments = blocks.as_text(function.get("arguments", function.get("input")) or "")
+    return Call(call.get("id") or "", function.get("name") or "", arguments, blocks.caller_of(call))

@@ -136,21 +136,17 @@ class Message:
     @cached_property
     def digest(self) -> bytes:
         """Identity, without what clients move, drop or regenerate: breakpoints, reasoning and system text."""
-        role, text = self.role, self.text
-        framed = [f"{len(role)}:{role}" if role == "system" else f"{len(role)}:{role}{len(text)}:{text}"]
-        if role != "system":
-            for block in self.blocks:
-                framed.append(f"{len(block.digest)}:{block.digest}")
+        parts: list[str] = [self.role]
+        if self.role != "system":
+            parts += [self.text, *[block.digest for block in self.blocks]]
             for call in self.calls:
-                framed.append(f"{len(call.id)}:{call.id}{len(call.name)}:{call.name}{len(call.arguments)}:")
-                framed.append(call.arguments)
+                parts += call.id, call.name, call.arguments
             for result in self.results:
-                failed = str(result.is_error)
-                framed.append(f"{len(result.call_id)}:{result.call_id}{len(result.text)}:")
-                framed += result.text, f"{len(failed)}:{failed}"
-        if role == "user" and self.name:
-            framed.append(f"{len(self.name)}:{self.name}")
-        return hashlib.sha256("".join(framed).encode("utf-8", "surrogatepass")).digest()
+                parts += result.call_id, result.text, str(result.is_error)
+        if self.role == "user" and self.name:
+            parts.append(self.name)
+        framed = "".join([f"{len(part)}:{part}" for part in parts])
+        return hashlib.sha256(framed.encode("utf-8", "surrogatepass")).digest()
 
     @property
     def unhashed(self) -> int:

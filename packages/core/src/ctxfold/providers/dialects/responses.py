@@ -8,7 +8,6 @@ from typing import Any
 from ctxfold.providers.dialects import blocks
 from ctxfold.providers.dialects.base import Json, WireDialect, as_json, overlaid, without
 from ctxfold.providers.dialects.model import Call, Edit, Message, Result
-from ctxfold.providers.dialects.opaque import opaque
 from ctxfold.providers.models import Model
 
 _ARGUMENTS = ("arguments", "input", "action", "operation", "code")
@@ -40,14 +39,12 @@ class Responses(WireDialect):
         if kind.endswith("_output") or kind == "mcp_approval_response":
             return Message("tool", results=(_result(item),))
         if (kind.endswith("_call") or kind == "program") and item.get("call_id"):
-            arguments = next((item[key] for key in _ARGUMENTS if key in item), "")
-            text = arguments if isinstance(arguments, str) else json.dumps(arguments, ensure_ascii=False)
-            call = Call(item["call_id"], item.get("name") or kind, text, blocks.caller_of(item))
+            arguments = blocks.as_text(next((item[key] for key in _ARGUMENTS if key in item), ""))
+            call = Call(item["call_id"], item.get("name") or kind, arguments, blocks.caller_of(item))
             return Message("assistant", calls=(call,))
-        if kind.endswith("_call") or kind in ("mcp_approval_request", "item_reference"):
-            return Message("assistant", opaque=(opaque(item),))
         # Compactions and kinds yet to come may stand for anything, so they are never folded.
-        return Message("system", opaque=(opaque(item),))
+        is_reply = kind.endswith("_call") or kind in ("mcp_approval_request", "item_reference")
+        return Message("assistant" if is_reply else "system", opaque=(blocks.opaque(item),))
 
     def edit(self, native: Any, edit: Edit) -> Json | None:
         item = as_json(native)
@@ -110,9 +107,9 @@ class Responses(WireDialect):
     def replayable(self, reply: list[Json], body: Json) -> list[Json]:
         """Reasoning that the provider neither stored nor handed over cannot go back, nor can ids that refer to it."""
         lost = [item for item in reply if item.get("type") == "reasoning" and not item.get("encrypted_content")]
-        return (
-            reply if not lost or self.is_stored(body) else [without(item, "id") for item in reply if item not in lost]
-        )
+        if not lost or self.is_stored(body):
+            return reply
+        return [without(item, "id") for item in reply if item not in lost]
 
     def continues_on_server(self, body: Json) -> bool:
         return bool(self.continued_id(body) or body.get("conversation"))
@@ -157,7 +154,7 @@ def _result(item: Json) -> Result:
     if _is_shell_output(item):
         streams = (as_json(run).get(stream) for run in item["output"] for stream in ("stdout", "stderr"))
         return Result(call_id, "\n".join(filter(None, streams)), any(map(_has_failed, item["output"])))
-    block = opaque(item)
+    block = blocks.opaque(item)
     if isinstance(output, dict) and output.get("type") == "computer_screenshot":
         block = replace(block, nature="image", native={**output, "type": "input_image"})  # as a function may return it
     return Result(call_id, "", attached=(block,), exact=True)
