@@ -11,7 +11,7 @@ from typing import Any, Generic
 from ctxfold.caches import replace
 from ctxfold.engine.arrival.admission import Admission
 from ctxfold.engine.budget import UNLIMITED, budget_for, model_of
-from ctxfold.engine.cache import CacheUse
+from ctxfold.engine.caching.use import CacheUse
 from ctxfold.engine.figures import provider_compacts, report_of
 from ctxfold.engine.learning import Learning
 from ctxfold.engine.recall.tail import with_missed_text
