@@ -45,7 +45,7 @@ def test_no_long_text_is_estimated_as_next_to_nothing(unit):
 @pytest.fixture
 def bare_machine(tmp_path, monkeypatch):
     """It has no vocabulary, and the address to get one from is a server on loopback."""
-    vocabulary, asked = next(filter(None, map(tokens._vocabulary_in, tokens._folders()))), []
+    vocabulary, asked = tokens._vocabulary(), []
 
     class Handler(BaseHTTPRequestHandler):
         status, release = 200, None

@@ -4,7 +4,7 @@ Anything that looks like a heading or a lead-in is taken for one: a wrong guess 
 """
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from itertools import pairwise
 from typing import Literal, NamedTuple
 
@@ -45,11 +45,11 @@ def passages(text: str, length: int | None = None) -> list[Passage]:
     brief: list[int] = []
     opener: tuple[int, ...] = ()
     for block in _blocks(text):
-        place, before = len(found), found[-1].kind if found else None
+        place, before, own_text = len(found), found[-1].kind if found else None, text[block.start : block.end]
         if block.kind == "heading":
             headings, leads = [at for at in headings if found[at].depth < block.depth], []
-        if block.kind == "item" or (items and text[block.start] in " \t"):
-            depth = block.depth if block.kind == "item" else _indentation(text, block)
+        if block.kind == "item" or (items and own_text[0] in " \t"):
+            depth = len(own_text) - len(own_text.lstrip(" \t"))
             opener = opener if items or not found else (place - 1,)
             items = [at for at in items if found[at].depth < depth]
         else:
@@ -62,18 +62,17 @@ def passages(text: str, length: int | None = None) -> list[Passage]:
         # Short paragraphs in a row may be a list, and any of them its lead-in.
         if block.kind == "prose":
             above += brief[-1:] if len(brief) <= _LONGEST_RUN else brief[:1]
-        brief = (
-            [*brief[: _LONGEST_RUN + 1], place] if block.kind == "prose" and block.end - block.start <= _BRIEF else []
-        )
+        brief = [*brief[: _LONGEST_RUN + 1], place] if block.kind == "prose" and len(own_text) <= _BRIEF else []
+        own: list[int] = []
         for start, end in pairwise(_cuts(text, block, length)):
-            is_first = start == block.start
-            own = () if is_first else (place,) if block.kind != "prose" else _led_in(text, start, found)
             found.append(Passage(start, end, block.kind, block.depth, tuple(dict.fromkeys([*above, *own]))))
+            # The rest of a table, item or code needs its start; prose needs only a sentence that leads into it.
+            own = [place] if block.kind != "prose" else [len(found) - 1] * introduces(text[start:end])
         if block.kind == "heading":
             headings.append(place)
         elif block.kind == "item":
             items.append(place)
-        elif not items and (block.kind == "lead" or introduces(text[block.start : block.end])):
+        elif not items and (block.kind == "lead" or introduces(own_text)):
             leads = [*leads[:-1], len(found) - 1]
     return found
 
@@ -94,38 +93,26 @@ def introduces(text: str) -> bool:
     return text.rstrip(_CLOSERS).endswith((":", "："))
 
 
-def _led_in(text: str, start: int, found: Sequence[Passage]) -> tuple[int, ...]:
-    return (len(found) - 1,) if introduces(text[found[-1].start : start]) else ()
-
-
-def _indentation(text: str, block: Passage) -> int:
-    line = text[block.start : block.end]
-    return len(line) - len(line.lstrip(" \t"))
-
-
-def _blocks(text: str) -> Iterator[Passage]:
+def _blocks(text: str) -> list[Passage]:
     """Headings, paragraphs, items, tables and blocks of code."""
-    block: Passage | None = None
+    blocks: list[Passage] = []
     fence, is_open = "", False
     for found in _LINE.finditer(text):
         line, (start, end) = found[0], found.span()
-        if block and fence:
-            block, is_open = block._replace(end=end), False
+        if fence:
+            blocks[-1], is_open = blocks[-1]._replace(end=end), False
             fence = "" if line.strip().startswith(fence) and not line.strip().strip(fence[0]) else fence
             continue
-        kind, depth = _kind(line)
-        if block and is_open and block.kind == "prose" and _UNDERLINE.match(line) and _is_title(text, block):
-            block, is_open = Passage(block.start, end, "heading", 1 if line[0] == "=" else 2), False
-            continue
-        goes_on = kind == "table" if block and block.kind == "table" else kind == "prose"
-        if block and is_open and goes_on and (block.kind != "item" or line[0] in " \t"):
-            block = block._replace(end=end)
+        (kind, depth), last = _kind(line), blocks[-1].kind if is_open else None
+        if last == "prose" and _UNDERLINE.match(line) and _is_title(text, blocks[-1], _LONGEST_HEADING):
+            blocks[-1], kind = Passage(blocks[-1].start, end, "heading", 1 if line[0] == "=" else 2), "heading"
+        elif last and kind == ("table" if last == "table" else "prose") and (last != "item" or line[0] in " \t"):
+            blocks[-1] = blocks[-1]._replace(end=end)
         else:
-            yield from [_named(text, block)] if block else ()
-            block = Passage(start, end, kind, depth)
+            blocks.append(Passage(start, end, kind, depth))
             fence = opened[1] if kind == "code" and (opened := _FENCE.match(line)) else ""
         is_open = line.count("\n") == 1 and kind != "heading" and not (kind == "prose" and introduces(line))
-    yield from [_named(text, block)] if block else ()
+    return [block._replace(kind="lead") if _leads_in(text, block) else block for block in blocks]
 
 
 def _kind(line: str) -> tuple[Kind, int]:
@@ -138,18 +125,17 @@ def _kind(line: str) -> tuple[Kind, int]:
     return "table" if line.lstrip(" \t").startswith("|") else "prose", 0
 
 
-def _is_title(text: str, block: Passage) -> bool:
-    return block.end - block.start <= _LONGEST_HEADING and "\n" not in text[block.start : block.end].strip()
+def _is_title(text: str, block: Passage, longest: int) -> bool:
+    return block.end - block.start <= longest and "\n" not in text[block.start : block.end].strip()
 
 
-def _named(text: str, block: Passage) -> Passage:
-    """Mark a paragraph as a lead-in if it is one short line that is no sentence, or is stressed as a whole."""
-    if block.kind != "prose" or block.end - block.start > _LONGEST_TITLE or block.end == len(text):
-        return block
+def _leads_in(text: str, block: Passage) -> bool:
+    """Whether a paragraph is one short line that is no sentence, or is stressed as a whole."""
+    if block.kind != "prose" or block.end == len(text) or not _is_title(text, block, _LONGEST_TITLE):
+        return False
     line = text[block.start : block.end].strip()
     is_stressed = line.isupper() or (line.startswith(("**", "__")) and line.endswith(("**", "__")))
-    is_lead = "\n" not in line and (is_stressed or introduces(line) or line.rstrip(_CLOSERS)[-1:].isalnum())
-    return block._replace(kind="lead") if is_lead else block
+    return is_stressed or introduces(line) or line.rstrip(_CLOSERS)[-1:].isalnum()
 
 
 def _cuts(text: str, block: Passage, length: int | None) -> list[int]:

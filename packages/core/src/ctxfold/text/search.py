@@ -4,10 +4,10 @@ import math
 import re
 from array import array
 from bisect import bisect_left
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ctxfold.caches import cached_property
@@ -68,17 +68,14 @@ class Ranker:
 
     def evidence(self, text: list[str]) -> float:
         """1 or more if the text shares enough telling words with the query. A longer query needs more of them."""
-        shared = self.terms.intersection(text)
-        return math.fsum(_tells(term) * self._distinction(term) for term in shared) / self._needed
+        shared, many = self.terms.intersection(text), max(self.size / 10, 5)
+        common = {term for term in shared if self.frequencies.get(term, 0) > many}  # these count half
+        return math.fsum(_tells(term) / (2 if term in common else 1) for term in shared) / self._needed
 
     @cached_property
     def _needed(self) -> float:
         asked = sum(_tells(term) == 1 for term in self.terms)
         return 1 if asked <= 3 else 1.4 if asked <= 12 else 2 if asked <= 40 else 3
-
-    def _distinction(self, term: str) -> float:
-        """Half for a term that many of the texts hold, and otherwise 1."""
-        return 0.5 if self.frequencies.get(term, 0) > max(self.size / 10, 5) else 1
 
 
 class Matches(NamedTuple):
@@ -99,7 +96,7 @@ class Index:
 
     def __init__(self, texts: Iterable[str] = ()) -> None:
         self._lengths = array("I")
-        self._postings: dict[str, array[int]] = {}
+        self._postings: defaultdict[str, array[int]] = defaultdict(partial(array, "I"))
         """For each term, the place of a text and the count in it, then the next."""
         for text in texts:
             self.add(terms_of(text))
@@ -107,13 +104,11 @@ class Index:
     def add(self, terms: Sequence[str]) -> None:
         place = len(self._lengths)
         for term, count in Counter(terms).items():
-            if term not in self._postings:
-                self._postings[term] = array("I")
             self._postings[term].extend((place, count))
         self._lengths.append(len(terms))
 
     def places(self, term: str) -> Sequence[int]:
-        return self._postings[term][::2] if term in self._postings else ()
+        return self._postings.get(term, ())[::2]
 
     def frequency(self, term: str, size: int) -> int:
         """How many of the first `size` texts hold a term."""

@@ -80,7 +80,7 @@ def estimate(text: str) -> int:
 @cache
 def download_vocabulary() -> None:
     """Have tiktoken fetch it into its cache, unless it is on the machine. Never call this while serving a request."""
-    if any((folder / _cache_name()).is_file() for folder in _folders()) or os.getenv("TIKTOKEN_CACHE_DIR") == "":
+    if any(map(Path.is_file, _copies())) or os.getenv("TIKTOKEN_CACHE_DIR") == "":
         return
 
     def download() -> None:
@@ -111,7 +111,7 @@ def head(text: str, tokens: int) -> str:
 @cache
 def _encoding() -> "Encoding | None":
     """Not by `tiktoken.get_encoding`, which takes twice as long and answers a missing copy with a download."""
-    vocabulary = next(filter(None, map(_vocabulary_in, _folders())), None)
+    vocabulary = _vocabulary()
     if vocabulary is None:
         return None
     from tiktoken import Encoding
@@ -121,21 +121,19 @@ def _encoding() -> "Encoding | None":
     return Encoding("o200k_base", pat_str=_WORDS, mergeable_ranks=ranks, special_tokens={})
 
 
-def _folders() -> Iterator[Path]:
-    yield from (Path(folder) for name in ("TIKTOKEN_CACHE_DIR", "DATA_GYM_CACHE_DIR") if (folder := os.getenv(name)))
-    yield Path(tempfile.gettempdir(), "data-gym-cache")
+def _vocabulary() -> bytes | None:
+    for copy in _copies():
+        with suppress(OSError):
+            if hashlib.sha256(vocabulary := copy.read_bytes()).hexdigest() == _VOCABULARY_SHA256:
+                return vocabulary
+    return None
+
+
+def _copies() -> Iterator[Path]:
+    """Where it may be: in tiktoken's cache, or bundled with a framework."""
+    name = hashlib.sha1(_VOCABULARY_URL.encode(), usedforsecurity=False).hexdigest()
+    yield from (Path(folder, name) for folder in map(os.getenv, ("TIKTOKEN_CACHE_DIR", "DATA_GYM_CACHE_DIR")) if folder)
+    yield Path(tempfile.gettempdir(), "data-gym-cache", name)
     for package, folder in _BUNDLES.items():
         if spec := find_spec(package):
-            yield from (Path(location, folder) for location in spec.submodule_search_locations or ())
-
-
-def _cache_name() -> str:
-    return hashlib.sha1(_VOCABULARY_URL.encode(), usedforsecurity=False).hexdigest()
-
-
-def _vocabulary_in(folder: Path) -> bytes | None:
-    try:
-        vocabulary = (folder / _cache_name()).read_bytes()
-    except OSError:
-        return None
-    return vocabulary if hashlib.sha256(vocabulary).hexdigest() == _VOCABULARY_SHA256 else None
+            yield from (Path(location, folder, name) for location in spec.submodule_search_locations or ())
