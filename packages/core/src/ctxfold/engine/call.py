@@ -14,7 +14,6 @@ from ctxfold.engine.budget import UNLIMITED, budget_for, model_of
 from ctxfold.engine.caching.use import CacheUse
 from ctxfold.engine.figures import provider_compacts, report_of
 from ctxfold.engine.learning import Learning
-from ctxfold.engine.recall.tail import with_missed_text
 from ctxfold.engine.receipt import Prepared
 from ctxfold.engine.render import rendered, settled_end
 from ctxfold.engine.routing import choose, without_foreign_reasoning
@@ -120,7 +119,7 @@ class ModelCall(Generic[Native]):
             loop=self.loop,
         )
         layout = attempt(partial(update.over, before.layout)) or before.layout.with_raw_messages(transcript)
-        layout = attempt(partial(with_missed_text, update.admission, layout, update.start, limit)) or layout
+        layout = attempt(partial(update.recalling.with_missed_text, layout, update.start, limit)) or layout
         if host.refused_limit and update.reason:
             layout = replace(layout, forced_at=UNLIMITED)
         layout = layout if layout is before.layout else layout.dated(transcript, update.start, now)

@@ -51,7 +51,7 @@ class LayoutUpdate:
         self._settings = self.admission.settings
         self._policy = policy_for(self._settings.preset, self.admission.tools)
         self._must_fold = False
-        self._recalling = Recalling(self.admission, self.model, self.cold)
+        self.recalling = Recalling(self.admission, self.model, self.cold)
         self.retirement = Retirement(self.admission, self.terms, self.model)
 
     def over(self, before: Layout) -> Layout:
@@ -60,7 +60,7 @@ class LayoutUpdate:
         if not transcript.steps and before.position and self._is_outdated(before):
             before = Layout(folds=before.folds + 1)
         self.start = before.position
-        is_retry, recalling = before.position == len(transcript.messages), self._recalling
+        is_retry, recalling = before.position == len(transcript.messages), self.recalling
         if self._has_more_room(before, is_retry):
             layout = self._unfolded(before)
         else:

@@ -1,9 +1,10 @@
-"""A conversation's search terms: what was said, in passages, and what tools returned. It grows with the history.
+"""A conversation's search: an index of what was said and what tools returned, and the question in a user's message.
 
-It is built when something is first searched, and holds only what the history's hashes cover, so no system text.
+The index is built at the first search, and grows. It holds only what the history's hashes cover, so no system text.
 """
 
 import math
+import re
 from array import array
 from bisect import bisect_left
 from collections import Counter
@@ -20,7 +21,7 @@ from ctxfold.history.transcript.transcript import Transcript
 from ctxfold.providers.dialects.model import with_blocks
 from ctxfold.text import signs, tokens
 from ctxfold.text.passages import Kind, passages
-from ctxfold.text.search import Index, Matches
+from ctxfold.text.search import Index, Matches, clipped
 from ctxfold.text.sentences import sentences
 from ctxfold.text.terms import HINT, IDENTIFIER, terms_of
 
@@ -40,6 +41,11 @@ _MOST_OPTIONS = 12
 _RESULTS_PER_CALL = 100_000  # tokens; a long history met at once is caught up with over several calls
 _MOST_WORDS = 50_000  # of one result
 _RARE = 25  # a term in at most one of so many passages, and in no more than so many, tells what a text is about
+_PLEASANTRY = re.compile(r"\b(?:thank\w*|thx|cheers|ok(?:ay)?|hi|hey|hello|bye|cool|great|nice|good|how are)\b", re.I)
+_BESIDE_A_QUESTION = 0.5
+_TURN_BEFORE = 0.7
+_INHERITED_TERMS = 3  # what they weigh together, at most, beside a word of its own
+_FOLLOW_UP = 60  # characters
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -63,6 +69,17 @@ class Said:
     """A user's passage that is worded as a rule, or as a choice among options."""
     corrections: list[int] = field(default_factory=list)
     """Later passages that may take it back."""
+
+
+@dataclass(frozen=True)
+class Question:
+    index: int
+    """Its message."""
+    said: str
+    text: str
+    """The same, after the message that it follows up."""
+    terms: dict[str, float]
+    own_terms: dict[str, float]
 
 
 class SearchIndex:
@@ -235,6 +252,32 @@ def index_of(transcript: Transcript, end: int, *, with_results: bool = False) ->
     return index
 
 
+def question_in(transcript: Transcript, index: int) -> Question | None:
+    """The question in a user's message, or None for small talk. A vague follow-up takes the words of the one before."""
+    said = clipped(words_in(transcript, index))
+    text = said if len(said) > _FOLLOW_UP else _PLEASANTRY.sub("", said)
+    terms = _weighted(text)
+    named = len(_words(terms))
+    if len(said) > _FOLLOW_UP or named > 2:
+        return Question(index, said, said, terms, terms)
+    if (not named and text != said) or (named < 2 and not signs.asks(said) and len(text.split()) < 3):
+        return None
+    before = next((clipped(words_in(transcript, at)) for at in transcript.speech_before(index)), "")
+    own, inherited = terms if named else {}, _weighted(before) if signs.asks(before) else {}
+    scale = min(_TURN_BEFORE, _INHERITED_TERMS / (len(inherited) or 1)) if own else 1
+    terms = {term: weight * scale for term, weight in inherited.items()} | own
+    return Question(index, said, f"{before}\n{said}" if inherited else said, terms, own) if terms else None
+
+
+def _weighted(text: str) -> dict[str, float]:
+    """A text's terms with their weights. Those in sentences that ask count for most."""
+    terms = dict.fromkeys(terms_of(text), 1.0)
+    if not signs.asks(text):
+        return terms
+    asked = set(terms_of(" ".join(filter(signs.asks, sentences(text)))))
+    return {term: 1.0 if term in asked else _BESIDE_A_QUESTION for term in terms}
+
+
 def _with_signs(said: Said, all_words: set[str], is_whole_message: bool) -> Said:
     text, parts = said.text, sentences(said.text)
     claims = (_words(terms_of(one)) if len(parts) > 1 else all_words for one in parts if not signs.only_asks(one))
@@ -247,7 +290,7 @@ def _with_signs(said: Said, all_words: set[str], is_whole_message: bool) -> Said
     )
 
 
-def _words(terms: Sequence[str]) -> set[str]:
+def _words(terms: Iterable[str]) -> set[str]:
     """Without the search's weak hints, except in scripts that have no other terms."""
     return {term for term in terms if not (term.startswith(HINT) and term.isascii())}
 
