@@ -13,6 +13,7 @@ from opentelemetry import metrics, trace
 from ctxfold.ledger.outline import storable
 from ctxfold.providers.dialects.usage import Usage
 from ctxfold.report import Report
+from ctxfold.store.figures import ADDING, REMOVING
 
 _SECONDS = [0.0005 * 2**power for power in range(17)]
 _SIZES = [1_000.0 * 2**power for power in range(12)]
@@ -52,16 +53,10 @@ def view_made(report: Report, seconds: float) -> None:
     _size.record(report.tokens_before if report.observed else report.tokens_after, labels | {"ctxfold.context": "view"})
     if report.observed:
         return
-    for counter, layer, size in (
-        (_removed, "filters", report.filtered),
-        (_removed, "deduplication", report.deduplicated),
-        (_removed, "folds", report.folded),
-        (_removed, "deferral", report.deferred),
-        (_added, "tool_schemas", report.added_tools),
-        (_added, "memory", report.added_memory),
-    ):
-        if size > 0:
-            counter.add(size, labels | {"ctxfold.layer": layer})
+    for counter, layers in ((_removed, REMOVING), (_added, ADDING)):
+        for layer, name in layers.items():
+            if (size := getattr(report, name)) > 0:
+                counter.add(size, labels | {"ctxfold.layer": layer})
     if report.fold:
         _folds.add(1, labels | {"ctxfold.fold": report.fold})
     _lossy.add(int(report.lost > 0), labels)  # zero too: an alert on an increase misses a series' first value

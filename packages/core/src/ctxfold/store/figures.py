@@ -2,6 +2,10 @@
 
 from dataclasses import dataclass, fields
 
+# The layers as people and metrics know them, each with its field here and in a call's report.
+REMOVING = {"filters": "filtered", "deduplication": "deduplicated", "folds": "folded", "deferral": "deferred"}
+ADDING = {"tool_schemas": "added_tools", "memory": "added_memory"}
+
 
 @dataclass
 class Figures:
@@ -102,16 +106,9 @@ class Figures:
     @property
     def layers(self) -> dict[str, int]:
         """Tokens saved by each layer; what ctxfold adds is negative."""
-        return {
-            "filters": self.filtered,
-            "deduplication": self.deduplicated,
-            "folds": self.folded,
-            "deferral": self.deferred,
-            "tool_schemas": -self.added_tools,
-            "memory": -self.added_memory,
-            "retrieval": -self.retrieval_tokens,
-            "summarizer": -self.summarizer_tokens,
-        }
+        added = ADDING | {"retrieval": "retrieval_tokens", "summarizer": "summarizer_tokens"}
+        removed = {layer: getattr(self, name) for layer, name in REMOVING.items()}
+        return removed | {layer: -getattr(self, name) for layer, name in added.items()}
 
     def per_task(self, amount: float) -> float | None:
         """Failed and abandoned tasks were paid for too, so the finished ones carry them."""

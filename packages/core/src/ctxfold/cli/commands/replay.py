@@ -37,8 +37,10 @@ def replay(
     from rich.progress import Progress
 
     from ctxfold.cli.replay.readers import find_files
-    from ctxfold.cli.replay.runner import Runner
+    from ctxfold.cli.replay.runner import Replay
     from ctxfold.cli.reports.document import printable
+    from ctxfold.cli.reports.inspection import page
+    from ctxfold.cli.reports.inspection.terminal import request_text
     from ctxfold.cli.reports.page import write
     from ctxfold.cli.reports.savings import savings
     from ctxfold.cli.reports.terminal import Printer
@@ -52,36 +54,33 @@ def replay(
     def warn(problem: str) -> None:
         errors.out(f"ctxfold: {printable(problem)}", highlight=False)
 
-    runner = Runner(warn, budget=budget, preset=preset, tools=not no_tools, trace=inspect is not None)
+    replayed = Replay(warn, not no_tools, budget=budget, preset=preset, trace=inspect is not None)
     files = find_files(paths)
     progress = Progress(console=errors, transient=True)
     with progress if errors.is_terminal else nullcontext():  # even a disabled bar prints an empty line
         task = progress.add_task("Replaying", total=None if show else len(files))
-        shown = runner.view_at(files, show) if show else None
-        result = None if show else runner.replay(files, lambda share: progress.advance(task, share))
+        shown = replayed.view_at(files, show) if show else None
+        if not show:
+            replayed.run(files, lambda share: progress.advance(task, share))
     if shown:
-        from ctxfold.cli.reports.inspection.terminal import request_text
-
         recording, call, view = shown
-        fold = f" This call folded ({call.fold})." if call.fold else ""
+        fold = f" This call folded ({call.report.fold})." if call.report.fold else ""
         heading = f"{recording.name}: {call.before.tokens:,} tokens recorded, {call.after.tokens:,} in the view.{fold}"
         lines = heading, *request_text(view.request, recording.dialect)
         typer.echo(json.dumps(view.request) if as_json else printable("\n".join(lines)))
-    elif not (result and result.conversations):
+    elif not replayed.conversations:
         raise typer.Exit(1)
     else:
         try:  # pages come first, since a reader such as `head` can end the process
             if html:
-                write(savings(result, whole=True), html)
+                write(savings(replayed, whole=True), html)
             if inspect:
-                from ctxfold.cli.reports.inspection import page
-
-                page.write(runner.traced, inspect, "--inspect")
+                page.write(replayed.traced, inspect, "--inspect")
         finally:
             if as_json:
-                typer.echo(json.dumps(result.as_json()))
+                typer.echo(json.dumps(replayed.as_json()))
             else:
-                Printer().document(savings(result))
+                Printer().document(savings(replayed))
     # A folder may hold other files too, but one that was asked for by name must not go missing unnoticed.
-    if runner.skipped.keys() & set(paths):
+    if replayed.skipped.keys() & set(paths):
         raise typer.Exit(1)

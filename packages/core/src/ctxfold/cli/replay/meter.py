@@ -1,35 +1,32 @@
-"""The size of each request in a series, and how much of it a prefix cache would hold."""
+"""Sizes a replay's requests, and prices them as the provider billed the recording.
+
+Without ctxfold, a call is what its usage says. With ctxfold, it keeps all that the recording does not show, such as the
+system prompt, and loses as much of its cache as the real call lost.
+"""
 
 import json
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import accumulate, pairwise
+from typing import NamedTuple
 
+from ctxfold.cli.replay.result import Cost, ReplayedCall
+from ctxfold.engine.budget import SMALLEST
 from ctxfold.engine.figures import reasoning_tokens
 from ctxfold.providers import models
 from ctxfold.providers.dialects import Json, Message, WireDialect
+from ctxfold.providers.dialects.usage import Billed, Usage
+from ctxfold.providers.prices import Tariff
+from ctxfold.report import Report
+from ctxfold.settings import Settings
+from ctxfold.store.figures import REMOVING
 
 _TOOLS, _SYSTEM, _FIRST_MESSAGE = range(3)  # the order in which a provider reads a request
+_SMALLEST_SCALE, _LARGEST_SCALE = 0.8, 2.0
+_TELLING_GROWTH = 200  # tokens; in a smaller step, the provider's framing would pass for a scale
 
 
-@dataclass(frozen=True)
-class Cost:
-    tokens: int = 0
-    cached: int = 0
-    bill: float = 0
-    """In uncached input tokens."""
-    dollars: float | None = 0
-    """The same in money, or None if a model is unnamed or has no price."""
-
-    def __add__(self, other: "Cost") -> "Cost":
-        dollars = None if self.dollars is None or other.dollars is None else self.dollars + other.dollars
-        return Cost(self.tokens + other.tokens, self.cached + other.cached, self.bill + other.bill, dollars)
-
-    @property
-    def cache_hit(self) -> float:
-        return self.cached / self.tokens if self.tokens else 0
-
-
-@dataclass(frozen=True)
-class Size:
+class Size(NamedTuple):
     """In our own tokens."""
 
     tokens: int
@@ -42,6 +39,8 @@ class Size:
 
 
 class Meter:
+    """Measures a series of requests, and how much of each a prefix cache would hold."""
+
     def __init__(self, dialect: WireDialect, cache_ttl: float) -> None:
         self._dialect = dialect
         self._cache_ttl = cache_ttl
@@ -86,3 +85,78 @@ def _billed_sizes(messages: list[Message], parts: list[object], model: models.Mo
         is_compacted = is_compacted or message.is_compaction
         is_old = is_old or message.role == "user"
     return sizes
+
+
+class Biller:
+    """For one conversation, call by call. `calls` has our size of each recorded request, and its usage."""
+
+    def __init__(self, settings: Settings, calls: Sequence[tuple[Size, Billed | None]]) -> None:
+        self._settings = settings
+        measured = [(size.tokens, billed.request.input) for size, billed in calls if billed]
+        self._scale = _scale(measured)
+        """How many tokens the provider counts for each of ours."""
+        self._unrecorded = max(measured[0][1] - self._scale * measured[0][0], 0) if measured else 0
+        self.unrecorded = round(self._unrecorded) if self._unrecorded >= SMALLEST else 0
+        """What each request held beyond the recording, such as a client's system prompt, unless that is little."""
+        self._last: tuple[Cost, Cost, Size] | None = None
+        self._folded = self._unseen = 0
+
+    def charge(self, raw: Size, view: Size, billed: Billed | None, report: Report) -> ReplayedCall:
+        if billed:
+            usage, unseen = billed.request, self._folded_unseen(raw, billed, report.folded)
+            scale = min(self._scale, usage.input / max(raw.tokens, 1))  # the client may have sent less than it recorded
+            tokens = round(usage.input + scale * (view.tokens - raw.tokens)) - unseen
+            read = min(usage.cache_read, usage.input)
+            cached = min(self._cached(view, read, scale), tokens) if read else 0
+            before, after = self._cost(billed, usage.input, read), self._cost(billed, tokens, cached)
+        else:
+            scale, unseen = self._scale, 0
+            before, after = self._modelled(raw, report.model), self._modelled(view, report.model)
+        self._last = before, after, view
+        saved = {name: round(scale * getattr(report, name)) for name in REMOVING.values()}
+        saved["folded"] += unseen
+        added = after.tokens - before.tokens + sum(saved.values())
+        lacking = max(after.tokens - round(scale * report.tokens_after), 0) if self.unrecorded else 0
+        is_over = report.over_budget or (lacking > 0 and after.tokens > self._settings.budget)
+        report = replace(report, **saved, added_tools=added, added_memory=0, over_budget=is_over)
+        return ReplayedCall(before, after, report, billed is not None, lacking)
+
+    def _modelled(self, size: Size, model: str) -> Cost:
+        tokens = round(self._unrecorded + self._scale * size.tokens)
+        cached = round(self._unrecorded + self._scale * size.repeated) if size.is_warm and self._last else 0
+        return self._cost(Billed(Usage(tokens, cached, tokens - cached), model), tokens, cached)
+
+    def _cost(self, billed: Billed, tokens: int, cached: int) -> Cost:
+        """The bill is what the request adds to its call's cost. With a long one, that includes a dearer reply."""
+        tariff = Tariff(self._settings, models.named(billed.model), billed)
+        own = (price / 1e6 for name, price in self._settings.model_prices if name.lower() == billed.model.lower())
+        price, output = next(own, tariff.list_price), tariff.cost(0, 0)
+        bill = tariff.cost(tokens, cached) - output
+        money = (None if price is None else amount * price for amount in (bill, bill + output))
+        return Cost(tokens, cached, bill, output, *money)
+
+    def _folded_unseen(self, raw: Size, billed: Billed, folded: int) -> int:
+        """What was billed for steps but not recorded is taken to be spread evenly, so a fold removes its share."""
+        unseen = max(round(billed.request.input - self._unrecorded - self._scale * raw.tokens), 0)
+        if folded != self._folded:
+            self._folded, self._unseen = folded, unseen * max(folded, 0) // max(raw.tokens, 1)
+        return min(self._unseen, unseen)
+
+    def _cached(self, view: Size, really_read: int, scale: float) -> int:
+        if self._last is None:
+            return really_read
+        last_before, last_after, last_view = self._last
+        is_intact = view.repeated == last_view.tokens
+        repeated = last_after.tokens if is_intact else self._unrecorded + scale * view.repeated
+        lost = last_before.tokens - really_read
+        opening = self._unrecorded + scale * min(view.opening, view.repeated)
+        return round(max(repeated - lost, min(really_read, opening)))
+
+
+def _scale(sizes: Sequence[tuple[int, int]]) -> float:
+    """The median, by weight, of how much each step grew in their count and ours. Unrecorded text skews a mean."""
+    steps = ((after[0] - before[0], after[1] - before[1]) for before, after in pairwise(sizes))
+    ratios = sorted((theirs / ours, ours) for ours, theirs in steps if ours >= _TELLING_GROWTH and theirs > 0)
+    weights = list(accumulate(weight for _, weight in ratios))
+    median = next((ratio for (ratio, _), so_far in zip(ratios, weights, strict=True) if 2 * so_far >= weights[-1]), 1.0)
+    return min(max(median, _SMALLEST_SCALE), _LARGEST_SCALE)

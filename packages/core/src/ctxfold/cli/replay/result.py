@@ -1,149 +1,123 @@
 """What a replay measured, call by call. It holds no prompt text."""
 
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass
+from typing import NamedTuple
 
 from ctxfold.caches import cached_property
-from ctxfold.cli.replay.invoice import Invoice
-from ctxfold.cli.replay.meter import Cost
 from ctxfold.providers.dialects import Json
-from ctxfold.settings import Settings
-
-_SUMMED = "filtered", "deduplicated", "folded", "deferred", "added", "over_budget"
-
-
-@dataclass(frozen=True)
-class ReplayedCall:
-    before: Cost
-    after: Cost
-    filtered: int
-    deduplicated: int
-    folded: int
-    deferred: int
-    """The tokens that each layer keeps out of this call's request."""
-    added: int
-    """The context tools and their reminder: before - the layers + added = after."""
-    fold: str | None
-    """Why this call folded, as in `Report.fold`."""
-    over_budget: bool
-    failed: str | None
-    invoice: Invoice | None
-    """None unless the call's usage was recorded."""
-    unrecorded: int
-    """Of `after`, the tokens that the provider billed and the recording lacks."""
-    uncounted_output: int
-    """What the reply holds beyond its usage, where a client saved that before the reply had ended."""
-    lost: int
-    """As in `Report.lost`."""
-
-    @property
-    def money(self) -> tuple[float, float] | None:
-        """Without and with ctxfold. Output counts only if the usage was recorded."""
-        invoice = self.invoice
-        before, after = (
-            (invoice.dollars_before, invoice.dollars_after) if invoice else (self.before.dollars, self.after.dollars)
-        )
-        return None if before is None or after is None else (before, after)
+from ctxfold.report import LAYERS, Report
+from ctxfold.store.figures import REMOVING, Figures
 
 
-@dataclass(frozen=True)
-class Priced:
-    """The cost in money of the calls whose model has a price."""
-
-    calls: int
-    before: float
-    after: float
-
-
-@dataclass(frozen=True)
-class Totals:
-    calls: int
-    before: Cost
-    after: Cost
-    peak_before: int
-    peak_after: int
-    filtered: int
-    deduplicated: int
-    folded: int
-    deferred: int
-    added: int
-    folds: int
-    over_budget: int
-    failed: int
-    invoice: Invoice | None
-    priced: Priced | None
+class Cost(NamedTuple):
+    tokens: int = 0
+    cached: int = 0
+    bill: float = 0
+    output: float = 0
+    """Of the request and of its reply, in uncached input tokens. A reply counts only if its usage was recorded."""
+    dollars: float | None = 0
+    invoiced: float | None = 0
+    """The request in money, and the whole call. None if a model is unnamed or has no price."""
 
     @classmethod
-    def of(cls, series: Iterable[ReplayedCall]) -> "Totals":
-        calls = list(series)
-        invoices = [call.invoice for call in calls if call.invoice]
-        money = [amounts for call in calls if (amounts := call.money)]
-        return cls(
-            calls=len(calls),
-            before=sum((call.before for call in calls), Cost()),
-            after=sum((call.after for call in calls), Cost()),
-            peak_before=max((call.before.tokens for call in calls), default=0),
-            peak_after=max((call.after.tokens for call in calls), default=0),
-            **{name: sum(getattr(call, name) for call in calls) for name in _SUMMED},
-            folds=sum(call.fold is not None for call in calls),
-            failed=sum(call.failed is not None for call in calls),
-            invoice=sum(invoices, Invoice()) if invoices else None,
-            priced=Priced(len(money), *map(sum, zip(*money, strict=True))) if money else None,
-        )
+    def of(cls, costs: Iterable["Cost"]) -> "Cost":
+        return cls._make(None if None in amounts else sum(amounts) for amounts in zip(cls(), *costs, strict=True))
 
     @property
-    def layers(self) -> dict[str, int]:
-        """The tokens that each saves, by the ledger's names."""
-        saved = {"filters": self.filtered, "deduplication": self.deduplicated, "folds": self.folded}
-        return saved | ({"deferral": self.deferred} if self.deferred else {}) | {"tool_schemas": -self.added}
-
-
-@dataclass(frozen=True)
-class ReplayedConversation:
-    name: str
-    dialect: str
-    calls: tuple[ReplayedCall, ...]
-
-    @cached_property
-    def totals(self) -> Totals:
-        return Totals.of(self.calls)
-
-
-@dataclass(frozen=True)
-class Replay:
-    conversations: tuple[ReplayedConversation, ...]
-    skipped: tuple[str, ...]
-    """For each file that could not be replayed, its name and the cause."""
-    settings: Settings
-    tools: bool
-    estimated: bool
-    currency: str
-    """Empty if `model_prices` names every model, since that can be in any."""
-
-    @cached_property
-    def totals(self) -> Totals:
-        return Totals.of(call for conversation in self.conversations for call in conversation.calls)
+    def cache_hit(self) -> float:
+        return self.cached / self.tokens if self.tokens else 0
 
     def as_json(self) -> Json:
+        sizes = {"tokens": self.tokens, "cached": self.cached}
+        return sizes | {"bill": round(self.bill, 2), "dollars": self.dollars, "cache_hit": round(self.cache_hit, 4)}
+
+
+class ReplayedCall(NamedTuple):
+    before: Cost
+    after: Cost
+    report: Report
+    """Its layers are in the provider's tokens, and make up the difference between `before` and `after`."""
+    is_measured: bool
+    """Whether the call's usage was recorded."""
+    unrecorded: int
+    """Of `after`, the tokens that the provider billed and the recording lacks."""
+    uncounted_output: int = 0
+    """What the reply holds beyond its usage, where a client saved that before the reply had ended."""
+
+    def as_json(self) -> Json:
+        alone, report = Series([self]), self.report
         return {
-            "budget": self.settings.budget,
-            "preset": self.settings.preset,
-            "prices": self.settings.prices.model_dump(include={"cache_read", "cache_write"}),
-            "tools": self.tools,
-            "estimated": self.estimated,
-            "totals": _figures(self.totals),
-            "conversations": [
-                vars(one) | {"totals": _figures(one.totals), "calls": [*map(_figures, one.calls)]}
-                for one in self.conversations
-            ],
-            "skipped": list(self.skipped),
+            "before": self.before.as_json(),
+            "after": self.after.as_json(),
+            **alone.layers_json(),
+            "fold": report.fold,
+            "over_budget": report.over_budget,
+            "failed": report.failed,
+            "invoice": alone.invoice_json(),
+            "unrecorded": self.unrecorded,
+            "uncounted_output": self.uncounted_output,
+            "lost": report.lost,
         }
 
 
-def _figures(measured: Totals | ReplayedCall) -> Json:
-    figures = asdict(measured)
-    for side, cost in (("before", measured.before), ("after", measured.after)):
-        figures[side] |= {"bill": round(cost.bill, 2), "cache_hit": round(cost.cache_hit, 4)}
-    if invoice := measured.invoice:
-        figures["invoice"] |= {"before": invoice.before, "after": invoice.after}
-    return figures
+class Series:
+    """Calls, added up. Those of one conversation have its name and dialect."""
+
+    def __init__(self, calls: Iterable[ReplayedCall], name: str = "", dialect: str = "") -> None:
+        self.calls, self.name, self.dialect = list(calls), name, dialect
+        self.before, self.after = Cost.of(one.before for one in self.calls), Cost.of(one.after for one in self.calls)
+
+    @cached_property
+    def priced(self) -> "Series":
+        return Series(one for one in self.calls if one.before.invoiced is not None)
+
+    @cached_property
+    def measured(self) -> "Series":
+        return Series(one for one in self.calls if one.is_measured)
+
+    @property
+    def peaks(self) -> tuple[int, int]:
+        return max(one.before.tokens for one in self.calls), max(one.after.tokens for one in self.calls)
+
+    @property
+    def saved(self) -> Figures:
+        return Figures(**{name: sum(getattr(one.report, name) for one in self.calls) for name in LAYERS})
+
+    def count(self, event: str) -> int:
+        """The calls whose report has that field set."""
+        return sum(bool(getattr(one.report, event)) for one in self.calls)
+
+    def as_json(self) -> Json:
+        priced = self.priced
+        money = {"calls": len(priced.calls), "before": priced.before.invoiced, "after": priced.after.invoiced}
+        return {
+            "calls": len(self.calls),
+            "before": self.before.as_json(),
+            "after": self.after.as_json(),
+            **dict(zip(("peak_before", "peak_after"), self.peaks, strict=True)),
+            **self.layers_json(),
+            "folds": self.count("fold"),
+            "over_budget": self.count("over_budget"),
+            "failed": self.count("failed"),
+            "invoice": self.invoice_json(),
+            "priced": money if priced.calls else None,
+        }
+
+    def layers_json(self) -> Json:
+        saved = self.saved
+        return {name: getattr(saved, name) for name in REMOVING.values()} | {"added": saved.added_tools}
+
+    def invoice_json(self) -> Json | None:
+        if not (measured := self.measured).calls:
+            return None
+        before, after = measured.before, measured.after
+        return {
+            "calls": len(measured.calls),
+            "input_before": before.bill,
+            "input_after": after.bill,
+            "output": before.output,
+            "dollars_before": before.invoiced,
+            "dollars_after": after.invoiced,
+            "before": before.bill + before.output,
+            "after": after.bill + after.output,
+        }

@@ -4,14 +4,14 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import islice, takewhile
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ctxfold.cli.replay.conversation import Recording
-from ctxfold.cli.replay.invoice import Biller
-from ctxfold.cli.replay.meter import Meter
+from ctxfold.cli.replay.meter import Biller, Meter
 from ctxfold.cli.replay.readers import read_file
-from ctxfold.cli.replay.result import Replay, ReplayedCall, ReplayedConversation
+from ctxfold.cli.replay.result import ReplayedCall, Series
 from ctxfold.cli.reports.document import distinct_names
+from ctxfold.cli.reports.inspection.conversation import Inspected
 from ctxfold.compressor import Compressor
 from ctxfold.engine.budget import SMALLEST
 from ctxfold.engine.caching.experience import HIGHEST_RATIO
@@ -19,58 +19,65 @@ from ctxfold.engine.receipt import Receipt
 from ctxfold.errors import CtxfoldError
 from ctxfold.history.layout.entries import EARLIEST_DATE
 from ctxfold.providers import dialects
+from ctxfold.providers.dialects import Json
 from ctxfold.text import tokens
 from ctxfold.view import View
-
-if TYPE_CHECKING:
-    from ctxfold.cli.reports.inspection.conversation import Inspected
 
 _FRAMING = 20  # tokens of a reply that providers count in different ways
 
 
-class Runner:
-    def __init__(
-        self,
-        warn: Callable[[str], None],
-        *,
-        budget: int | None = None,
-        preset: str | None = None,
-        tools: bool = True,
-        trace: bool = False,
-    ) -> None:
-        self._warn = warn
-        self._tools = tools
+class Replay:
+    """`settings` override those that are configured, unless they are None."""
+
+    def __init__(self, warn: Callable[[str], None], tools: bool, **settings: Any) -> None:
+        self._warn, self._tools = warn, tools
         # No memory: today's project files were not there when the recording was made.
         isolated: dict[str, Any] = {"store": "memory", "memory_budget": 0, "learn": False}
         isolated["embedder"] = lambda texts: [[0.0] for _ in texts]  # a configured one would be loaded for nothing
-        isolated |= {"observe": False, "holdout": 0, "trace": trace, "telemetry": False}
-        self._compressor = partial(Compressor, budget=budget, preset=preset, **isolated)
-        self._settings = self._compressor().settings
+        isolated |= {"observe": False, "holdout": 0, "telemetry": False}
+        self._compressor = partial(Compressor, **settings, **isolated)
+        self.settings = self._compressor().settings
+        self.conversations: list[Series] = []
         self.skipped: dict[Path, str] = {}
+        """Why each file could not be replayed, with its name."""
         self.traced: list[Inspected] = []
         """With `trace`, each conversation's histories and views."""
 
-    def replay(self, files: Sequence[Path], advance: Callable[[float], None] = lambda share: None) -> Replay:
+    def run(self, files: Sequence[Path], advance: Callable[[float], None]) -> None:
         """`advance` is told, after each call, what share of a file that was."""
-        replayed, models = [], set[str]()
         for file in files:
-            conversations = self._read(file)
-            share = 1 / max(sum(len(conversation.call_ends) for conversation in conversations), 1)
-            for conversation in conversations:
+            recordings = self._read(file)
+            share = 1 / max(sum(len(recording.call_ends) for recording in recordings), 1)
+            for recording in recordings:
                 calls = []
-                for call, view in self._calls(conversation):
-                    models.update([view.report.model.lower()] if call.money else [])
+                for call, _ in self._calls(recording):
                     calls.append(call)
                     advance(share)
-                replayed.append(ReplayedConversation(conversation.name, conversation.dialect, tuple(calls)))
-            if not conversations:
+                self.conversations.append(Series(calls, recording.name, recording.dialect))
+            if not recordings:
                 advance(1)
         names = distinct_names([one.name for one in self.traced])
         for inspected in self.traced:
             inspected.name = names[inspected.name]
-        currency = "" if models and models <= {name.lower() for name, _ in self._settings.model_prices} else "$"
-        skipped = tuple(self.skipped.values())
-        return Replay(tuple(replayed), skipped, self._settings, self._tools, not tokens.is_exact(), currency)
+
+    def total(self) -> Series:
+        return Series(call for conversation in self.conversations for call in conversation.calls)
+
+    def as_json(self) -> Json:
+        def listed(one: Series) -> Json:
+            calls = [call.as_json() for call in one.calls]
+            return {"name": one.name, "dialect": one.dialect, "calls": calls, "totals": one.as_json()}
+
+        return {
+            "budget": self.settings.budget,
+            "preset": self.settings.preset,
+            "prices": self.settings.prices.model_dump(include={"cache_read", "cache_write"}),
+            "tools": self._tools,
+            "estimated": not tokens.is_exact(),
+            "totals": self.total().as_json(),
+            "conversations": list(map(listed, self.conversations)),
+            "skipped": list(self.skipped.values()),
+        }
 
     def view_at(self, files: Sequence[Path], number: int) -> tuple[Recording, ReplayedCall, View] | None:
         """Calls count from 1, on through the conversations. None if no file could be read."""
@@ -96,47 +103,38 @@ class Runner:
 
         `ratio` is billed tokens to recorded ones. Unrecorded reasoning can take it past what a compressor will learn.
         """
-        budget = round((self._settings.budget - unrecorded) / max(ratio / HIGHEST_RATIO, 1))
-        binds = self._tools or "budget" in self._settings.model_fields_set
-        return {"budget": max(budget, SMALLEST)} if binds and budget < self._settings.budget else {}
+        budget = round((self.settings.budget - unrecorded) / max(ratio / HIGHEST_RATIO, 1))
+        binds = self._tools or "budget" in self.settings.model_fields_set
+        return {"budget": max(budget, SMALLEST)} if binds and budget < self.settings.budget else {}
 
     def _calls(self, conversation: Recording) -> Iterator[tuple[ReplayedCall, View]]:
         now = 0.0
-        if self._settings.trace:
-            from ctxfold.cli.reports.inspection.conversation import Inspected
-
+        if self.settings.trace:
             self.traced.append(Inspected(conversation.name))
-        cache_ttl = conversation.cache_ttl or self._settings.cache_ttl
+        cache_ttl = conversation.cache_ttl or self.settings.cache_ttl
         dialect = dialects.named(conversation.dialect)
         without, with_ = Meter(dialect, cache_ttl), Meter(dialect, cache_ttl)
         recorded = [without.measure(body, at) for body, at in conversation.requests()]
         calls = list(zip(recorded, map(conversation.billed.get, conversation.call_ends), strict=True))
-        biller = Biller(self._settings, calls)
-        unrecorded = round(biller.unrecorded) if biller.unrecorded >= SMALLEST else 0
+        biller = Biller(self.settings, calls)
+        unrecorded = biller.unrecorded
         compressor = self._compressor(cache_ttl=conversation.cache_ttl, clock=lambda: now, **self._room(unrecorded))
         for (body, now), (raw, billed) in zip(conversation.requests(), calls, strict=True):
             view = compressor.compress_request(body, conversation.dialect, tools=self._tools)
-            report = view.report
-            charge = biller.charge(raw, with_.measure(view.request, now), billed, report.folded, report.model)
-            before, after = charge.before, charge.after
+            call = biller.charge(raw, with_.measure(view.request, now), billed, view.report)
             if billed:  # live, ctxfold would have heard this, and kept to its budget in the provider's count
-                sent, read = (max(size - unrecorded, 0) for size in (after.tokens, after.cached))
+                sent, read = (max(size - unrecorded, 0) for size in (call.after.tokens, call.after.cached))
                 compressor.record_usage(view, billed.request._replace(input=sent, cache_read=read))
-                if room := self._room(unrecorded, sent / max(report.tokens_after, 1)):
+                if room := self._room(unrecorded, sent / max(view.report.tokens_after, 1)):
                     compressor = compressor.with_settings(**room)
-            layers = report.filtered, report.deduplicated, report.folded, report.deferred
-            filtered, deduplicated, folded, deferred = (round(charge.scale * layer) for layer in layers)
-            saved = filtered, deduplicated, folded + charge.folded_unseen, deferred
-            lacking = max(after.tokens - round(charge.scale * report.tokens_after), 0) if unrecorded else 0
-            is_over = report.over_budget or (lacking > 0 and after.tokens > self._settings.budget)
             later = conversation.messages[len(body[dialect.history_key]) :]
             reply = list(takewhile(lambda message: dialect.read(message).role == "assistant", later))
             written = sum(dialect.read(message).tokens for message in reply)
-            uncounted = written - billed.usage.output if billed and written > 2 * billed.usage.output + _FRAMING else 0
+            if billed and written > 2 * billed.usage.output + _FRAMING:
+                call = call._replace(uncounted_output=written - billed.usage.output)
             entry = view._receipt.entry if isinstance(view._receipt, Receipt) else None
             if capture := entry and entry.recorder and entry.recorder.capture:
-                budget = {"budget": self._settings.budget, "counted": after.tokens, "unrecorded": lacking}
-                facts = capture.figures() | budget | {"over_budget": is_over, "id": None}  # no store knows this call
+                budget = {"budget": self.settings.budget, "counted": call.after.tokens, "unrecorded": call.unrecorded}
+                facts = capture.figures() | budget | {"over_budget": call.report.over_budget, "id": None}  # not stored
                 self.traced[-1].add(now if now > EARLIEST_DATE else None, facts, capture.rows(), capture.read(reply))
-            outcome = report.fold, is_over, report.failed, charge.invoice, lacking, uncounted, report.lost
-            yield ReplayedCall(*(before, after, *saved, after.tokens - before.tokens + sum(saved), *outcome)), view
+            yield call, view
