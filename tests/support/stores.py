@@ -8,8 +8,8 @@ import psycopg
 import pytest
 from sqlalchemy import make_url
 
+from ctxfold.engine.learning import learner
 from ctxfold.ledger.writer import writer
-from ctxfold.memory.learning.learner import learner
 
 
 def finish_background_work():

@@ -7,7 +7,7 @@ from sqlalchemy import func, select
 
 from ctxfold import Compressor
 from ctxfold.memory import NoteError
-from ctxfold.store import Database, notes_tables
+from ctxfold.store import Database, notes
 from ctxfold.store.notes import erase
 
 
@@ -113,7 +113,7 @@ def test_erasing_leaves_no_row_of_the_owner(store_url):
     assert [texts(owner.memory) for owner in owners] == [["zebra 0"], ["zebra 0"], ["zebra 2"]]
     with database.transaction() as connection:
         assert (erase(connection, "acme", None), erase(connection, "other", None)) == (1, 1)
-        for table in notes_tables.shelves.metadata.tables.values():
+        for table in (notes.shelves, notes.notes, notes.postings, notes.counts, notes.vectors):
             assert connection.scalar(select(func.count()).select_from(table)) == 0
 
 

@@ -9,7 +9,7 @@ from typing import Any, Self
 from ctxfold.caches import replace
 from ctxfold.engine.call import ModelCall
 from ctxfold.engine.context_tools import answer, dialect_of, note_asker, runtime_of_asker
-from ctxfold.engine.learning import finish_learning
+from ctxfold.engine.learning import learner
 from ctxfold.engine.people import user_named_in
 from ctxfold.engine.receipt import issued
 from ctxfold.engine.request import prepare_request
@@ -101,7 +101,7 @@ class Compressor:
 
     def flush(self) -> None:
         """Wait until the ledger is written and all learning is done. A normal exit does so too."""
-        finish_learning()
+        learner.flush()
         writer.flush()
 
     def compress(

@@ -182,7 +182,8 @@ class ModelCall(Generic[Native]):
         return (journal and self._faults.attempt(lambda: journal.own(journal.resume(known)), StoreError)) or known
 
     def _recall(self, transcript: Transcript, start: int, given: frozenset[str]) -> Recall:
-        found = self._faults.attempt(lambda: recall(self.runtime.memory, transcript, start, self.host.system, given))
+        notebook = self.runtime.notebook
+        found = self._faults.attempt(lambda: recall(notebook, transcript, start, self.host.system, given))
         return found or Recall()
 
     def _recorded(self, journal: Journal | None, before: State, layout: Layout, now: float) -> State:

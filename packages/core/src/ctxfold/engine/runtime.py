@@ -13,7 +13,7 @@ from ctxfold.errors import StoreError
 from ctxfold.history.layout.sessions import Session, Sessions
 from ctxfold.ledger.holdout import Arm
 from ctxfold.ledger.tasks import Label
-from ctxfold.memory import Memory
+from ctxfold.memory.notebook import Notebook
 from ctxfold.providers.dialects import Dialect
 from ctxfold.settings import Settings
 from ctxfold.store import Database, Scope
@@ -64,9 +64,9 @@ class Runtime:
         return Originals(self.database, self.scope)
 
     @cached_property
-    def memory(self) -> Memory:
+    def notebook(self) -> Notebook:
         """What a conversation may be shown."""
-        return Memory(self.database, self.scope, self.settings, shared_only=not self.is_one_person)
+        return Notebook(self.database, self.scope, self.settings, urgent=True, shared_only=not self.is_one_person)
 
     def session(self, natives: Sequence[Any], dialect: Dialect[Any]) -> Session:
         return self.sessions.open(self.scope, natives, dialect)

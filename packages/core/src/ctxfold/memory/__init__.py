@@ -5,8 +5,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
 from ctxfold.memory.note import NoteError, id_of, new_note
-from ctxfold.memory.notebook import Notebook, date_at, distinct
-from ctxfold.memory.retrieval import find
+from ctxfold.memory.notebook import Notebook, date_at
 from ctxfold.settings import Settings
 from ctxfold.store import Database, Scope
 from ctxfold.store.notes import Note
@@ -37,8 +36,8 @@ class Learnt:
 class Memory:
     """The notes of one tenant, user and project: `compressor.memory`."""
 
-    def __init__(self, database: Database, scope: Scope, settings: Settings, *, shared_only: bool = False) -> None:
-        self._notebook = Notebook(database, scope, settings, shared_only=shared_only)
+    def __init__(self, database: Database, scope: Scope, settings: Settings) -> None:
+        self._notebook = Notebook(database, scope, settings)
         if settings.embedder is not None:
             from ctxfold.memory.embedders import embedder_for
 
@@ -53,12 +52,12 @@ class Memory:
         """The best matches first. The query is plain text: it has no operators."""
         if not 0 <= limit <= MOST_RESULTS:
             raise NoteError(f"The limit must be from 0 to {MOST_RESULTS:,}.")
-        return [match.note for match in find(self._notebook, query, limit)]
+        return [match.note for match in self._notebook.find(query, limit)]
 
     def notes(self) -> list[Note]:
         """All of them, in the order they were saved."""
         with self._notebook.opened() as store:
-            return distinct(store.all())
+            return store.listed()
 
     def pin(self, note: Note | Learnt | str, pinned: bool = True) -> None:
         """A pinned note opens every conversation, relevant or not. A learnt fact becomes such a note, and so lasts."""

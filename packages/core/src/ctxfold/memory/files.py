@@ -3,11 +3,13 @@
 import logging
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Collection
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from ctxfold.caches import remembered
+from ctxfold.memory.block import file_part
 from ctxfold.text import tokens
 from ctxfold.text.pack import pack
 from ctxfold.text.passages import Passage, joined, passages
@@ -37,51 +39,85 @@ class File(NamedTuple):
     path: Path
     text: str
 
+    @property
+    def key(self) -> str:
+        """A conversation gets one file from each folder."""
+        return f"file:{os.path.dirname(self.name) or '.'}"
 
-class Project:
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
-        self.root = next((above for above in (folder, *folder.parents) if os.path.exists(above / ".git")), folder)
+    def size(self, excerpt: str) -> int:
+        """The tokens that an excerpt takes in the block."""
+        return tokens.count(file_part(self.name, excerpt)) + 1 if excerpt else 0
 
-    def own_folders(self) -> list[Path]:
-        """From the repository root down to the project."""
-        return _down(self.root, self.folder)
+    def fitted(self, query: str, prompt: str, share: int) -> tuple[str, str]:
+        """An excerpt of no greater `size` than its share, and the reason for it."""
+        budget = share - self.size(" ")
+        text, reason = self.excerpt(query, prompt, budget)
+        if (size := self.size(text)) > share:  # escaping made it longer
+            return self.excerpt(query, prompt, budget * share // size // 2)
+        return text, reason
 
-    def subfolders(self, paths: Iterable[str]) -> list[Path]:
-        """Those that lead to the paths. A request names the paths, so any outside the project are ignored."""
-        folders: dict[Path, None] = {}
-        for path in (path for path in paths if len(path) <= _LONGEST_PATH):
-            try:
-                target = (self.folder / path).resolve()
-            except (OSError, ValueError, RuntimeError):
-                continue
-            if target.is_relative_to(self.folder):
-                folders.update(dict.fromkeys(filter(os.path.isdir, _down(self.folder, target)[1:])))
-        return list(folders)
+    def excerpt(self, query: str, prompt: str, budget: int) -> tuple[str, str]:
+        """Standing rules, then what the query is about; and the reason. The model already has `prompt`, squeezed."""
+        if squeezed(self.text) in prompt:
+            return ("", "already in the prompt")
+        parts = _parts(self.text)
+        content = [at for at, part in enumerate(parts) if part.passage.kind != "heading" and part.text.strip()]
+        fresh = [at for at in content if not _is_in(parts[at], prompt)]
+        if fresh == content and len(self.text) <= budget * 16 and tokens.count(self.text) <= budget:
+            return (self.text, "whole")
+        if not fresh:
+            return ("", "already in the prompt" if content else "over the budget")
+        ranker = Ranker.over([parts[at].terms for at in content], query)
+        ranked = sorted(fresh, key=lambda at: (not parts[at].is_rule, -ranker.score(parts[at].terms)))
+        room = budget - tokens.count(_FOOTER) - 2 * _GAP_TOKENS
+        chosen = pack(ranked, lambda at: parts[at].tokens, lambda at: parts[at].passage.needs, room, gap=_GAP_TOKENS)
+        if not chosen:
+            return ("", "over the budget")
+        kept, count = joined(self.text, [part.passage for part in parts], chosen), len(set(chosen) & set(fresh))
+        if count == len(fresh):
+            return (kept, "the parts that the prompt lacks")
+        return (f"{kept}\n\n{_FOOTER}", f"{count} of {len(content)} parts: standing rules, then the best matches")
 
-    def files_in(self, folder: Path) -> dict[str, File]:
-        """By key. Codex takes the first of its two names; Claude Code reads both of its places."""
-        if file := self._first(folder, "AGENTS.override.md", "AGENTS.md"):
-            return {self._key(folder): file}
-        places = (folder, folder / ".claude")
-        return {self._key(place): file for place in places if (file := self._first(place, "CLAUDE.md"))}
 
-    def _key(self, folder: Path) -> str:
-        return f"file:{folder.relative_to(self.root).as_posix()}"
+def instructions(project: Path, paths: Collection[str] = (), *, own: bool = True) -> list[File]:
+    """The project's `own`, from the repository root down, then those on the way to the paths.
 
-    def _first(self, folder: Path, *names: str) -> File | None:
-        try:
-            present = sorted(os.listdir(folder)) if folder.is_dir() else []
-            for path in (folder / found for name in names for found in present if found.lower() == name.lower()):
-                # A link that leaves the repository could send any file on the machine to the provider.
-                if path.is_file() and path.resolve().is_relative_to(self.root) and (text := _read(path)):
-                    return File(path.relative_to(self.root).as_posix(), path, text)
-        except (OSError, ValueError) as error:
-            _log.warning("ctxfold left out the instructions in %s: %s", folder, error)
-        return None
+    A request names the paths, so any outside the project are ignored.
+    """
+    if not (own or paths):
+        return []
+    root = root_of(project)
+    folders = _down(root, project) if own else []
+    for path in dict.fromkeys(path for path in paths if len(path) <= _LONGEST_PATH):
+        with suppress(OSError, ValueError, RuntimeError):
+            folders += _down(project, (project / path).resolve())[1:]
+    files: list[File | None] = []
+    for folder in filter(os.path.isdir, dict.fromkeys(folders)):
+        # Codex takes the first of its two names; Claude Code reads both of its places.
+        agents = _first(root, folder, "AGENTS.override.md", "AGENTS.md")
+        files += [agents] if agents else [_first(root, place, "CLAUDE.md") for place in (folder, folder / ".claude")]
+    return list({file.key: file for file in files if file}.values())
+
+
+def root_of(folder: Path) -> Path:
+    """That of its repository, or else the folder itself."""
+    return next((above for above in (folder, *folder.parents) if os.path.exists(above / ".git")), folder)
+
+
+def _first(root: Path, folder: Path, *names: str) -> File | None:
+    try:
+        present = sorted(os.listdir(folder)) if folder.is_dir() else []
+        for path in (folder / found for name in names for found in present if found.lower() == name.lower()):
+            # A link that leaves the repository could send any file on the machine to the provider.
+            if path.is_file() and path.resolve().is_relative_to(root) and (text := _read(path)):
+                return File(path.relative_to(root).as_posix(), path, text)
+    except (OSError, ValueError) as error:
+        _log.warning("ctxfold left out the instructions in %s: %s", folder, error)
+    return None
 
 
 def _down(top: Path, bottom: Path) -> list[Path]:
+    """Raises `ValueError` unless the one lies within the other."""
     parts = bottom.relative_to(top).parts[:64]
     return [top.joinpath(*parts[:depth]) for depth in range(len(parts) + 1)]
 
@@ -107,29 +143,6 @@ class Part(NamedTuple):
 
 def squeezed(text: str) -> str:
     return " ".join(text.split())
-
-
-def excerpt(text: str, query: str, prompt: str, budget: int) -> tuple[str, str]:
-    """Standing rules, then what the query is about; and the reason. The model already has `prompt`, squeezed."""
-    if squeezed(text) in prompt:
-        return ("", "already in the prompt")
-    parts = _parts(text)
-    content = [at for at, part in enumerate(parts) if part.passage.kind != "heading" and part.text.strip()]
-    fresh = [at for at in content if not _is_in(parts[at], prompt)]
-    if fresh == content and len(text) <= budget * 16 and tokens.count(text) <= budget:
-        return (text, "whole")
-    if not fresh:
-        return ("", "already in the prompt" if content else "over the budget")
-    ranker = Ranker.over([parts[at].terms for at in content], query)
-    ranked = sorted(fresh, key=lambda at: (not parts[at].is_rule, -ranker.score(parts[at].terms)))
-    room = budget - tokens.count(_FOOTER) - 2 * _GAP_TOKENS
-    chosen = pack(ranked, lambda at: parts[at].tokens, lambda at: parts[at].passage.needs, room, gap=_GAP_TOKENS)
-    if not chosen:
-        return ("", "over the budget")
-    kept, count = joined(text, [part.passage for part in parts], chosen), len(set(chosen) & set(fresh))
-    if count == len(fresh):
-        return (kept, "the parts that the prompt lacks")
-    return (f"{kept}\n\n{_FOOTER}", f"{count} of {len(content)} parts: standing rules, then the best matches")
 
 
 def _is_in(part: Part, prompt: str) -> bool:

@@ -1,10 +1,10 @@
 """Closeness in meaning between a query and stored texts. A text gets its vector the first time that one is needed."""
 
 import logging
-from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Sequence
 from contextlib import AbstractContextManager
-from typing import NamedTuple, Protocol
-from weakref import WeakKeyDictionary
+from typing import NamedTuple
+from weakref import ref
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,7 +13,8 @@ from ctxfold.caches import Cache
 from ctxfold.errors import StoreError
 from ctxfold.memory.embedders import Embedder, Vectors, embedder_for
 from ctxfold.memory.notebook import Notebook
-from ctxfold.store import Database
+from ctxfold.store.learnt import LearntStore
+from ctxfold.store.notes import Notes
 
 _BATCH = 64
 _READ_BATCH = 5_000
@@ -21,21 +22,12 @@ _READ_BATCH = 5_000
 _log = logging.getLogger("ctxfold")
 
 
-class Vectored(Protocol):
-    """Texts and their vectors by number, within one transaction."""
-
-    def numbers(self) -> set[int]: ...
-    def texts(self, numbers: Collection[int]) -> dict[int, str]: ...
-    def read_vectors(self, model: str, numbers: Collection[int]) -> dict[int, bytes]: ...
-    def write_vectors(self, model: str, made: Mapping[int, bytes]) -> None: ...
-
-
 class Texts(NamedTuple):
     """A shelf of notes, or one user's statements."""
 
     key: Hashable
     revision: object
-    opened: Callable[[], AbstractContextManager[Vectored]]
+    opened: Callable[[], AbstractContextManager[Notes | LearntStore]]
 
 
 class _Loaded(NamedTuple):
@@ -45,7 +37,7 @@ class _Loaded(NamedTuple):
     vectors: Vectors
 
 
-_caches: WeakKeyDictionary[Database, Cache[tuple[Hashable, str], _Loaded]] = WeakKeyDictionary()
+_kept: Cache[Hashable, _Loaded] = Cache()
 
 
 def closest(
@@ -57,9 +49,9 @@ def closest(
         loaded = [_loaded(notebook, embedder, texts) for texts in sources]
         vector = embedder.query(query.encode(errors="replace").decode())
         closeness = np.concatenate([embedder.closeness(found.vectors, vector) for found in loaded])
+    except StoreError:
+        raise
     except Exception as error:  # the embedder is the user's code
-        if isinstance(error, StoreError):
-            raise
         _log.warning("ctxfold searched memory by its words alone, because the embedder failed: %r", error)
         return {}
     numbers = np.concatenate([found.numbers for found in loaded])
@@ -69,17 +61,11 @@ def closest(
 
 
 def _loaded(notebook: Notebook, embedder: Embedder, texts: Texts) -> _Loaded:
-    key = (texts.key, embedder.model)
-    cache = _caches.get(notebook.database)
-    cache = _caches.setdefault(notebook.database, Cache()) if cache is None else cache
-    loaded = cache.get(key) or _Loaded(None, np.empty(0, np.int64), embedder.unrelated[:0])
-    if loaded.revision != texts.revision:
-        loaded = _refreshed(embedder, texts, loaded, notebook.urgent)
-        cache.put(key, loaded, loaded.vectors.nbytes + loaded.numbers.nbytes)
-    return loaded
-
-
-def _refreshed(embedder: Embedder, texts: Texts, old: _Loaded, is_urgent: bool) -> _Loaded:
+    """Only vectors that this process lacks are read. A request makes one batch of those that the store lacks too."""
+    key = (ref(notebook.database), texts.key, embedder.model)
+    old = _kept.get(key) or _Loaded(None, np.empty(0, np.int64), embedder.unrelated[:0])
+    if old.revision == texts.revision:
+        return old
     new: dict[int, bytes] = {}
     with texts.opened() as store:
         current = store.numbers()
@@ -87,13 +73,14 @@ def _refreshed(embedder: Embedder, texts: Texts, old: _Loaded, is_urgent: bool) 
         for at in range(0, len(absent), _READ_BATCH):
             new |= store.read_vectors(embedder.model, absent[at : at + _READ_BATCH])
     missing = [number for number in absent if number not in new]
-    due = missing[:_BATCH] if is_urgent else missing
+    due = missing[:_BATCH] if notebook.urgent else missing
     for at in range(0, len(due), _BATCH):
         new |= _embedded(embedder, texts, due[at : at + _BATCH])
     kept = np.isin(old.numbers, list(current))
     numbers = np.concatenate([old.numbers[kept], np.fromiter(new, np.int64)])
-    vectors = np.frombuffer(b"".join(new.values()), "<f4").reshape(-1, old.vectors.shape[1])
-    return _Loaded(texts.revision if due == missing else None, numbers, np.concatenate([old.vectors[kept], vectors]))
+    added = np.frombuffer(b"".join(new.values()), "<f4").reshape(-1, old.vectors.shape[1])
+    loaded = _Loaded(texts.revision if due == missing else None, numbers, np.concatenate([old.vectors[kept], added]))
+    return _kept.put(key, loaded, loaded.vectors.nbytes + numbers.nbytes)
 
 
 def _embedded(embedder: Embedder, texts: Texts, numbers: list[int]) -> dict[int, bytes]:

@@ -1,21 +1,39 @@
-"""The rules for changing notes: who may, what counts as a duplicate, and what replacing means."""
+"""One reader's notes: who may change them, what replacing means, and finding them by words and by meaning."""
 
 import datetime
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from typing import Literal
+from functools import partial
+from typing import Literal, NamedTuple
 
 from ctxfold.memory.note import NoteError
 from ctxfold.settings import Settings
 from ctxfold.store import Database, Scope
 from ctxfold.store.notes import Note, NoteRow, Notes, Shelf
+from ctxfold.text.search import clipped
 from ctxfold.text.terms import terms_of
 
-Outcome = Literal["added", "known", "replaced"]
-
 _BATCH = 200  # keeps each write lock short, for the requests that are waiting
+_CANDIDATES = 150
+_CLOSE_ALONE = 0.42
+
+
+class Match(NamedTuple):
+    note: Note
+    terms: frozenset[str] = frozenset()
+    """Those that it shares with the query."""
+    evidence: float = 1
+    closeness: float | None = None
+    """In meaning: 0 for an unrelated text, 1 for the same one."""
+
+    @property
+    def relevant(self) -> bool:
+        """Whether it is worth sending unasked."""
+        if self.closeness is None:
+            return self.evidence >= 1
+        return self.evidence >= 2 or self.closeness >= _CLOSE_ALONE * (1 - self.evidence / 2)
 
 
 @dataclass(frozen=True)
@@ -29,10 +47,14 @@ class Notebook:
     """Set for a reader who could be anyone: only the tenant's notes are in sight."""
 
     @contextmanager
-    def opened(self) -> Iterator[Notes]:
-        with Notes.opened(self.database, self.scope, str(self.settings.project or ""), urgent=self.urgent) as store:
-            if self.shared_only:
-                store.shelves = [shelf for shelf in store.shelves if not shelf.private]
+    def opened(self, only: Shelf | None = None) -> Iterator[Notes]:
+        """With all shelves that are in sight, or `only` one."""
+        with self.database.transaction(urgent=self.urgent) as connection:
+            store = Notes(self.database, connection, self.scope, str(self.settings.project or ""))
+            if only:
+                store.shelves = {only.number: only}
+            elif self.shared_only:
+                store.shelves = {number: shelf for number, shelf in store.shelves.items() if not shelf.private}
             yield store
 
     def today(self) -> datetime.date:
@@ -44,72 +66,91 @@ class Notebook:
             shelf = store.claim(private=bool(self.scope.user))
             if replaces is not None:
                 old = _existing(store, replaces)
-                earlier = {id for entry in old for id in (entry.note.id, *entry.note.replaces)} - {note.id}
-                pinned = note.pinned or any(entry.note.pinned for entry in old)
+                earlier = {id for row in old for id in (row.note.id, *row.note.replaces)} - {note.id}
+                pinned = note.pinned or any(row.note.pinned for row in old)
                 note = replace(note, pinned=pinned, replaces=tuple(sorted(earlier)))
-                store.delete([entry for entry in old if entry.shelf == shelf.number])
-            for entry in store.replacing():
-                if note.id not in entry.note.replaces:
-                    continue
-                if not self._own(store, [entry]):
-                    raise NoteError(f"The tenant's note {entry.note.id} has replaced this one.")
-                others = tuple(id for id in entry.note.replaces if id != note.id)
-                store.amend(entry, replace(entry.note, replaces=others))
-            return _put(store, shelf, [note], {note.text: terms_of(note.text)})[0][0]
+                store.delete(row for row in old if row.shelf.number == shelf)
+            for row in (row for row in store.replacing() if note.id in row.note.replaces):
+                if not self._owns(row):
+                    raise NoteError(f"The tenant's note {row.note.id} has replaced this one.")
+                store.amend(row, replace(row.note, replaces=tuple(id for id in row.note.replaces if id != note.id)))
+            known = store.put(shelf, [note], {note.text: terms_of(note.text)})
+        return known[0] if known else note
 
-    def merge(self, notes: Sequence[Note], *, private: bool = False) -> Counter[Outcome]:
+    def merge(self, notes: Sequence[Note], *, private: bool = False) -> Counter[Literal["added", "known", "replaced"]]:
         """Take in notes that may be out of date: one that has been replaced here stays out."""
-        outcomes: Counter[Outcome] = Counter()
         with self.opened() as store:
-            retired = _retired(notes, [entry.note for entry in store.replacing()])
-        current = [note for note in notes if note.id not in retired]
-        outcomes["replaced"] = len(notes) - len(current)
+            retired = _retired(notes, [row.note for row in store.replacing()])
+        current, known = [note for note in notes if note.id not in retired], 0
         for at in range(0, len(current), _BATCH):
             batch = current[at : at + _BATCH]
             terms = {note.text: terms_of(note.text) for note in batch}  # before the lock, so that others get a turn
             with self.opened() as store:
                 shelf = store.claim(private=private or bool(self.scope.user))
-                old = store.with_ids({id for note in batch for id in note.replaces})
-                store.delete([entry for entry in old if entry.shelf == shelf.number])
-                outcomes.update(outcome for _, outcome in _put(store, shelf, batch, terms))
-        return outcomes
+                store.delete(store.with_ids({id for note in batch for id in note.replaces}, shelf))
+                known += len(store.put(shelf, batch, terms))
+        return Counter({"added": len(current) - known, "known": known, "replaced": len(notes) - len(current)})
 
     def pin(self, id: str, pinned: bool) -> None:
         with self.opened() as store:
-            for entry in self._changeable(store, id):
-                store.amend(entry, replace(entry.note, pinned=pinned))
+            for row in self._changeable(store, id):
+                store.amend(row, replace(row.note, pinned=pinned))
 
     def forget(self, ids: Sequence[str], optional: Collection[str] = ()) -> None:
         """All of them or, if one is unknown and not `optional`, none."""
         with self.opened() as store:
             rows = [row for id in ids if id not in optional for row in self._changeable(store, id)]
-            store.delete([*rows, *self._own(store, store.with_ids(optional))])
+            store.delete([*rows, *filter(self._owns, store.with_ids(optional))])
 
     def is_private(self, id: str) -> bool:
         with self.opened() as store:
-            return {row.shelf for row in store.with_ids([id])} <= {one.number for one in store.shelves if one.private}
+            return all(row.shelf.private for row in store.with_ids([id]))
+
+    def find(self, query: str, limit: int) -> list[Match]:
+        """The best first. The index names candidates, and words and meaning have an equal say in their order."""
+        query, wanted = clipped(query), max(_CANDIDATES, limit)
+        terms = frozenset(terms_of(query))
+        with self.opened() as store:
+            shelves = [shelf for shelf in store.shelves.values() if shelf.size]
+            if not (shelves and terms):
+                return []
+            ranker, rows = store.candidates(terms, wanted)
+        closeness: dict[int, float] = {}
+        if self.settings.embedder is not None:
+            from ctxfold.memory.meaning import Texts, closest
+
+            known = {row.number for row in rows}
+            texts = [Texts(shelf.number, shelf.revision, partial(self.opened, shelf)) for shelf in shelves]
+            closeness = closest(self, texts, query, wanted, known)
+            with self.opened() as store:
+                rows += store.with_numbers(closeness.keys() - known)
+        scores = {row.number: ranker.score(row.terms) for row in rows}
+        totals = blended(scores, closeness, _CLOSE_ALONE, 1)
+        rows.sort(key=lambda row: (totals[row.number], row.note.date, row.number), reverse=True)
+        matches: dict[str, Match] = {}
+        for number, _, note, held in rows:
+            if totals[number] > 0 and len(matches) < limit and note.id not in matches:
+                matches[note.id] = Match(note, terms.intersection(held), ranker.evidence(held), closeness.get(number))
+        return list(matches.values())
 
     def _changeable(self, store: Notes, id: str) -> list[NoteRow]:
-        if not (own := self._own(store, _existing(store, id))):
+        if not (own := list(filter(self._owns, _existing(store, id)))):
             raise NoteError(f"Note {id} belongs to the whole tenant: change it without naming a user.")
         return own
 
-    def _own(self, store: Notes, entries: list[NoteRow]) -> list[NoteRow]:
-        own = {shelf.number for shelf in store.shelves if shelf.private or not self.scope.user}
-        return [entry for entry in entries if entry.shelf in own]
+    def _owns(self, row: NoteRow) -> bool:
+        return row.shelf.private or not self.scope.user
+
+
+def blended(scores: dict[int, float], closeness: dict[int, float], near: float, share: float) -> dict[int, float]:
+    """One figure for each text. The closest in meaning earns 1 if it is `near`, and the best score earns `share`."""
+    best, nearest = max(scores.values(), default=0) or 1, max([near, *closeness.values()])
+    totals = {number: max(value, 0) / nearest for number, value in closeness.items()}
+    return totals | {number: totals.get(number, 0) + share * score / best for number, score in scores.items()}
 
 
 def date_at(time: float) -> datetime.date:
     return datetime.datetime.fromtimestamp(time, datetime.UTC).date()
-
-
-def distinct(entries: Sequence[NoteRow]) -> list[Note]:
-    """One text can stand on several shelves; it is pinned if any copy is."""
-    found: dict[str, Note] = {}
-    for entry in entries:
-        if entry.note.pinned or entry.note.id not in found:
-            found[entry.note.id] = entry.note
-    return list(found.values())
 
 
 def _retired(incoming: Sequence[Note], stored: Sequence[Note]) -> set[str]:
@@ -124,25 +165,6 @@ def _retired(incoming: Sequence[Note], stored: Sequence[Note]) -> set[str]:
 
 
 def _existing(store: Notes, id: str) -> list[NoteRow]:
-    if not (entries := store.with_ids([id])):
+    if not (rows := store.with_ids([id])):
         raise NoteError(f"There is no note {id} for this tenant, user and project.")
-    return entries
-
-
-def _put(store: Notes, shelf: Shelf, notes: Sequence[Note], terms: dict[str, list[str]]) -> list[tuple[Note, Outcome]]:
-    stored = {
-        entry.note.id: entry for entry in store.with_ids({note.id for note in notes}) if entry.shelf == shelf.number
-    }
-    latest = {id: entry.note for id, entry in stored.items()}
-    outcomes: list[tuple[Note, Outcome]] = []
-    for note in notes:
-        if known := latest.get(note.id):
-            replaces = tuple(sorted({*known.replaces, *note.replaces}))
-            note = replace(known, pinned=known.pinned or note.pinned, replaces=replaces)
-        latest[note.id] = note
-        outcomes.append((note, "known" if known else "added"))
-    for id, entry in stored.items():
-        if latest[id] != entry.note:
-            store.amend(entry, latest[id])
-    store.insert(shelf, [(note, terms[note.text]) for id, note in latest.items() if id not in stored])
-    return outcomes
+    return rows

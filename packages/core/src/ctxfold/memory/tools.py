@@ -5,14 +5,13 @@ from ctxfold.history.actions.context_tools import Remember
 from ctxfold.history.transcript.transcript import Transcript
 from ctxfold.memory import block
 from ctxfold.memory.block import quoted, without_injected
-from ctxfold.memory.files import Project
+from ctxfold.memory.files import instructions
 from ctxfold.memory.learning.archive import Archive
 from ctxfold.memory.learning.briefing import Profile, fact_lines, record_entry
 from ctxfold.memory.learning.credentials import holds_credential
 from ctxfold.memory.learning.record import id_of_record
 from ctxfold.memory.learning.statements import Listener
 from ctxfold.memory.note import NoteError, new_note, wording
-from ctxfold.memory.retrieval import find
 from ctxfold.store.learnt import LearntRow
 from ctxfold.store.notes import Note
 from ctxfold.text.sentences import sentences
@@ -31,7 +30,7 @@ def look_back(archive: Archive, query: str, transcript: Transcript, room: int) -
     """The same user's statements, notes and records: at most about `room` tokens, and empty if nothing matches."""
     notebook, learns = archive.notebook, archive.notebook.settings.learn
     try:
-        matches = [match for match in find(notebook, query, _MOST_FOUND) if match.evidence or match.relevant]
+        matches = [match for match in notebook.find(query, _MOST_FOUND) if match.evidence or match.relevant]
         facts = Profile(archive, archive.facts() if learns else []).for_message(query, str, room // 2)
         found = archive.find(query, _MOST_FOUND) if learns else []
     except StoreError:
@@ -74,9 +73,9 @@ def _save(archive: Archive, note: Note, old: Note | LearntRow | None) -> str:
     if old is None and _sentences(note.text) <= _known_sentences(archive, note.text):
         return _KNOWN
     with notebook.opened() as store:
-        if old is None and sum(shelf.size for shelf in store.shelves if shelf.private) >= MOST_NOTES:
+        if old is None and sum(shelf.size for shelf in store.shelves.values() if shelf.private) >= MOST_NOTES:
             return f"Not saved: this user has {MOST_NOTES:,} notes, which is the limit. Do not retry."
-    similar = [match.note for match in find(notebook, note.text, 1) if match.relevant and match.note.source == "model"]
+    similar = [match.note for match in notebook.find(note.text, 1) if match.relevant and match.note.source == "model"]
     outcome = notebook.merge([note], private=True)
     if outcome["replaced"]:
         return "Not saved: a newer note has replaced this one."
@@ -95,7 +94,7 @@ def _save(archive: Archive, note: Note, old: Note | LearntRow | None) -> str:
 def _named(archive: Archive, words: str) -> Note | LearntRow:
     """The one note or fact that holds the words. The model may change only what is private to its user."""
     notebook, wanted = archive.notebook, wording(without_injected(words).strip(" \"'“”"))
-    notes = [match.note for match in find(notebook, wanted, 30)]
+    notes = [match.note for match in notebook.find(wanted, 30)]
     facts = archive.facts() if notebook.settings.learn else []
     texts: list[tuple[str, Note | LearntRow]] = [(wording(note.text), note) for note in notes]
     texts += [(wording(one.said.text), one.row) for one in facts]
@@ -123,12 +122,11 @@ def _drop(archive: Archive, old: Note | LearntRow, *, with_records: bool) -> Non
 
 def _known_sentences(archive: Archive, text: str) -> set[str]:
     notebook = archive.notebook
-    texts = [match.note.text for match in find(notebook, text, 30)]
+    texts = [match.note.text for match in notebook.find(text, 30)]
     if notebook.settings.learn:
         texts += [one.said.text for one in archive.facts()]
     if notebook.settings.project:
-        project = Project(notebook.settings.project)
-        texts += [file.text for folder in project.own_folders() for file in project.files_in(folder).values()]
+        texts += [file.text for file in instructions(notebook.settings.project)]
     # Files wrap their sentences over lines, and lists have one to a line.
     return {sentence for known in texts for form in (known, wording(known)) for sentence in _sentences(form)}
 

@@ -7,23 +7,15 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
-from sqlalchemy import BigInteger, Column, Integer, MetaData, Table, Text, bindparam, case, func, select
+from sqlalchemy import BigInteger, bindparam, case, func, select
 
 from ctxfold.errors import SettingsError
 from ctxfold.store.database import Database, Scope
+from ctxfold.store.rows import table
 
 _LONGEST_SESSION = 500  # characters; PostgreSQL limits the size of an index entry
 
-chats = Table(
-    "ctxfold_chats",
-    MetaData(),
-    Column("number", BigInteger, primary_key=True),
-    Column("tenant", Text),
-    Column("user_id", Text),
-    Column("session", Text),
-    Column("size", Integer),
-    Column("messages", Text),
-)
+chats = table("chats", "number", "tenant user_id session size messages", number=BigInteger)
 _c = chats.c
 _OWNED = [_c[column] == bindparam(column) for column in ("tenant", "user_id", "session")]
 _SINCE = (

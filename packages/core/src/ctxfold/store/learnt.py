@@ -2,56 +2,38 @@
 
 import hashlib
 import json
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
-from sqlalchemy import (
-    BigInteger,
-    Column,
-    Connection,
-    Double,
-    LargeBinary,
-    MetaData,
-    Table,
-    Text,
-    bindparam,
-    func,
-    select,
-)
+from sqlalchemy import BigInteger, Connection, bindparam, func, select
 
 from ctxfold.store.database import Database, Scope
+from ctxfold.store.rows import table
+from ctxfold.text.search import Ranker
 
 Kind = Literal["fact", "record", "replaced", "forgotten"]
 """A row of the last two kinds holds no text."""
 
-_EXPIRED_PER_STEP = 50
-_metadata = MetaData()
+RECORD_TERMS = 60
 
-learnt = Table(
-    "ctxfold_learnt",
-    _metadata,
-    Column("number", BigInteger, primary_key=True),
-    *(Column(name, Text) for name in ("tenant", "user_id", "project", "id", "kind", "source", "body", "terms")),
-    Column("at", Double),
-    Column("used_at", Double),
-    Column("revision", BigInteger),
-    Column("model", Text),
-    Column("vector", LargeBinary),
+_HOLDERS_PER_TERM = 100  # so that a search takes the same time however much is stored
+_CANDIDATES = 25
+_EXPIRED_PER_STEP = 50
+
+learnt = table(
+    "learnt",
+    "number",
+    "tenant user_id project id kind source body terms at used_at revision model vector",
+    number=BigInteger,
 )
-postings = Table(
-    "ctxfold_learnt_terms",
-    _metadata,
-    *(Column(name, Text) for name in ("tenant", "user_id", "term")),
-    Column("item", BigInteger),
-)
+postings = table("learnt_terms", "tenant user_id term item")
 _ROWS = select(*learnt.c["id", "project", "kind", "at", "source", "body", "terms", "number", "tenant", "user_id"])
 _REVISION = (
     select(func.count(), func.sum(learnt.c.number), func.sum(learnt.c.revision))
     .select_from(learnt)
     .filter_by(tenant=bindparam("tenant"), user_id=bindparam("user_id"), kind="fact")
 )
-_UNINDEX = postings.delete().where(*(column == bindparam(f"of_{column.name}") for column in postings.c))
 _HOLDERS = (
     select(postings.c.item)
     .where(*(postings.c[name] == bindparam(name) for name in ("tenant", "user_id", "term")))
@@ -74,16 +56,11 @@ class LearntRow(NamedTuple):
 class LearntStore:
     """Within one transaction and one user."""
 
-    def __init__(self, database: Database, connection: Connection, scope: Scope) -> None:
+    def __init__(self, database: Database, connection: Connection, scope: Scope, clock: Callable[[], float]) -> None:
         self._database = database
         self._connection = connection
         self._owner = {"tenant": scope.tenant, "user_id": scope.user}
-
-    @classmethod
-    @contextmanager
-    def opened(cls, database: Database, scope: Scope, *, urgent: bool = False) -> Iterator["LearntStore"]:
-        with database.transaction(urgent=urgent) as connection:
-            yield cls(database, connection, scope)
+        self._clock = clock
 
     def revision(self) -> tuple[Any, ...]:
         """Changes whenever a fact does."""
@@ -108,20 +85,31 @@ class LearntStore:
         rows = self._connection.execute(_ROWS.where(learnt.c.number.in_(numbers)))
         return [_row(row) for row in rows if (row.tenant, row.user_id) == tuple(self._owner.values())]
 
-    def size(self, projects: Collection[str], most: int) -> int:
-        """How many records there are, counting no further than `most`."""
+    def candidates(self, projects: Collection[str], terms: Sequence[str]) -> tuple[Ranker, list[LearntRow]]:
+        """A ranker for a query's terms, and the records in which those weigh the most."""
+        holders = {term: found for term in terms if (found := self.holders(projects, term, _HOLDERS_PER_TERM))}
         some = select(learnt.c.number).filter_by(**self._owner, kind="record").where(learnt.c.project.in_(projects))
-        return self._connection.scalar(select(func.count()).select_from(some.limit(most).subquery())) or 0
+        counted = select(func.count()).select_from(some.limit(2 * _HOLDERS_PER_TERM).subquery())
+        size = self._connection.execute(counted).scalar_one() + 1
+        frequencies = {term: len(numbers) for term, numbers in holders.items()}
+        ranker = Ranker(frozenset(terms), frequencies, size, size * RECORD_TERMS)
+        weights: defaultdict[int, float] = defaultdict(float)
+        for term, numbers in holders.items():
+            weight = ranker.weight(term)
+            for number in numbers:
+                weights[number] += weight
+        best = sorted(weights, key=lambda number: (weights[number], number))[-_CANDIDATES:]
+        return ranker, [row for row in self.with_numbers(best) if row.project in projects]
 
     def holders(self, projects: Collection[str], term: str, limit: int) -> list[int]:
         """The numbers of each project's newest records that hold a term."""
         keys = ({**self._owner, "term": keyed(project, term), "limit": limit} for project in projects)
         return [number for key in keys for number in self._connection.scalars(_HOLDERS, key)]
 
-    def put(self, row: LearntRow, now: float) -> None:
+    def put(self, row: LearntRow) -> None:
         """Add a row or overwrite the one with its id, unless that one was forgotten."""
         key = {**self._owner, "project": row.project, "id": row.id}
-        values: dict[str, Any] = {"kind": row.kind, "at": row.at, "used_at": now, "source": row.source}
+        values: dict[str, Any] = {"kind": row.kind, "at": row.at, "used_at": self._clock(), "source": row.source}
         blank = {**key, **values, "body": "null", "terms": ""}
         self._connection.execute(self._database.insert_new(learnt), blank)
         old = _row(self._connection.execute(_ROWS.filter_by(**key).with_for_update()).one())
@@ -170,9 +158,8 @@ def expiry(database: Database, before: float) -> Iterator[int]:
 
 
 def _unindex(connection: Connection, owner: dict[str, str], row: LearntRow, terms: Collection[str]) -> None:
-    key = {f"of_{name}": value for name, value in {**owner, "item": row.number}.items()}
-    if terms:
-        connection.execute(_UNINDEX, [{**key, "of_term": keyed(row.project, term)} for term in terms])
+    if keys := [keyed(row.project, term) for term in terms]:
+        connection.execute(postings.delete().filter_by(**owner, item=row.number).where(postings.c.term.in_(keys)))
 
 
 def keyed(project: str, term: str) -> str:

@@ -1,34 +1,42 @@
-"""Reading and writing notes, within one transaction and one tenant."""
+"""Notes and their two indexes. A shelf holds the notes of one owner for one project, and every row hangs from one.
+
+The term index is a plain table rather than FTS5 or tsvector: both databases then rank alike,
+and how rare a word is depends on the reader's own notes, never on another tenant's.
+"""
 
 import datetime
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, Row, bindparam, func, literal_column, select
+from sqlalchemy import BigInteger, Boolean, ColumnElement, Connection, bindparam, case, func, literal_column, select
 
 from ctxfold.store.database import Database, Scope
-from ctxfold.store.notes_tables import counts, notes, postings, shelves, vectors
+from ctxfold.store.rows import table
+from ctxfold.text.search import Ranker
 
-_VISIBLE = (
-    select(*shelves.c["number", "private", "project", "size", "length", "revision"])
-    .where(
-        shelves.c.tenant == bindparam("tenant"),
-        shelves.c.user_id.in_(bindparam("users", expanding=True)),
-        shelves.c.project.in_(bindparam("projects", expanding=True)),
-        ~shelves.c.private | (shelves.c.user_id == bindparam("user")),
-    )
-    .order_by(shelves.c.number)
+_MOST_POSTINGS = 12_000
+
+shelves = table(
+    "shelves", "number", "tenant user_id private project size length revision", number=BigInteger, private=Boolean
 )
-_ANY_SHELF = select(shelves.c.number).where(
-    shelves.c.tenant == bindparam("tenant"), shelves.c.user_id.in_([literal_column("''"), bindparam("user")])
+notes = table("notes", "number", "shelf id text date source pinned replaces terms", number=BigInteger, pinned=Boolean)
+postings = table("note_terms", "shelf term note")
+counts = table("term_counts", "shelf term", "notes")
+vectors = table("note_vectors", "note model", "vector", note=BigInteger)
+
+_OF_READER = (shelves.c.tenant == bindparam("tenant"), shelves.c.user_id.in_([literal_column("''"), bindparam("user")]))
+_ANY_SHELF = select(shelves.c.number).where(*_OF_READER)
+_VISIBLE = (
+    select(*shelves.c["number", "private", "size", "length", "revision"])
+    .where(*_OF_READER, ~shelves.c.private | (shelves.c.user_id == bindparam("user")))
+    .where(shelves.c.project.in_([literal_column("''"), bindparam("project")]))
+    .order_by(shelves.c.number)
 )
 # Literals, so that the partial indexes apply.
 _PINNED: ColumnElement[bool] = literal_column("pinned")
 _REPLACING = notes.c.replaces > literal_column("''")
-_UNINDEX = postings.delete().where(*(column == bindparam(f"of_{column.name}") for column in postings.c))
 _INDEX = "INSERT INTO ctxfold_note_terms {rows}"
 _RECOUNT = (
     "INSERT INTO ctxfold_term_counts {rows}"
@@ -52,7 +60,6 @@ class Note:
 class Shelf(NamedTuple):
     number: int
     private: bool
-    project: str
     size: int
     length: int
     """How many terms its notes have in all."""
@@ -63,116 +70,150 @@ class NoteRow(NamedTuple):
     """A note as it is stored."""
 
     number: int
-    shelf: int
+    shelf: Shelf
     note: Note
     terms: list[str]
 
 
 class Notes:
-    """What one user can see in one project: the tenant's notes and their own, with and without that project."""
+    """Within one transaction, what a user can see: the tenant's notes and their own, with and without the project."""
 
     def __init__(self, database: Database, connection: Connection, scope: Scope, project: str) -> None:
-        self.database = database
-        self.connection = connection
+        self._database = database
+        self._connection = connection
         self._scope = scope
         self._project = project
         self.shelves = self._visible()
 
-    @classmethod
-    @contextmanager
-    def opened(cls, database: Database, scope: Scope, project: str, *, urgent: bool = False) -> Iterator["Notes"]:
-        with database.transaction(urgent=urgent) as connection:
-            yield cls(database, connection, scope, project)
-
-    def all(self) -> list[NoteRow]:
-        return self.current(self._where())
-
-    def pinned(self) -> list[NoteRow]:
-        return self.current(self._where(_PINNED))
+    def listed(self, *, only_pinned: bool = False) -> list[Note]:
+        """In the order they were saved. One text can stand on several shelves; it is pinned if any copy is."""
+        found: dict[str, Note] = {}
+        for row in self._current(self._where(_PINNED) if only_pinned else self._where()):
+            if row.note.pinned or row.note.id not in found:
+                found[row.note.id] = row.note
+        return list(found.values())
 
     def replacing(self) -> list[NoteRow]:
         return self._where(_REPLACING)
 
-    def current(self, entries: list[NoteRow]) -> list[NoteRow]:
-        """Without those that a note on another shelf has replaced: they live on for readers who cannot see that one."""
-        if len(self.shelves) < 2 or not entries:
-            return entries
-        query = select(notes.c.replaces).where(notes.c.shelf.in_([shelf.number for shelf in self.shelves]), _REPLACING)
-        replaced = {id for ids in self.connection.scalars(query) for id in ids.split()}
-        return [entry for entry in entries if entry.note.id not in replaced]
-
-    def with_ids(self, ids: Collection[str]) -> list[NoteRow]:
-        return self._where(notes.c.id.in_(ids)) if ids else []
+    def with_ids(self, ids: Collection[str], shelf: int | None = None) -> list[NoteRow]:
+        """On one shelf, or else on all."""
+        return [row for row in self._where(notes.c.id.in_(ids)) if shelf in (None, row.shelf.number)] if ids else []
 
     def with_numbers(self, numbers: Collection[int]) -> list[NoteRow]:
-        visible = {shelf.number for shelf in self.shelves}
-        rows = self.connection.execute(select(notes).where(notes.c.number.in_(numbers))).all() if numbers else []
-        return [_entry(row) for row in rows if row.shelf in visible]
+        return self._current(list(self._rows(notes.c.number.in_(numbers)))) if numbers else []
 
-    def claim(self, *, private: bool) -> Shelf:
-        """The shelf to write to, locked until the transaction ends."""
+    def candidates(self, terms: frozenset[str], limit: int) -> tuple[Ranker, list[NoteRow]]:
+        """A ranker for a query's terms, and the notes in which those weigh the most; among equals, the newest."""
+        query = select(counts.c.term, func.sum(counts.c.notes)).group_by(counts.c.term)
+        query = query.where(counts.c.shelf.in_(self.shelves), counts.c.term.in_(terms))
+        frequencies = dict(self._connection.execute(query).all())
+        size, length = sum(one.size for one in self.shelves.values()), sum(one.length for one in self.shelves.values())
+        ranker = Ranker(terms, frequencies, size, length)
+        if not (weights := _rarest(ranker)):
+            return ranker, []
+        c = postings.c
+        holders = select(c.note).where(c.shelf.in_(self.shelves), c.term.in_(weights)).group_by(c.note)
+        heaviest = holders.order_by(func.sum(case(weights, value=c.term)).desc(), c.note.desc()).limit(limit)
+        return ranker, self.with_numbers(self._connection.scalars(heaviest).all())
+
+    def claim(self, *, private: bool) -> int:
+        """The number of the shelf to write to, which is locked until the transaction ends."""
         owner = {"tenant": self._scope.tenant, "user_id": self._scope.user if private else "", "private": private}
         key = {**owner, "project": self._project}
-        empty = {**key, "size": 0, "length": 0, "revision": 0}
-        self.connection.execute(self.database.insert_new(shelves), empty)
-        self.connection.execute(shelves.update().filter_by(**key).values(revision=shelves.c.revision + 1))
+        self._connection.execute(self._database.insert_new(shelves), {**key, "size": 0, "length": 0, "revision": 0})
+        locking = shelves.update().filter_by(**key).values(revision=shelves.c.revision + 1)
+        number: int = self._connection.execute(locking.returning(shelves.c.number)).scalar_one()
         self.shelves = self._visible()
-        return next(shelf for shelf in self.shelves if (shelf.private, shelf.project) == (private, self._project))
+        return number
 
-    def insert(self, shelf: Shelf, new: Sequence[tuple[Note, list[str]]]) -> None:
-        if not new:
-            return
-        terms = {note.id: found for note, found in new}
-        rows = [{**_columns(note), "shelf": shelf.number, "terms": " ".join(found)} for note, found in new]
-        numbers = self.connection.execute(notes.insert().returning(notes.c.id, notes.c.number), rows).all()
-        pairs = sorted({(term, number) for id, number in numbers for term in terms[id]})
-        if pairs:
-            self._write_terms(_INDEX, shelf.number, pairs)
-            self._write_terms(_RECOUNT, shelf.number, Counter(term for term, _ in pairs).items())
-        self._resize(shelf.number, len(new), sum(map(len, terms.values())))
+    def put(self, shelf: int, given: Sequence[Note], terms: Mapping[str, list[str]]) -> list[Note]:
+        """`terms` are by text. Returns those that the shelf had, which only gain a pin and ids that they replace."""
+        stored = {row.note.id: row for row in self.with_ids({note.id for note in given}, shelf)}
+        latest, known = {id: row.note for id, row in stored.items()}, []
+        for note in given:
+            if old := latest.get(note.id):
+                replaces = tuple(sorted({*old.replaces, *note.replaces}))
+                note = replace(old, pinned=old.pinned or note.pinned, replaces=replaces)
+                known.append(note)
+            latest[note.id] = note
+        for id, row in stored.items():
+            self.amend(row, latest.pop(id))
+        if latest:
+            rows = [{**_columns(one), "shelf": shelf, "terms": " ".join(terms[one.text])} for one in latest.values()]
+            numbers = self._connection.execute(notes.insert().returning(notes.c.text, notes.c.number), rows).all()
+            pairs = sorted({(term, number) for text, number in numbers for term in terms[text]})
+            self._write_terms(_INDEX, shelf, pairs)
+            self._write_terms(_RECOUNT, shelf, Counter(term for term, _ in pairs).items())
+            self._resize(shelf, len(latest), sum(len(terms[one.text]) for one in latest.values()))
+        return known
 
-    def amend(self, entry: NoteRow, note: Note) -> None:
+    def amend(self, row: NoteRow, note: Note) -> None:
         """Change anything but the text."""
-        self.connection.execute(notes.update().where(notes.c.number == entry.number).values(_columns(note)))
+        if note != row.note:
+            self._connection.execute(notes.update().filter_by(number=row.number).values(_columns(note)))
 
-    def delete(self, entries: Iterable[NoteRow]) -> None:
-        for entry in entries:
-            self._resize(entry.shelf, 0, 0)  # writers lock the shelf first, so they cannot deadlock over a note
-            if not self.connection.execute(notes.delete().where(notes.c.number == entry.number)).rowcount:
-                continue
-            self.connection.execute(vectors.delete().where(vectors.c.note == entry.number))
-            if terms := set(entry.terms):
-                index = [{"of_shelf": entry.shelf, "of_term": term, "of_note": entry.number} for term in terms]
-                self.connection.execute(_UNINDEX, index)
-                self._write_terms(_RECOUNT, entry.shelf, [(term, -1) for term in terms])
-                self.connection.execute(
-                    counts.delete().filter_by(shelf=entry.shelf, notes=0).where(counts.c.term.in_(terms))
-                )
-            self._resize(entry.shelf, -1, -len(entry.terms))
+    def delete(self, rows: Iterable[NoteRow]) -> None:
+        execute = self._connection.execute
+        for row in rows:
+            shelf, terms = row.shelf.number, set(row.terms)
+            self._resize(shelf, 0, 0)  # writers lock the shelf first, so they cannot deadlock over a note
+            if execute(notes.delete().filter_by(number=row.number)).rowcount:
+                execute(vectors.delete().filter_by(note=row.number))
+                execute(postings.delete().filter_by(shelf=shelf, note=row.number).where(postings.c.term.in_(terms)))
+                self._write_terms(_RECOUNT, shelf, [(term, -1) for term in terms])
+                execute(counts.delete().filter_by(shelf=shelf, notes=0).where(counts.c.term.in_(terms)))
+                self._resize(shelf, -1, -len(row.terms))
 
-    def _write_terms(self, statement: str, shelf: int, rows: Iterable[tuple[str, int]]) -> None:
+    def numbers(self) -> set[int]:
+        return set(self._connection.scalars(select(notes.c.number).where(notes.c.shelf.in_(self.shelves))))
+
+    def texts(self, numbers: Collection[int]) -> dict[int, str]:
+        return {row.number: row.note.text for row in self._rows(notes.c.number.in_(numbers))}
+
+    def read_vectors(self, model: str, numbers: Collection[int]) -> dict[int, bytes]:
+        query = select(vectors.c.note, vectors.c.vector).where(vectors.c.model == model, vectors.c.note.in_(numbers))
+        return dict(self._connection.execute(query).all())
+
+    def write_vectors(self, model: str, made: Mapping[int, bytes]) -> None:
+        """A note that was forgotten while its vector was being made gets none."""
+        if rows := [{"note": number, "model": model, "vector": made[number]} for number in self.texts(made)]:
+            self._connection.execute(self._database.insert_new(vectors), rows)
+
+    def _write_terms(self, statement: str, shelf: int, rows: Collection[tuple[str, int]]) -> None:
         """A note has dozens of terms, and PostgreSQL would run a statement for each. No term holds a space."""
-        if self.database.is_sqlite:
-            self.connection.exec_driver_sql(statement.format(rows="VALUES (?, ?, ?)"), [(shelf, *row) for row in rows])
-        else:
+        if rows and self._database.is_sqlite:
+            self._connection.exec_driver_sql(statement.format(rows="VALUES (?, ?, ?)"), [(shelf, *row) for row in rows])
+        elif rows:
             columns = (" ".join(map(str, column)) for column in zip(*rows, strict=True))
-            self.connection.exec_driver_sql(statement.format(rows=_UNNESTED), (shelf, *columns))
+            self._connection.exec_driver_sql(statement.format(rows=_UNNESTED), (shelf, *columns))
 
     def _resize(self, shelf: int, size: int, length: int) -> None:
         c = shelves.c
         changes = {"size": c.size + size, "length": c.length + length, "revision": c.revision + 1}
-        self.connection.execute(shelves.update().where(c.number == shelf).values(changes))
+        self._connection.execute(shelves.update().where(c.number == shelf).values(changes))
 
-    def _visible(self) -> list[Shelf]:
-        tenant, user = self._scope.tenant, self._scope.user
-        values = {"tenant": tenant, "user": user, "users": ["", user], "projects": ["", self._project]}
-        return [Shelf(*row) for row in self.connection.execute(_VISIBLE, values)]
+    def _visible(self) -> dict[int, Shelf]:
+        reader = {"tenant": self._scope.tenant, "user": self._scope.user, "project": self._project}
+        return {row.number: Shelf(*row) for row in self._connection.execute(_VISIBLE, reader)}
+
+    def _current(self, rows: list[NoteRow]) -> list[NoteRow]:
+        """Without those that a note on another shelf has replaced: they live on for readers who cannot see that one."""
+        if len(self.shelves) < 2 or not rows:
+            return rows
+        query = select(notes.c.replaces).where(notes.c.shelf.in_(self.shelves), _REPLACING)
+        replaced = {id for ids in self._connection.scalars(query) for id in ids.split()}
+        return [row for row in rows if row.note.id not in replaced]
 
     def _where(self, *conditions: ColumnElement[bool]) -> list[NoteRow]:
-        if not self.shelves:
-            return []
-        query = select(notes).where(notes.c.shelf.in_([shelf.number for shelf in self.shelves]), *conditions)
-        return sorted(map(_entry, self.connection.execute(query)), key=lambda entry: entry.number)
+        return sorted(self._rows(notes.c.shelf.in_(self.shelves), *conditions), key=lambda row: row.number)
+
+    def _rows(self, *conditions: ColumnElement[bool]) -> Iterator[NoteRow]:
+        rows = self._connection.execute(select(notes).where(*conditions)).all()
+        for number, shelf, id, text, date, source, pinned, replaces, terms in rows:
+            if shelf in self.shelves:
+                note = Note(id, text, datetime.date.fromisoformat(date), source, pinned, tuple(replaces.split()))
+                yield NoteRow(number, self.shelves[shelf], note, terms.split())
 
 
 def has_shelves(database: Database, scope: Scope) -> bool:
@@ -186,22 +227,25 @@ def erase(connection: Connection, tenant: str, user: str | None) -> int:
     if user is not None:
         owned &= shelves.c.private & (shelves.c.user_id == user)
     connection.execute(shelves.update().where(owned).values(revision=shelves.c.revision + 1))  # waits for writers
-    count = connection.scalar(select(func.sum(shelves.c.size)).where(owned))
     numbers = select(shelves.c.number).where(owned)
-    connection.execute(
-        vectors.delete().where(vectors.c.note.in_(select(notes.c.number).where(notes.c.shelf.in_(numbers))))
-    )
-    for table in (postings, counts, notes):
-        connection.execute(table.delete().where(table.c.shelf.in_(numbers)))
-    connection.execute(shelves.delete().where(owned))
-    return int(count or 0)
+    theirs = select(notes.c.number).where(notes.c.shelf.in_(numbers))
+    connection.execute(vectors.delete().where(vectors.c.note.in_(theirs)))
+    for rows in (postings, counts, notes):
+        connection.execute(rows.delete().where(rows.c.shelf.in_(numbers)))
+    return sum(connection.scalars(shelves.delete().where(owned).returning(shelves.c.size)))
+
+
+def _rarest(ranker: Ranker) -> dict[str, int]:
+    """The terms that pick the candidates. Common ones cost the most and tell the least; they still count in scoring."""
+    weights: dict[str, int] = {}
+    total = 0
+    for term in sorted(ranker.frequencies, key=lambda term: (-ranker.weight(term), term)):
+        total += ranker.frequencies[term]
+        if weights and total > _MOST_POSTINGS:
+            break
+        weights[term] = round(ranker.weight(term) * 1000)
+    return weights
 
 
 def _columns(note: Note) -> dict[str, Any]:
     return {**vars(note), "date": note.date.isoformat(), "replaces": " ".join(note.replaces)}
-
-
-def _entry(row: Row[*tuple[Any, ...]]) -> NoteRow:
-    number, shelf, id, text, date, source, pinned, replaces, terms = row
-    note = Note(id, text, datetime.date.fromisoformat(date), source, pinned, tuple(replaces.split()))
-    return NoteRow(number, shelf, note, terms.split())

@@ -3,6 +3,7 @@
 import json
 import sys
 from collections.abc import Callable
+from dataclasses import replace
 from enum import StrEnum
 from inspect import Signature, signature
 from pathlib import Path
@@ -11,6 +12,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from ctxfold.cli.commands import erasing, options
+from ctxfold.cli.reports.document import printable
 from ctxfold.errors import CtxfoldError
 
 if TYPE_CHECKING:
@@ -138,12 +140,12 @@ def learn(
         raise CtxfoldError(f"There is no {missing}.")
     notebook = memory._notebook
     counts = learn_from(
-        find_files(paths), notebook, lambda problem: typer.echo(f"ctxfold: {_shown(problem)}", err=True)
+        find_files(paths), notebook, lambda problem: typer.echo(f"ctxfold: {printable(problem)}", err=True)
     )
     if not counts:
         raise CtxfoldError("No conversation could be read.")
     for folder, count in sorted(counts.items()):
-        typer.echo(_shown(f"Read {count:,} conversation{'s' * (count != 1)}{f' in {folder}' if folder else ''}."))
+        typer.echo(printable(f"Read {count:,} conversation{'s' * (count != 1)}{f' in {folder}' if folder else ''}."))
     typer.echo(f"`ctxfold memory list` shows what was learnt.{'' if notebook.settings.learn else f' {_LEARN_IS_OFF}'}")
     if _is_anyone(memory):
         typer.echo(_NO_NAME)
@@ -155,7 +157,7 @@ def suggest(memory: "Memory") -> None:
     from ctxfold.cli.commands.transcripts import suggestions
 
     if lines := suggestions(memory._notebook):
-        typer.echo(_shown("\n".join(lines)))
+        typer.echo(printable("\n".join(lines)))
     else:
         typer.echo("There is nothing to suggest.", err=True)
 
@@ -208,27 +210,23 @@ def preview(
     prompt: Annotated[str, typer.Argument(help="The first message of a conversation.")],
 ) -> None:
     """Show what a new conversation would be given, and why."""
-    from ctxfold.memory import Memory
     from ctxfold.memory.injection import LEARNT, opening
     from ctxfold.text import tokens
 
     notebook = memory._notebook
-    found = opening(memory, prompt)
+    found = opening(notebook, prompt)
     if _is_anyone(memory):
-        whole, found = (
-            found,
-            opening(Memory(notebook.database, notebook.scope, notebook.settings, shared_only=True), prompt),
-        )
+        whole, found = found, opening(replace(notebook, shared_only=True), prompt)
         if found.text != whole.text:
             typer.echo(_NO_NAME, err=True)
-    if not memory._notebook.settings.learn and any(choice.key == LEARNT for choice in found.choices):
+    if not notebook.settings.learn and any(choice.key == LEARNT for choice in found.choices):
         typer.echo(f"This includes what was learnt. {_LEARN_IS_OFF}", err=True)
     typer.echo(f"{found.text or 'Nothing would be injected.'}\n")
     for choice in sorted(found.choices, key=lambda choice: not choice.included):
         label = " ".join(choice.label.split())
         label = label if len(label) <= 60 else f"{label[:59]}…"
         typer.echo(f"{'in ' if choice.included else 'out'}  {label}  ({choice.reason})")
-    typer.echo(f"{tokens.count(found.text):,} of {memory._notebook.settings.memory_budget:,} tokens.")
+    typer.echo(f"{tokens.count(found.text):,} of {notebook.settings.memory_budget:,} tokens.")
 
 
 def _is_anyone(memory: "Memory") -> bool:
@@ -247,15 +245,9 @@ def _print(notes: "list[Note]", learnt: "list[Learnt]", as_json: bool, if_none: 
     labels += [f"{item.kind} from {item.source}{f', in {item.project}' if item.project else ''}" for item in learnt]
     items: list[Note | Learnt] = [*notes, *learnt]
     for one, label in zip(items, labels, strict=True):
-        typer.echo(_shown(f"{one.id}  {one.date}  [{label}]  {one.text.strip()}").replace("\n", "\n    "))
+        typer.echo(printable(f"{one.id}  {one.date}  [{label}]  {one.text.strip()}").replace("\n", "\n    "))
     if not items:
         typer.echo(if_none, err=True)
-
-
-def _shown(text: str) -> str:
-    from ctxfold.cli.reports.document import printable
-
-    return printable(text)
 
 
 def _format(file: Path, given: Format | None) -> Format:

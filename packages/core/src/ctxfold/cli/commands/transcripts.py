@@ -8,7 +8,7 @@ from pathlib import Path
 from ctxfold.cli.replay.readers import read_file
 from ctxfold.errors import CtxfoldError
 from ctxfold.history.layout.sessions import Sessions
-from ctxfold.memory.files import Project
+from ctxfold.memory.files import instructions
 from ctxfold.memory.learning.archive import Archive
 from ctxfold.memory.learning.lesson import Lesson
 from ctxfold.memory.learning.places import place_of
@@ -51,13 +51,9 @@ def suggestions(notebook: Notebook) -> list[str]:
 
     What the user said about themselves is not for a shared file.
     """
-    project = Project(notebook.settings.project or Path.cwd())
-    archives = [
-        Archive.of(notebook, str(project.folder)),
-        *([] if notebook.settings.project else [Archive.of(notebook)]),
-    ]
-    files = (file for folder in project.own_folders() for file in project.files_in(folder).values())
-    known = wording(" ".join(file.text for file in files).replace("`", ""))
+    project = notebook.settings.project or Path.cwd()
+    archives = [Archive.of(notebook, str(project)), *([] if notebook.settings.project else [Archive.of(notebook)])]
+    known = wording(" ".join(file.text for file in instructions(project)).replace("`", ""))
     said = (one.said for archive in archives for one in archive.facts() if one.said.is_local)
     rules = dict.fromkeys(
         one.in_context for one in said if is_rule(one.text) and wording(one.text.replace("`", "")) not in known

@@ -79,7 +79,7 @@ def _run(runtime: Runtime, asked: object, session: Session, budget: int) -> str:
     state = session.states.get(True, State())
     with suppress(StoreError):
         state = Journal(runtime.decisions, transcript, tools=True).resume(state)
-    archive = partial(archive_for, runtime.memory._notebook, transcript, "", state.layout.recalled)
+    archive = partial(archive_for, runtime.notebook, transcript, "", state.layout.recalled)
     if isinstance(asked, Revise):
         from ctxfold.memory.tools import remember
 

@@ -1,13 +1,12 @@
 """Keeping what was learnt from one user: what stays forgotten, what reaches a project, and finding it again."""
 
 import re
-from collections import defaultdict
-from collections.abc import Callable, Collection, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import dropwhile
 from typing import Any, NamedTuple
-from weakref import WeakKeyDictionary
+from weakref import ref
 
 from ctxfold.caches import Cache, remembered
 from ctxfold.memory.learning import forgetting
@@ -18,14 +17,11 @@ from ctxfold.memory.learning.statements import Statement
 from ctxfold.memory.note import id_for
 from ctxfold.memory.notebook import Notebook, date_at
 from ctxfold.store import Database, Scope
-from ctxfold.store.learnt import Kind, LearntRow, LearntStore
-from ctxfold.text.search import Ranker, clipped
+from ctxfold.store.learnt import RECORD_TERMS, Kind, LearntRow, LearntStore
+from ctxfold.text.search import clipped
 from ctxfold.text.terms import HINT, terms_of
 
-_RECORD_TERMS = 60
 _QUERY_TERMS = 24
-_HOLDERS = 100  # for each term, so that a search takes the same time however much is stored
-_CANDIDATES = 25
 _MOST_SAID_IN = 30_000  # SQLite takes no more values in a query
 _SAID_IN = "#"  # opens a record's term for a statement that was made in its conversation
 
@@ -40,7 +36,7 @@ class Fact(NamedTuple):
     """Whether it asks to have something forgotten that could not be found. It stands beside all earlier ones."""
 
 
-_facts: WeakKeyDictionary[Database, Cache[Scope, tuple[object, list[Fact]]]] = WeakKeyDictionary()
+_facts: Cache[tuple[ref[Database], Scope], tuple[object, list[Fact]]] = Cache()
 _terms_of = remembered(per_character=35)(terms_of)
 _named_in = remembered()(forgetting.named_in)
 
@@ -54,15 +50,17 @@ class Archive:
     def of(cls, notebook: Notebook, folder: str = "") -> "Archive":
         return cls(notebook, Place.of(notebook.settings, folder))
 
-    def opened(self) -> AbstractContextManager[LearntStore]:
-        return LearntStore.opened(self.notebook.database, self.notebook.scope, urgent=self.notebook.urgent)
+    @contextmanager
+    def opened(self) -> Iterator[LearntStore]:
+        notebook = self.notebook
+        with notebook.database.transaction(urgent=notebook.urgent) as connection:
+            yield LearntStore(notebook.database, connection, notebook.scope, notebook.settings.clock)
 
     def all_facts(self) -> list[Fact]:
         """Of every project, oldest first. They are read again only when one has changed."""
-        database, scope = self.notebook.database, self.notebook.scope
-        cache = _facts[database] if database in _facts else _facts.setdefault(database, Cache())
+        key = ref(self.notebook.database), self.notebook.scope
         with self.opened() as store:
-            revision, kept = store.revision(), cache.get(scope)
+            revision, kept = store.revision(), _facts.get(key)
             if kept and kept[0] == revision:
                 return kept[1]
             rows = store.of_kinds("fact")
@@ -71,7 +69,7 @@ class Archive:
             Fact(row, one, _terms_of(f"{one.text} {one.after}"), bool(_named_in(one.text)))
             for row, one in zip(rows, said, strict=True)
         ]
-        return cache.put(scope, (revision, facts), 2_000 * len(facts))[1]
+        return _facts.put(key, (revision, facts), 2_000 * len(facts))[1]
 
     def facts(self) -> list[Fact]:
         """Those that hold in this project, oldest first. What was said in two projects counts once."""
@@ -105,17 +103,7 @@ class Archive:
         """This project's records, best first, that share at least so much with the query."""
         terms = sorted(telling_terms(clipped(query)), key=lambda term: (-len(term), term))[:_QUERY_TERMS]
         with self.opened() as store:
-            holders = {term: store.holders(self._projects, term, _HOLDERS) for term in terms}
-            frequencies = {term: len(numbers) for term, numbers in holders.items() if numbers}
-            size = store.size(self._projects, 2 * _HOLDERS) + 1
-            ranker = Ranker(frozenset(terms), frequencies, size, size * _RECORD_TERMS)
-            weights: defaultdict[int, float] = defaultdict(float)
-            for term in frequencies:
-                weight = ranker.weight(term)
-                for number in holders[term]:
-                    weights[number] += weight
-            best = sorted(zip(weights.values(), weights, strict=True))[-_CANDIDATES:]
-            rows = [row for row in store.with_numbers([number for _, number in best]) if row.project in self._projects]
+            ranker, rows = store.candidates(self._projects, terms)
         rows.sort(key=lambda row: (-ranker.score(list(row.terms)), -row.at))
         return [row for row in rows[:limit] if ranker.evidence(list(row.terms)) >= evidence]
 
@@ -138,7 +126,7 @@ class Archive:
                 if not is_dated or at < old.at or (said.before and not known.before):
                     new = old._replace(body=known)
                 new = new._replace(body=new.body._replace(outdates=said.outdates or known.outdates))
-            store.put(new, self.notebook.settings.clock())
+            store.put(new)
         return True
 
     def amend(self, said: Statement) -> None:
@@ -147,15 +135,14 @@ class Archive:
             after = _unless_gone(said.after, {row.id for row in store.of_kinds("forgotten", "replaced")})
             for row in store.with_ids([said.id]):
                 if row.kind == "fact" and (known := Statement(*row.body)).before == said.before:
-                    store.put(row._replace(body=known._replace(after=after)), self.notebook.settings.clock())
+                    store.put(row._replace(body=known._replace(after=after)))
 
     def keep(self, id: str, record: Record, said: Sequence[Statement], at: float, source: str) -> None:
         """A record's answers may repeat what was `said` in its conversation, so it goes when that is forgotten."""
         terms = [*record_terms(record), *sorted({_SAID_IN + one.id for one in said})]
         with self.opened() as store:
             if not any(row.kind == "forgotten" or row.at > at for row in store.with_ids([id])):
-                row = LearntRow(id, self.place.checkout, "record", at, source, record, terms)
-                store.put(row, self.notebook.settings.clock())
+                store.put(LearntRow(id, self.place.checkout, "record", at, source, record, terms))
 
     def forget_named(self, request: Statement, at: float, source: str, *, may_stand: bool = True) -> None:
         """Delete what the user had said by then, in any project. If nothing surely is the thing, keep the request."""
@@ -188,10 +175,10 @@ class Archive:
         now = self.notebook.settings.clock()
         with self.opened() as store:
             for row in rows:
-                store.put(LearntRow(row.id, row.project, kind, at or now), now)
+                store.put(LearntRow(row.id, row.project, kind, at or now))
                 numbers = [] if alone else store.holders([row.project], _SAID_IN + row.id, _MOST_SAID_IN)
                 for record in store.with_numbers(numbers):
-                    store.put(LearntRow(record.id, record.project, "forgotten", now), now)
+                    store.put(LearntRow(record.id, record.project, "forgotten", now))
         if texts := [row.body[0] for row in rows if row.kind == "fact" and not alone]:
             self.unquote(lambda quote: any(text in quote for text in texts), now)
 
@@ -201,7 +188,7 @@ class Archive:
             before, after = ("…" if quote and is_gone(quote) else quote for quote in (said.before, said.after))
             if row.at <= at and (before, after) != (said.before, said.after):
                 with self.opened() as store:
-                    store.put(row._replace(body=said._replace(before=before, after=after)), at)
+                    store.put(row._replace(body=said._replace(before=before, after=after)))
 
     @property
     def _projects(self) -> set[str]:
@@ -209,7 +196,7 @@ class Archive:
 
 
 def record_terms(record: Record) -> list[str]:
-    return [term for term in dict.fromkeys(terms_of(record.text)) if not term.startswith(HINT)][:_RECORD_TERMS]
+    return [term for term in dict.fromkeys(terms_of(record.text)) if not term.startswith(HINT)][:RECORD_TERMS]
 
 
 def _text_of(row: LearntRow) -> str:

@@ -14,7 +14,7 @@ from ctxfold.memory.learning.record import BRIEF_FILES, Record, file_list
 from ctxfold.memory.learning.statements import Statement, is_rule
 from ctxfold.memory.learning.words import message_of
 from ctxfold.memory.note import is_stated, wording
-from ctxfold.memory.notebook import date_at
+from ctxfold.memory.notebook import blended, date_at
 from ctxfold.store.learnt import LearntRow
 from ctxfold.text import signs, tokens
 from ctxfold.text.search import Ranker, clipped
@@ -80,10 +80,8 @@ class Profile:
         scores = {
             one.row.number: ranker.score(one.terms) for one in self.facts if not ranker.terms.isdisjoint(one.terms)
         }
-        best, nearest = max(scores.values(), default=0) or 1, max([near, *closeness.values()])
-        total = {number: max(value, 0) / nearest for number, value in closeness.items()}
-        share = 0.25 if closeness else 1  # in one sentence, a shared word is often chance
-        total |= {number: total.get(number, 0) + share * score / best for number, score in scores.items()}
+        # In one sentence, a shared word is often chance.
+        total = blended(scores, closeness, near, 0.25 if closeness else 1)
         ranked = sorted(self.facts, key=lambda one: total.get(one.row.number, 0))[::-1]
         return ranked, [
             one

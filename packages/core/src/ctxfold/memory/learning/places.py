@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ctxfold.history.transcript.transcript import Transcript
-from ctxfold.memory.files import Project
+from ctxfold.memory.files import root_of
 from ctxfold.memory.learning import cues
 from ctxfold.settings import Settings
 
@@ -71,7 +71,7 @@ def _without_worktree(project: str) -> str:
 def _main_checkout(project: str) -> str:
     """In a worktree, `.git` is a file that points into the main checkout."""
     with suppress(OSError, ValueError):
-        root = Project(folder := Path(project)).root
+        root = root_of(folder := Path(project))
         if (root / ".git").is_file():
             with (root / ".git").open(encoding="utf-8") as file:
                 main, found, _ = file.readline(4_096).removeprefix("gitdir: ").partition("/.git/worktrees/")

@@ -9,7 +9,7 @@ from contextlib import closing
 import pytest
 
 from ctxfold import Compressor
-from ctxfold.memory.learning import learner as learning
+from ctxfold.engine import learning
 from ctxfold.store import database
 
 ALLERGY = "I am allergic to sesame."
