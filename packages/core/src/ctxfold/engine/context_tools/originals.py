@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
-from ctxfold.engine.context_tools.rows import Unanswerable, page_of, rows_of
+from ctxfold.engine.context_tools.rows import Unanswerable, numbers_in, page_of, rows_of
 from ctxfold.filters import terminal
 from ctxfold.filters.data import html_page
 from ctxfold.filters.data.values import end_of_records
@@ -49,26 +49,22 @@ def decompress(asked: Decompress, transcript: Transcript, stored: Callable[[str]
             f"nothing in this conversation has the ref {asked.ref[:40]!r}. Do not retry it. Refs look like "
             f"r14, s12-31 or u3, up to step {len(transcript.steps)}. Use ctx_search, or run the original call again."
         )
-    text = original.whole_text if isinstance(original, Exchange) else original
     wanted = asked.lines
     if wanted and not _RANGE.fullmatch(wanted):
-        body = original.envelope.body if isinstance(original, Exchange) else unwrap(original).body
-        as_text = _TEXT.fullmatch(wanted)
-        if as_text is None:
+        body = (original.envelope if isinstance(original, Exchange) else unwrap(original)).body
+        if not (as_text := _TEXT.fullmatch(wanted)):
             return rows_of(body, wanted, asked.page, page) or _NO_RANGE
         original, wanted = html_page.text_of(terminal.strip_escapes(body)) or body, as_text[1]
-        text = original
-    if bounds := _RANGE.fullmatch(wanted or ""):
-        lines = _numbered(original)
-        last = int(bounds[3] or max(lines[-1][0], int(bounds[1]))) if bounds[2] else int(bounds[1])
-        low, high = sorted((int(bounds[1]), last))
-        if len(lines) == 1 and high > lines[0][0] and (rows := rows_of(lines[0][1], bounds[0], asked.page, page)):
-            return rows  # the model saw one record to a line
-        chosen = [line for number, line in lines if low <= number <= high]
-        if not chosen:
-            raise Unanswerable(f"{ref} has lines {lines[0][0]}-{lines[-1][0]}. Ask for a range among those.")
-        text = "\n".join(chosen)
-    return _page(text, asked.page, page) or "(empty)"
+    if not (bounds := _RANGE.fullmatch(wanted or "")):
+        return _page(original if isinstance(original, str) else original.whole_text, asked.page, page)
+    lines = _numbered(original)
+    first, last = lines[0][0], lines[-1][0]
+    numbers = numbers_in(bounds, last)
+    if len(lines) == 1 and numbers[-1] > first and (rows := rows_of(lines[0][1], bounds[0], asked.page, page)):
+        return rows  # the model saw one record to a line
+    if not (chosen := [line for number, line in lines if number in numbers]):
+        raise Unanswerable(f"{ref} has lines {first}-{last}. Ask for a range among those.")
+    return _page("\n".join(chosen), asked.page, page)
 
 
 def _original_of(transcript: Transcript, ref: str) -> Exchange | str | None:
@@ -111,7 +107,7 @@ def _page(text: str, wanted: int, size: int) -> str:
     is_data = text.lstrip().startswith(("[", "{"))
     start, end = page_of(wanted, len(text), fitting)
     if end == len(text):
-        return text[start:]
+        return text[start:] or "(empty)"
     more = f"For more, repeat with page={wanted + 1}."
     return f"{text[start:end]}\n[Page {wanted} ends here, at {end * 100 // len(text)}%. {more}]"
 

@@ -47,6 +47,13 @@ def page_of(wanted: int, length: int, fitting: Callable[[int], int]) -> tuple[in
     return start, end
 
 
+def numbers_in(bounds: re.Match[str], last: int) -> range:
+    """Those of a range that was matched as start, sign and end. It may be reversed, or open up to `last`."""
+    start = int(bounds[1])
+    end = int(bounds[3] or max(last, start)) if bounds[2] else start
+    return range(min(start, end), max(start, end) + 1)
+
+
 def rows_of(text: str, request: str, wanted_page: int, page_tokens: int) -> str | None:
     """A page of the records that a request asks for, by default of the longest list. None if the text holds none."""
     parts, table = _REQUEST.fullmatch(request.strip()[:_LONGEST_REQUEST]), csv_data.read(text)
@@ -136,9 +143,8 @@ def _matching(records: list[dict[str, Any]], rows: str, known: list[str]) -> tup
     unsure: dict[int, str] = {}
     for clause in _AND.sub(lambda one: "\0" if one[1] else one[0], rows).split("\0") if rows else ():
         if bounds := _RANGE.fullmatch(clause):
-            last = int(bounds[3] or max(len(records), int(bounds[1]))) if bounds[2] else int(bounds[1])
-            low, high = sorted((int(bounds[1]), last))
-            places = [at for at in places if low <= at + 1 <= high]
+            numbers = numbers_in(bounds, len(records))
+            places = [at for at in places if at + 1 in numbers]
         elif (condition := _CONDITION.fullmatch(clause)) and not re.search(r"(?i) or \S+ ?[=<>~]", clause):
             name, wanted = _field(condition[1], known), condition[3].strip("\"'")
             values = {at: as_text(records[at].get(name)) for at in places}

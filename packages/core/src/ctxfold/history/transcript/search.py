@@ -213,12 +213,9 @@ class SearchIndex:
             found = self._sharing(_words(terms_of(" ".join(islice(correcting, 2)))), new.by_user)
         if new.by_user and new.kind != "code":
             found += self._restated(words, least=1 if new.is_statement else 2)
-        if new.is_statement:  # "They closed that site" names its subject only through the reply that it answers
-            found += [
-                at
-                for reply in self._reply_before(place)[-1:]
-                for at in self._restated(_words(terms_of(said[reply].text)), 2)
-            ]
+        # "They closed that site" names its subject only through the reply that it answers.
+        if new.is_statement and self._reply_before(place):
+            found += self._restated(_words(terms_of(said[-1].text)), least=2)
         # "Scratch that" names nothing, and is about what its speaker said just before.
         if says_so and (len(words) <= _FEW_WORDS or (place and said[-1].index == new.index)):
             found += [at for at in range(max(place - 30, 0), place) if said[at].by_user == new.by_user][-1:]
@@ -230,9 +227,9 @@ class SearchIndex:
         def is_held(claim: tuple[str, ...]) -> bool:
             return len(words.intersection(claim)) >= max(least, len(claim) // 3)
 
-        found = [(at, self.said[at]) for at in self._sharing(words, by_user=True)]
-        stated = (one for one in found if one[1].is_statement or one[1].is_marked or one[0] < _OPENING)
-        return [at for at, said in stated if any(map(is_held, said.claims))]
+        said, found = self.said, self._sharing(words, by_user=True)
+        stated = (at for at in found if said[at].is_statement or said[at].is_marked or at < _OPENING)
+        return [at for at in stated if any(map(is_held, said[at].claims))]
 
     def _sharing(self, words: set[str], by_user: bool) -> list[int]:
         """The same speaker's passages whose rare words, shared with these, make up a good part of the shorter text."""
