@@ -21,6 +21,7 @@ _DIGITS = b"0123456789abcdef"
 _BLOCK = 1 << 20
 _SEPARATOR = re.compile(r"[^\w.,:-]|[.,:-](?!\d)")
 _LONGEST_WORD = 80
+_STRING_OR_COMMA = re.compile(r""""(?:[^"\\]++|\\.)*+"?|'(?:[^'\\]++|\\.)*+'?|([])}]?), ?""", re.S)
 
 _CONTROL = re.compile(r"[\x01-\x06\x0e-\x1a\x1c-\x1f]")  # not NUL or U+FFFD, which text in other encodings is full of
 _BYTES = r"\x00-\x06\x0e-\x1a\x1c-\x1f\ufffd\udc80-\udcff"
@@ -87,6 +88,13 @@ def between_words(text: str, at: int) -> int:
     """The nearest place from `at` on where a cut leaves no half of a word or number."""
     separator = _SEPARATOR.search(text[at : at + _LONGEST_WORD])
     return at + separator.start() if separator else at
+
+
+def end_of_records(start: str) -> int:
+    """Where to cut the start of some data: after a record, else after a value, unless that loses more than half."""
+    commas = [found for found in _STRING_OR_COMMA.finditer(start) if found[1] is not None]
+    late = [(bool(found[1]), found.end()) for found in commas if found.end() > len(start) // 2]
+    return max(late)[1] if late else len(start)
 
 
 def _fitting(lines: Iterable[Line], room: int) -> int:

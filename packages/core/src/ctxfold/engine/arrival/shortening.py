@@ -7,8 +7,7 @@ from itertools import islice
 
 from ctxfold.filters import VERBATIM, FilterContext, Filtered, filter_for
 from ctxfold.filters.data.records import SAMPLE
-from ctxfold.filters.data.values import end_of_records
-from ctxfold.filters.overflow import between_words
+from ctxfold.filters.overflow import between_words, end_of_records
 from ctxfold.history.transcript.exchange import Exchange
 from ctxfold.history.transcript.transcript import Transcript
 from ctxfold.settings import Settings

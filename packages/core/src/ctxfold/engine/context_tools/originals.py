@@ -11,7 +11,7 @@ from typing import NamedTuple
 from ctxfold.engine.context_tools.rows import Unanswerable, numbers_in, page_of, rows_of
 from ctxfold.filters import terminal
 from ctxfold.filters.data import html_page
-from ctxfold.filters.data.values import end_of_records
+from ctxfold.filters.overflow import end_of_records
 from ctxfold.history.actions.context_tools import Decompress
 from ctxfold.history.actions.envelope import unwrap
 from ctxfold.history.layout.entries import Layout, Summary

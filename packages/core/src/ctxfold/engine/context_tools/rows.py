@@ -10,9 +10,8 @@ from decimal import Decimal
 from typing import Any
 
 from ctxfold.filters.data import csv_data
-from ctxfold.filters.data.json_data import TightWriter, keyed_records
-from ctxfold.filters.data.records import sums_of
-from ctxfold.filters.data.values import Raw, as_text, from_json, from_repr, leaves, plain_number
+from ctxfold.filters.data.json_data import TightWriter, as_text, from_json, from_repr, keyed_records, leaves
+from ctxfold.filters.data.records import Raw, plain_number, sums_of
 from ctxfold.text import tokens
 
 _RANGE = re.compile(r"(\d{1,9})(?:\s*(-|\.\.|to)\s*(\d{0,9}))?")
@@ -75,7 +74,7 @@ def rows_of(text: str, request: str, wanted_page: int, page_tokens: int) -> str 
         shown = [items[at] for at in places[start:end]]
         if names:
             shown = [{name: records[at][name] for name in names if name in records[at]} for at in places[start:end]]
-        return TightWriter().rows(shown, are_all=False, original="laid out differently")
+        return TightWriter().rows(shown, original="laid out differently")
 
     def fitting(start: int) -> int:
         count = min(len(places) - start, page_tokens // 2)

@@ -3,13 +3,12 @@
 import csv
 import re
 from collections import Counter
-from dataclasses import dataclass
 from itertools import takewhile
 from typing import NamedTuple
 
-from ctxfold.filters import Filtered, size_of
+from ctxfold.filters import Filtered
 from ctxfold.filters.data import web_page
-from ctxfold.filters.data.records import room_for, sample
+from ctxfold.filters.data.records import sample
 from ctxfold.filters.lines.logs import is_log
 from ctxfold.filters.output import Output
 from ctxfold.text.pack import runs
@@ -30,8 +29,7 @@ class Row(NamedTuple):
     text: str
 
 
-@dataclass(frozen=True)
-class Table:
+class Table(NamedTuple):
     names: list[str]
     """The header's, or 1, 2, 3 if the first line is a row like the others."""
     heading: list[str]
@@ -42,24 +40,20 @@ class Table:
     """What was guessed of the layout, on which the numbers and the total of the records depend."""
     has_header: bool
 
-    def records(self) -> list[dict[str, str]]:
-        return [{name: cell for name, cell in zip(self.names, row.cells, strict=True) if cell} for row in self.rows]
-
 
 def compact(output: Output) -> Filtered | None:
     table = read(output.text)
     if table is None or (not table.has_header and is_log(output.lines)):
         return None
-    text, room = output.text, None
+    text, chosen = output.text, None
     if not (output.lossless or output.fits):
         if table.rows[0].text.startswith("|") and (lighter := web_page.without_addresses(text, output.context)) != text:
             table, text = read(lighter) or table, web_page.NO_ADDRESSES + lighter
-        room = room_for(output, len(table.rows), text)
-    if room is None:
+        chosen = sample(output, table.rows, lambda row: zip(table.names, row.cells, strict=True), text, len(text))
+    if chosen is None:
         # With other lines around them, the rows may be a part of some program's report.
         is_all = table.has_header and len(table.heading) <= 3 and len(table.footer) <= 2
         return Filtered(text, "csv", lossy=text != output.text) if is_all or text != output.text else None
-    chosen = sample(table.records(), room / size_of(text))
     label = "{}" if table.has_header else "column {}"
     totals = [
         f"[{label.format(name)}, counted over all records: "
@@ -74,15 +68,13 @@ def compact(output: Output) -> Filtered | None:
 
 def read(text: str) -> Table | None:
     lines = text.removeprefix("\ufeff").rstrip("\r\n").split("\n")
-    if len(lines) < _MIN_ROWS:
-        return None
-    start = lines[:_COMPARED]
-    delimiter = max("|\t;,", key=lambda sign: _evenness(start, sign))
-    found = _rows(lines, delimiter) if _evenness(start, delimiter)[0] else None
+    delimiter = _delimiter(lines[:_COMPARED]) if len(lines) >= _MIN_ROWS else None
+    found = delimiter and _rows(lines, delimiter)
     if not found or all(len(row.cells) < 2 for row in found):
         return None
     width = Counter(len(row.cells) for row in found if len(row.cells) > 1).most_common(1)[0][0]
-    above = list(takewhile(lambda row: _is_title(row, width), found[:_MARGIN]))
+    # A spreadsheet pads a title above the table with empty cells.
+    above = list(takewhile(lambda row: len(row.cells) != width or not any(row.cells[1:]), found[:_MARGIN]))
     below = list(takewhile(lambda row: len(row.cells) != width, reversed(found[-_MARGIN:])))[::-1]
     body = found[len(above) : len(found) - len(below)]
     rule = [body.pop(1)] if len(body) > 1 and _RULE.fullmatch(body[1].text) else []
@@ -108,16 +100,11 @@ def read(text: str) -> Table | None:
     return Table(names, heading, rows, [row.text for row in below], assumption, has_header)
 
 
-def _evenness(lines: list[str], sign: str) -> tuple[bool, int]:
-    """Whether a sign may part the cells, and in how many lines it stands equally often."""
-    counts = Counter(count for line in lines if (count := re.sub(r'"[^"]*+"', "", line).count(sign)))
-    most = max(counts.values(), default=0)
-    return most * 10 >= len(lines), most
-
-
-def _is_title(row: Row, width: int) -> bool:
-    """Whether a row is a title above the table. A spreadsheet pads such a row with empty cells."""
-    return len(row.cells) != width or not any(row.cells[1:])
+def _delimiter(lines: list[str]) -> str | None:
+    """The sign that stands equally often in the most lines, if those are a tenth of all."""
+    bare = re.sub(r'"[^"\n]*+"', "", "\n".join(lines)).split("\n")
+    counts = Counter((sign, line.count(sign)) for sign in "|\t;," for line in bare if sign in line)
+    return next((sign for (sign, _), alike in counts.most_common(1) if alike * 10 >= len(lines)), None)
 
 
 def _names(cells: list[str]) -> list[str]:

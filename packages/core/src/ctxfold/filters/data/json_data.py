@@ -3,19 +3,26 @@
 JSON stays JSON, and a `repr` stays a Python expression. Whatever has another shape than the original says so itself.
 """
 
+import ast
+import json
+import re
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import islice
+from itertools import accumulate, islice
 from operator import eq
 from typing import Any
 
-from ctxfold.filters import VERBATIM, Filtered, size_of
+from ctxfold.filters import VERBATIM, Filtered
 from ctxfold.filters.data import html_page, web_page
-from ctxfold.filters.data.records import FEW_RECORDS, room_for, sample
-from ctxfold.filters.data.values import Raw, from_json, from_repr, leaves, quoted, written
+from ctxfold.filters.data.records import FEW_RECORDS, Raw, sample
 from ctxfold.filters.lines.logs import is_log
 from ctxfold.filters.output import LONG_LINE, Output
 from ctxfold.filters.overflow import clip
 
+_NOT_SPACE = re.compile(r"[^ \t\r\n]")
+_REPR = re.compile(r"\[\s*[({]|\{\s*'")
+_DECIMAL = re.compile(r"(?:decimal\.)?Decimal\('([^']*)'\)")
+_DATE = re.compile(r"datetime\.date(?:time)?\((\d+), (\d+), (\d+)(?:, (\d+), (\d+)(?:, (\d+))?)?\)")
 _CONFIG_KEYS = frozenset({"$schema", "compilerOptions", "devDependencies", "scripts"})
 _MIN_ROWS = 3
 _EMBEDDED = 200  # characters
@@ -25,6 +32,8 @@ _MANY_KEYS = 200
 _MANY_ADDRESSES = 4  # columns
 _LEAST_EXCERPT = 400  # tokens
 _A_LIST = "a list of objects"
+
+quoted = json.JSONEncoder(ensure_ascii=False).encode
 
 
 def compact(output: Output) -> Filtered | None:
@@ -51,53 +60,133 @@ def compact(output: Output) -> Filtered | None:
     return Filtered(text + "\n" * output.text.endswith("\n"), "json", lossy=text != whole)
 
 
+def from_json(text: str) -> list[Any] | None:
+    """The documents that a text consists of, with every number as it was written."""
+    decoder = json.JSONDecoder(object_pairs_hook=_unique, parse_float=Raw, parse_int=Raw, parse_constant=Raw)
+    documents: list[Any] = []
+    end = 0
+    try:
+        while start := _NOT_SPACE.search(text, end):
+            value, end = decoder.raw_decode(text, start.start())
+            documents.append(value)
+    except (ValueError, RecursionError):
+        return None
+    return documents
+
+
+def from_repr(text: str) -> list[Any] | None:
+    """Like `from_json`, for a list or dict that Python printed. Nothing is evaluated."""
+    if not _REPR.match(text := text.strip()) or "\r" in text:
+        return None
+    try:
+        source = text.encode()
+        starts = [0, 0, *accumulate(len(line) + 1 for line in source.split(b"\n"))]
+        value = _from_syntax(ast.parse(text, mode="eval").body, source, starts)
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return None
+    return [value] if isinstance(value, list | dict) else None
+
+
+def _from_syntax(node: ast.expr, source: bytes, starts: list[int]) -> Any:
+    if isinstance(node, ast.Constant) and isinstance(node.value, str):
+        return node.value
+    if isinstance(node, ast.List | ast.Tuple):
+        items = [_from_syntax(item, source, starts) for item in node.elts]
+        return items if isinstance(node, ast.List) else tuple(items)
+    if isinstance(node, ast.Dict):
+        keys = [key.value for key in node.keys if isinstance(key, ast.Constant) and isinstance(key.value, str)]
+        if len(keys) == len(node.keys):
+            members = (_from_syntax(member, source, starts) for member in node.values)
+            return _unique(list(zip(keys, members, strict=True)))
+    start, end = starts[node.lineno] + node.col_offset, starts[node.end_lineno or 0] + (node.end_col_offset or 0)
+    return Raw(source[start:end].decode())
+
+
+def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    members = dict(pairs)
+    if len(members) < len(pairs):
+        raise ValueError("a repeated key would be lost")
+    return members
+
+
+def leaves(value: Any, path: str = "") -> Iterator[tuple[str, str]]:
+    """A record's values as text, by dotted name, without the empty ones. A row with no names has 1, 2, 3."""
+    if isinstance(value, list | tuple) and not path:
+        value = {str(place): cell for place, cell in enumerate(value, 1)}
+    if isinstance(value, dict):
+        for key, member in value.items():
+            yield from leaves(member, f"{path}.{key}" if path else key or " ")
+    elif text := as_text(value):
+        yield path or "value", text
+
+
+def as_text(value: Any) -> str:
+    """A value as text: empty for null and empty containers, and still `Raw` for a number."""
+    if isinstance(value, Raw):  # an SQL driver's dates and decimals, in the form in which people compare them
+        if date := _DATE.fullmatch(value):
+            year, month, day, hour, minute, second = (int(part or 0) for part in date.groups())
+            return f"{year:04}-{month:02}-{day:02}" + f" {hour:02}:{minute:02}:{second:02}" * bool(date[4])
+        if decimal := _DECIMAL.fullmatch(value):
+            return Raw(decimal[1])
+    if value in (None, "", [], {}) or (isinstance(value, Raw) and value == "None"):
+        return ""
+    return value if isinstance(value, str) else written(value)
+
+
+def written(value: Any) -> str:
+    """A value as JSON or Python, without padding and with no other change."""
+    if isinstance(value, dict):
+        return "{" + ",".join(f"{quoted(key)}:{written(member)}" for key, member in value.items()) + "}"
+    if isinstance(value, list):
+        return f"[{','.join(map(written, value))}]"
+    if isinstance(value, tuple):
+        return f"({','.join(map(written, value))}{',' * (len(value) == 1)})"
+    return value if isinstance(value, Raw) else quoted(value)
+
+
 class TightWriter:
     """Writes every value, as tightly as it can."""
 
     def write_all(self, documents: list[Any]) -> str:
         """Write a series of documents, one to a line unless they make a table or a sample."""
-        table = self._list(documents, "a series of separate JSON documents") if len(documents) > 1 else ""
-        return table if table.startswith("{") else "\n".join(map(self.write, documents))
+        return self._records(documents, "a series of separate JSON documents") or "\n".join(map(self.write, documents))
 
     def write(self, value: Any) -> str:
         if isinstance(value, list):
-            return self._list(value)
+            table = self._records(value, _A_LIST) or self._table_of_lists(value)
+            return table or f"[{','.join(map(self.write, value))}]"
         if isinstance(value, dict):
-            records = keyed_records(value)
-            table = records and self._list(records, "an object that holds an object under each (key)")
-            return table if table and table.startswith("{") else self._object(value)
-        return self._string(value) if type(value) is str else written(value)
+            table = self._records(keyed_records(value), "an object that holds an object under each (key)")
+            return table or self._object(value)
+        if type(value) is not str:
+            return written(value)
+        if len(value) > _EMBEDDED and value.startswith(('{"', '[{"')) and len(inner := from_json(value) or []) == 1:
+            return f'{{"(JSON in a string)":{self.write(inner[0])}}}'  # which needs no escapes
+        return quoted(self._text(value))
 
-    def rows(self, items: list[Any], *, are_all: bool, original: str = _A_LIST) -> str:
-        """Write records as a table if that pays. Unless they `are_all`, each is in full and on a line of its own."""
-        table = self._table(items, original, are_all=are_all)
-        return table or "[" + ("," if are_all else ",\n").join(map(self.write, items)) + "]"
+    def rows(self, items: list[Any], original: str) -> str:
+        """Write some records out of many, each in full and on a line of its own: as a table, if that pays."""
+        return self._table(items, original, are_all=False) or "[" + ",\n".join(map(self.write, items)) + "]"
 
     def _object(self, members: dict[str, Any]) -> str:
         return "{" + ",".join(f"{quoted(key)}:{self.write(member)}" for key, member in members.items()) + "}"
 
-    def _string(self, text: str) -> str:
-        """Write a string. One that holds a JSON document is written as that document, without the escapes."""
-        if len(text) > _EMBEDDED and text.startswith(('{"', '[{"')) and len(inner := from_json(text) or []) == 1:
-            return f'{{"(JSON in a string)":{self.write(inner[0])}}}'
-        return quoted(self._text(text))
-
     def _text(self, text: str) -> str:
         return text
 
-    def _list(self, items: list[Any], original: str = _A_LIST) -> str:
-        """Write a list. If the `original` was something else, the answer is a table or empty."""
-        if original != _A_LIST:
-            return self._table(items, original, are_all=True)
-        if len(items) >= _MIN_ROWS and all(isinstance(item, list) and item for item in items):
-            numbered = [(number, record) for number, inner in enumerate(items) for record in inner]
-            if _are_records([record for _, record in numbered], "(list)") and len(numbered) <= _MANY_KEYS:
-                records = [{"(list)": Raw(at), **record} for at, record in numbered]
-                if table := self._table(records, "a list of lists of objects, numbered in (list)", are_all=True):
-                    return table
-        return self.rows(items, are_all=True)
+    def _records(self, items: list[Any], original: str) -> str:
+        """Items in another shape than the `original` one, or empty if they keep theirs."""
+        return self._table(items, original)
 
-    def _table(self, items: list[Any], original: str, *, are_all: bool) -> str:
+    def _table_of_lists(self, items: list[Any]) -> str:
+        if len(items) < _MIN_ROWS or not all(isinstance(item, list) and item for item in items):
+            return ""
+        if sum(map(len, items)) > _MANY_KEYS or not _are_records([one for inner in items for one in inner], "(list)"):
+            return ""
+        records = [{"(list)": Raw(at), **record} for at, inner in enumerate(items) for record in inner]
+        return self._table(records, "a list of lists of objects, numbered in (list)")
+
+    def _table(self, items: list[Any], original: str, *, are_all: bool = True) -> str:
         """Records as a table, or empty if that saves too little. Keys that only some have follow their row."""
         if len(items) < _MIN_ROWS or not all(isinstance(item, dict) for item in items):
             return ""
@@ -147,15 +236,12 @@ class _Sampler(TightWriter):
             return text if context.fits(text) else web_page.shortened(html_page.text_of(text) or text, context, None)
         return clip(text, self.longest_string) if self.longest_string else text
 
-    def _list(self, items: list[Any], original: str = _A_LIST) -> str:
-        whole = TightWriter().write(items) if len(items) > FEW_RECORDS else ""
-        room = room_for(self.output, len(items), whole, min(len(whole) / len(self.whole), 1))
-        if room is None:
-            return super()._list(items, original)
-        chosen = sample([dict(leaves(item)) for item in items], room / size_of(whole))
+    def _records(self, items: list[Any], original: str) -> str:
+        text = TightWriter().write(items) if len(items) > FEW_RECORDS else ""
+        if not (chosen := sample(self.output, items, leaves, text, len(self.whole))):
+            return super()._records(items, original)
         # A record is shown whole or not at all, unless that still leaves too much.
-        writer = self if self.longest_string else TightWriter()
-        shown = writer.rows([items[at] for at in chosen.indexes], are_all=False, original=original)
+        shown = (self if self.longest_string else TightWriter()).rows([items[at] for at in chosen.indexes], original)
         note = f"{chosen.note}; the original is {'a list' if original == _A_LIST else original}"
         totals = f'"counts_in_all":{written(chosen.counts)},"sums_of_all":{written(chosen.sums)}'
         return f'{{"note":{quoted(note)},{totals},\n"sample":{shown}}}'

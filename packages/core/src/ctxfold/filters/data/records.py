@@ -1,17 +1,19 @@
-"""Choose which of many records to show: as many as there is room for, from the start and among those that stand out."""
+"""Sum up many records, and choose which to show: as many as fit, from the start and among those that stand out."""
 
 import math
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from decimal import Decimal, localcontext
 from itertools import zip_longest
+from typing import NamedTuple, TypeVar
 
 from ctxfold.filters import LEEWAY, size_of
-from ctxfold.filters.data.values import sum_in, total_of
 from ctxfold.filters.output import Output
 from ctxfold.text.pack import grouped, pack, runs
 from ctxfold.text.signs import is_trouble, shape_of
+
+_Item = TypeVar("_Item")
 
 FEW_RECORDS = 20
 SAMPLE = "a sample, "
@@ -23,6 +25,10 @@ _LEAST_ROOM = 500
 _KEY = re.compile(r"(?:^|[\W_])(?:id|ID)$|[a-z]Id$|^\((?:list|key)\)$")
 _UNIT_NAME = re.compile(r"currenc|(?:^|[\W_])(?:ccy|cur|curr|units?|uom)$", re.I)
 _UNIT = re.compile(r"[A-Z]{3}|[$£€¥₹]|usd|eur|gbp|jpy|[mk]?g|m?l|lbs?|oz")
+_AMOUNT = re.compile(r"-?[$£](?:\d+|\d{1,3}(?:,\d{3})+)(?:\.\d+)?|-?\d{1,3}(?:,\d{3})+\.\d+")
+_SUMMAND = re.compile(r"-?(?:0|[1-9][0-9]{0,29})(?:\.[0-9]{1,30})?(?:[eE][-+]?[0-9]{1,2})?")  # 00700 is a code
+_GROUPED = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
+_WITH_DECIMAL_COMMA = re.compile(r"-?(?:\d+|\d{1,3}(?:\.\d{3})+),\d\d")
 _TAIL = 2
 _CATEGORIES = 20
 _STANDOUTS = 40
@@ -30,8 +36,11 @@ _RARE = 0.03
 _COMMON = 0.2
 
 
-@dataclass(frozen=True)
-class Sample:
+class Raw(str):
+    """A value that is written back as it stood: 1.10 and 1e400 do not survive a float, nor has JSON a `Decimal`."""
+
+
+class Sample(NamedTuple):
     indexes: list[int]
     note: str
     counts: dict[str, dict[str, int]]
@@ -39,23 +48,35 @@ class Sample:
     sums: dict[str, str]
 
 
-def room_for(output: Output, count: int, text: str, share: float = 1) -> float | None:
-    """The tokens that some records of an output that does not fit may take, or None if they all stay.
+def plain_number(text: str) -> str:
+    """An amount such as $1,200.00 without its signs, and any other text as it is."""
+    return re.sub(r"[$£,]", "", text) if _AMOUNT.fullmatch(text) else text
 
-    `text` is how they are written, and `share` their part of the whole output.
-    """
-    most = max(output.context.room * share, _LEAST_ROOM)
-    if count <= FEW_RECORDS or (size := size_of(text)) <= most * LEEWAY:
+
+def total_of(values: Collection[str]) -> str | None:
+    """The exact sum, or None unless every value that holds a digit is surely a number, in one currency."""
+    given = [value for value in values if any(map(str.isdigit, value))]
+    if given and all(map(_WITH_DECIMAL_COMMA.fullmatch, given)):
+        total = total_of([value.replace(".", "").replace(",", ".") for value in values])
+        return total and total.replace(".", ",")
+    numbers = [plain_number(value) for value in given]
+    if len(numbers) * 2 <= len(values) or not all(map(_SUMMAND.fullmatch, numbers)):
         return None
-    return min(most, max(_SHELL_ROOM, size * _SHELL_RECORDS / count)) if output.intent.shell else most
+    currencies = {value.lstrip("-")[0].strip("0123456789") for value in given}
+    pointed = [value for value in given if "." in value]
+    may_be_grouped = bool(pointed) and all(map(_GROUPED.fullmatch, pointed))
+    is_typed = all(isinstance(value, Raw) for value in given)
+    # Unless another value shows the point to be a decimal one, 1.200 may be twelve hundred; and 12e3 may be a code.
+    if len(currencies) > 1 or (not is_typed and (may_be_grouped or any("e" in one.lower() for one in numbers))):
+        return None
+    with localcontext(prec=300):
+        total = f"{currencies.pop()}{sum(map(Decimal, numbers)):f}"
+    return total if len(numbers) == len(values) else f"{total} (of {len(numbers)} numbers)"
 
 
 def sums_of(records: Iterable[Mapping[str, str]]) -> dict[str, str]:
     """The sum of each numeric field but ids. Each currency or unit gets its own, and a row of totals is pointed out."""
-    columns: dict[str, dict[int, str]] = defaultdict(dict)
-    for index, record in enumerate(records):
-        for field, value in record.items():
-            columns[field][index] = value
+    columns = _columns(records)
     units = [name for name, column in columns.items() if _may_be_units(name, set(column.values()))]
     sums = {}
     for name, column in columns.items():
@@ -71,6 +92,12 @@ def sums_of(records: Iterable[Mapping[str, str]]) -> dict[str, str]:
     return sums
 
 
+def _columns(records: Iterable[Mapping[str, str]]) -> dict[str, dict[int, str]]:
+    """The values of each field, by the place of their record."""
+    cells = grouped((field, (at, value)) for at, record in enumerate(records) for field, value in record.items())
+    return {field: dict(column) for field, column in cells.items()}
+
+
 def _may_be_units(name: str, values: set[str]) -> bool:
     if len(values) < 2 or any(char.isdigit() for value in values for char in value):
         return False
@@ -80,27 +107,38 @@ def _may_be_units(name: str, values: set[str]) -> bool:
 def _beside_totals(total: str, values: list[str]) -> str:
     """A sum, with a warning if the first or last value may be a total: half of it, or a third with subtotals."""
     for place, value in ("last", values[-1]), ("first", values[0]):
-        own = total_of([value]) if len(values) > FEW_RECORDS else None
-        if own and (amount := sum_in(own)) and sum_in(total) in (2 * amount, 3 * amount):
-            how = "equals the sum" if sum_in(total) == 2 * amount else "is half the sum"
-            return f"{total}, but the {place} value, {value}, {how} of the others and may be their total"
+        if len(values) > FEW_RECORDS and (own := total_of([value])):
+            whole, amount = (Decimal(one.partition(" ")[0].lstrip("$£").replace(",", ".")) for one in (total, own))
+            if amount and whole in (2 * amount, 3 * amount):
+                how = "equals the sum" if whole == 2 * amount else "is half the sum"
+                return f"{total}, but the {place} value, {value}, {how} of the others and may be their total"
     return total
 
 
-def sample(records: Sequence[Mapping[str, str]], part: float) -> Sample:
-    """Choose about `part` of the records, by size. They must be flat, with text values and no empty ones."""
-    total = len(records)
-    fields: dict[str, dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
-    for index, record in enumerate(records):
-        for field, value in record.items():
-            fields[field][value].append(index)
+def sample(
+    output: Output, items: Sequence[_Item], fields: Callable[[_Item], Iterable[tuple[str, str]]], text: str, whole: int
+) -> Sample | None:
+    """A sample of some records of an output that does not fit, or None if they all stay.
 
+    `fields` gives a record's values as text. The records are written as `text`, which is part of `whole` characters.
+    """
+    room = max(output.context.room * min(len(text) / whole, 1), _LEAST_ROOM)
+    if len(items) <= FEW_RECORDS or (size := size_of(text)) <= room * LEEWAY:
+        return None
+    if output.intent.shell:
+        room = min(room, max(_SHELL_ROOM, size * _SHELL_RECORDS / len(items)))
+    return _chosen([{field: value for field, value in fields(item) if value} for item in items], room / size)
+
+
+def _chosen(records: list[dict[str, str]], part: float) -> Sample:
+    """Choose about `part` of the records, by size."""
+    total = len(records)
     troubled: dict[tuple[str, str], list[int]] = defaultdict(list)
     unusual: list[list[int]] = []
     extreme: list[int] = []
     counts = {}
-    for field, values in fields.items():
-        filled = sum(map(len, values.values()))
+    for field, column in _columns(records).items():
+        values, filled = grouped((value, index) for index, value in column.items()), len(column)
         categorical = len(values) <= min(_CATEGORIES, filled // 3)
         for value, indexes in values.items():
             if is_trouble(value) or (is_trouble(field) and filled * 2 < total):
@@ -108,7 +146,7 @@ def sample(records: Sequence[Mapping[str, str]], part: float) -> Sample:
             if (filled <= total * _RARE or categorical) and len(indexes) <= max(total * _RARE, 1):
                 unusual.append(indexes)
         if categorical and len(values) > 1 and max(map(len, values)) <= 200:
-            counts[field] = dict(Counter({value: len(indexes) for value, indexes in values.items()}).most_common())
+            counts[field] = dict(Counter(column.values()).most_common())
         elif not categorical:
             extreme += _extremes(values)
 
@@ -120,15 +158,12 @@ def sample(records: Sequence[Mapping[str, str]], part: float) -> Sample:
     for wanted, share in ([*standouts, *range(total - _TAIL, total)], 0.7), (range(total), 1):
         left = room * share - sum(sizes[index] for index in indexes)
         indexes = pack(wanted, sizes.__getitem__, lambda _: (), left, kept=indexes, in_order=True)
-    note = f"{SAMPLE}{len(indexes)} of {total} records, the first and some that stand out: {_ranges(indexes)}"
+    spans = runs((index + 1 for index in indexes), lambda one, other: other == one + 1)
+    ranges = ", ".join(f"{span[0]}-{span[-1]}" if len(span) > 1 else str(span[0]) for span in spans)
+    note = f"{SAMPLE}{len(indexes)} of {total} records, the first and some that stand out: {ranges}"
     if unseen := {index for found in troubled.values() for index in found}.difference(indexes):
         note += f"; {len(unseen)} more hold a word that may mean trouble"
     return Sample(indexes, note, counts, sums_of(records))
-
-
-def _ranges(indexes: list[int]) -> str:
-    spans = runs((index + 1 for index in indexes), lambda one, other: other == one + 1)
-    return ", ".join(f"{span[0]}-{span[-1]}" if len(span) > 1 else str(span[0]) for span in spans)
 
 
 def _in_turn(kinds: list[list[int]]) -> list[int]:

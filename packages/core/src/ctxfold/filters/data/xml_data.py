@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from itertools import groupby
 from xml.parsers import expat
 
-from ctxfold.filters import VERBATIM, Filtered, size_of
-from ctxfold.filters.data.records import FEW_RECORDS, room_for, sample
+from ctxfold.filters import VERBATIM, Filtered
+from ctxfold.filters.data.records import FEW_RECORDS, sample
 from ctxfold.filters.output import Output
 
 _INDENTATION = re.compile(r"(?<=>\n)[ \t]+(?=<)")
@@ -99,10 +99,9 @@ def _is_pass(element: _Element) -> bool:
 def _sampled(element: _Element, output: Output, data: bytes) -> Iterator[_Edit]:
     for name, members in groupby(element.children, key=lambda child: child.name):
         run = list(members)
-        text = data[run[0].start : run[-1].end].decode() if len(run) > FEW_RECORDS else ""
-        room = room_for(output, len(run), text, len(text) / len(output.text))
-        if room and not "".join(element.text).strip():
-            chosen = sample([dict(_fields(child)) for child in run], room / size_of(text))
+        are_records = len(run) > FEW_RECORDS and not "".join(element.text).strip()
+        text = data[run[0].start : run[-1].end].decode() if are_records else ""
+        if text and (chosen := sample(output, run, _fields, text, len(output.text))):
             sums = "".join(f"; sum of {field or name} in all: {total}" for field, total in chosen.sums.items())
             yield run[0].start, run[0].start, f"{name}: {chosen.note}{sums}".replace("--", "- -")
             kept = set(chosen.indexes)
@@ -113,8 +112,7 @@ def _sampled(element: _Element, output: Output, data: bytes) -> Iterator[_Edit]:
 
 
 def _fields(element: _Element, path: str = "") -> Iterator[tuple[str, str]]:
-    yield from ((f"{path}@{name}", value) for name, value in element.attributes.items() if value)
-    if text := "".join(element.text).strip():
-        yield path, text
+    yield from ((f"{path}@{name}", value) for name, value in element.attributes.items())
+    yield path, "".join(element.text).strip()
     for child in element.children:
         yield from _fields(child, f"{path}/{child.name}")

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from statistics import median
 
-from ctxfold.filters.data.values import total_of
+from ctxfold.filters.data.records import total_of
 
 FEW_VALUES = 10
 
