@@ -7,8 +7,7 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
 from ctxfold.caches import replace
-from ctxfold.engine.arrival.admission import Admission
-from ctxfold.engine.arrival.retirement import Retirement
+from ctxfold.engine.arrival.admission import Admission, Retirement
 from ctxfold.engine.folding.fold import FoldBuilder, memories_in
 from ctxfold.engine.folding.planner import REMINDER, Plan, Planner, Reason, requested_in
 from ctxfold.engine.folding.policy import least_page, page_size, policy_for, roomy_limit

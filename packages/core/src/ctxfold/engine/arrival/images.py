@@ -2,7 +2,7 @@
 
 import re
 from bisect import bisect_right
-from collections.abc import Sequence
+from collections.abc import Iterable
 from itertools import accumulate
 
 from ctxfold.history.actions.context_tools import Decompress
@@ -13,24 +13,18 @@ from ctxfold.providers.dialects.model import Opaque
 
 ASKED_FOR = "[The old screenshot that you asked for]"
 
-Counts = tuple[tuple[int, int], ...]
-
 _REF = re.compile(r"\b[rsu]\d[\w.-]*")
 
 
-def images_within(transcript: Transcript, exchanges: Sequence[Exchange], page_tokens: int) -> tuple[Counts, int]:
-    """How many images each answer is shown with, and their size. The first is shown even if it exceeds a page."""
-    counts, total = [], 0
-    for exchange in exchanges:
-        if sizes := list(accumulate(image.tokens for image in _images_for(exchange, transcript))):
-            count = max(bisect_right(sizes, page_tokens - exchange.result.tokens), 1)
-            counts.append((exchange.slot, count))
-            total += sizes[count - 1]
-    return tuple(counts), total
+def images_within(transcript: Transcript, answer: Exchange, page_tokens: int) -> list[Opaque]:
+    """The images that an answer is shown with. The first is shown even if it exceeds a page."""
+    images = _images_for(answer, transcript)
+    sizes = list(accumulate(image.tokens for image in images))
+    return images[: max(bisect_right(sizes, page_tokens - answer.result.tokens), 1)]
 
 
-def restored_images(transcript: Transcript, index: int, counts: Counts) -> dict[int, list[Opaque]]:
-    answers = {exchange.slot: exchange for exchange in transcript.exchanges_at(index)} if counts else {}
+def restored_images(transcript: Transcript, index: int, counts: Iterable[tuple[int, int]]) -> dict[int, list[Opaque]]:
+    answers = {exchange.slot: exchange for exchange in transcript.exchanges_at(index)}
     return {slot: _images_for(answers[slot], transcript)[:count] for slot, count in counts}
 
 

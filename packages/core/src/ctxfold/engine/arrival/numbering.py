@@ -42,17 +42,17 @@ def work_by_text(tools: Sequence[Mapping[str, Any]]) -> bool:
     return all(map(_is_known, tools)) and any(map(_quotes, tools))
 
 
-def has_worked_by_text(exchange: Exchange, transcript: Transcript, *, tools_given: bool) -> bool:
+def has_worked_by_text(exchange: Exchange, transcript: Transcript, tools: Sequence[Mapping[str, Any]]) -> bool:
     """Whether no call so far has used a line number. That says nothing of tools that were never called, so without
     definitions only Claude Code's count, whose transcripts hold none."""
     call = exchange.call
-    if not call.id or not (tools_given or (call.name in ("Read", "Edit", "Write") and "file_path" in call.values)):
+    if not call.id or not (tools or (call.name in ("Read", "Edit", "Write") and "file_path" in call.values)):
         return False
     steps = transcript.steps[max(exchange.step - _LOOK_BACK, 0) : exchange.step]
     earlier = [one for step in steps for one in step.exchanges if one.call.name not in OWN_TOOLS]
     if any(one.command and _NUMBERED_EDIT.search(one.command, 0, 500) for one in earlier):
         return False
-    return tools_given or all(_takes_no_line(one.call.name, tuple(_keys(one.call.values))) for one in earlier)
+    return bool(tools) or all(_takes_no_line(one.call.name, tuple(_keys(one.call.values))) for one in earlier)
 
 
 def _is_known(tool: Mapping[str, Any]) -> bool:

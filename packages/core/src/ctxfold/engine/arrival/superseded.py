@@ -6,11 +6,9 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from itertools import islice
-from typing import NamedTuple
 
 from ctxfold.caches import kept_on_argument
-from ctxfold.filters.lines import trees
-from ctxfold.filters.lines.trees import Statement
+from ctxfold.filters.lines.trees import Statement, readable
 from ctxfold.history.actions import browser
 from ctxfold.history.actions.action import Action
 from ctxfold.history.actions.browser import Tree, trees_in
@@ -44,53 +42,46 @@ _CAPTION = 300  # characters that a harness may write beside a screenshot
 _SMALL = 400  # characters
 
 
-class Snapshot(NamedTuple):
+class Snapshot:
     """The trees in a result, and what is known of how much of which page they show."""
 
-    trees: list[Tree]
-    request: tuple[str, str]
-    browser: dict[str, str]
-    address: str | None
-    is_whole: bool
-    has_only_changes: bool
+    def __init__(self, action: Action, text: str, trees: list[Tree]) -> None:
+        self.text, self.trees = text, trees
+        lines, call = text.split("\n"), action.call
+        root = _PAGE_ROOT.match(lines[trees[0].start].lstrip())
+        stated = _ADDRESS.findall("\n".join(lines[: trees[0].start]))
+        self.address = ((root and root[1]) or (stated[-1] if stated else "")).partition("#")[0]
+        if action.command is None:
+            # What follows an action is the page. What a call asks for by arguments may be any part of it.
+            words = words_of(call.name.rpartition("__")[2])
+            acts = any(map(_ACTING.fullmatch, words)) and not any(map(_LOOKING.fullmatch, words))
+            is_bare = not any(value or type(value) is int for value in call.values.values())  # frame 0 is a part too
+            request, asks_for_page = call.arguments, not call.id or is_bare or acts
+        else:
+            request, asks_for_page = re.split(r"&&|[;\n]", action.command.strip())[-1].strip(), False
+        self.request = call.name, request
+        self.browser = {key: str(value) for key, value in action.values.items() if _WHICH_BROWSER.fullmatch(key)}
+        self.browser["server"] = call.name.rpartition("__")[0]
+        self.is_whole = asks_for_page and bool(root or self.address)
+        self.has_only_changes = _PARTIAL.search(text) is not None
 
     def replaces(self, old: "Snapshot") -> bool:
         """Whether this is known to make `old` obsolete. A tree may be of one element or another browser."""
         if self.has_only_changes or any(old.browser.get(key, own) != own for key, own in self.browser.items()):
             return False
-        has_moved = None not in (self.address, old.address) and self.address != old.address
+        has_moved = "" not in (self.address, old.address) and self.address != old.address
         return self.is_whole or has_moved or self.request == old.request
 
-
-def _snapshot_in(action: Action, text: str) -> Snapshot | None:
-    if not (trees := trees_in(text)):
-        return None
-    lines, call = text.split("\n"), action.call
-    root = _PAGE_ROOT.match(lines[trees[0].start].lstrip())
-    stated = _ADDRESS.findall("\n".join(lines[: trees[0].start]))
-    address = ((root and root[1]) or (stated[-1] if stated else "")).partition("#")[0] or None
-    if action.command is None:
-        # What follows an action is the page. What a call asks for by arguments may be any part of it.
-        request = call.arguments
-        words = words_of(call.name.rpartition("__")[2])
-        acts = any(map(_ACTING.fullmatch, words)) and not any(map(_LOOKING.fullmatch, words))
-        is_bare = not any(value or type(value) is int for value in call.values.values())  # frame 0 is a part too
-        asks_for_page = not call.id or is_bare or acts
-    else:
-        request, asks_for_page = re.split(r"&&|[;\n]", action.command.strip())[-1].strip(), False
-    which = {key: str(value) for key, value in action.values.items() if _WHICH_BROWSER.fullmatch(key)}
-    which["server"] = call.name.rpartition("__")[0]
-    is_whole = asks_for_page and bool(root or address)
-    return Snapshot(trees, (call.name, request), which, address, is_whole, _PARTIAL.search(text) is not None)
+    def statements(self) -> list[Statement]:
+        lines = self.text.split("\n")
+        return [one for start, end in self.trees for one in readable(lines[start:end])]
 
 
-def _takes_screenshots(action: Action) -> bool:
-    """Whether an image from this call shows a screen, of which only the present state matters. A screenshot of
-    something that the call names, such as a design, is no such state."""
-    name = action.call.name
-    if _SCREEN_TOOL.search(name):
-        return action.kind != "read"
-    return bool(_SCREENSHOT.search(name)) and all(isinstance(value, bool) for value in action.values.values())
+@kept_on_argument
+def _snapshot_of(exchange: Exchange) -> Snapshot | None:
+    """The browser snapshot in a result. A tree in a file, or one that the model fetched back, is none."""
+    trees = trees_in(text := exchange.envelope.body)
+    return Snapshot(exchange, text, trees) if trees and exchange.kind not in ("read", "edit", "context") else None
 
 
 def _quoted_from(page: Sequence[Statement], following: Sequence[Statement], topics: Sequence[str], room: int) -> str:
@@ -103,18 +94,15 @@ def _quoted_from(page: Sequence[Statement], following: Sequence[Statement], topi
     # Piece `count + at` is a line with its neighbours. If lines needed each other, a menu would be one piece.
     count = len(page)
     needs = [*_contexts(page), *(_with_neighbours(page, at) for at in range(count))]
-    ranked = (count + at for at in _ranked(page, set(following), topics))
+    relevance, shared = Index(line.text for line in page).relevance(topics), set(following)
+    best = sorted(range(count), key=lambda at: -relevance[at] - _OWN * (page[at] not in shared))
+    ranked = (count + at for at in best)
     kept = pack(ranked, lambda at: tokens.count(page[at].text) + 2 if at < count else 0, needs.__getitem__, room, gap=2)
     lines, done = [], 0
     for at in kept[: bisect_left(kept, count)]:
         lines += ["> …"] * (at > done) + [f"> {page[at].text}"]
         done = at + 1
     return "\n".join(lines + ["> …"] * (0 < done < len(page)))
-
-
-def _ranked(page: Sequence[Statement], shared: set[Statement], topics: Sequence[str]) -> list[int]:
-    relevance = Index(line.text for line in page).relevance(topics)
-    return sorted(range(len(page)), key=lambda at: -relevance[at] - _OWN * (page[at] not in shared))
 
 
 def _contexts(page: Sequence[Statement]) -> Iterator[list[int]]:
@@ -172,13 +160,13 @@ class Supersession:
 
     def remains(self, exchange: Exchange, successor: Exchange, pointer: str) -> str:
         """What stays of a superseded result: a marker and, of a page, some text that the agent may yet compare."""
-        snapshot = _snapshot_of(exchange)
-        if snapshot is None or self._is_listed(exchange):
+        old, new = _snapshot_of(exchange), _snapshot_of(successor)
+        if old is None or new is None or self._is_listed(exchange):
             return f"[Superseded by a later result of this tool; the original: {pointer}]"
-        lines = exchange.envelope.body.split("\n")
-        text = defused(_quoted_from(_text_of(exchange), _text_of(successor), self._topics(exchange), KEPT_TEXT))
+        lines = old.text.split("\n")
+        text = defused(_quoted_from(old.statements(), new.statements(), self._topics(exchange), KEPT_TEXT))
         marker = f"[Old snapshot{', of which some text follows' if text else ''}. Whole: {pointer}]"
-        for place, (start, end) in reversed(list(enumerate(snapshot.trees))):
+        for place, (start, end) in reversed(list(enumerate(old.trees))):
             lines[start:end] = ["[Old snapshot]"] if place else [marker, text] if text else [marker]
         return exchange.envelope.wrap("\n".join(lines))
 
@@ -196,13 +184,13 @@ class Supersession:
         """Whether its tool is one of `latest_only`."""
         return any(fnmatchcase(exchange.call.name, pattern) for pattern in self.latest_only)
 
-    def _may_change(self, exchange: Exchange) -> bool:
+    def may_change(self, exchange: Exchange) -> bool:
         return not (exchange.result.exact or exchange.kind in ("context", "skill") or self.is_protected(exchange))
 
     def _is_perishable(self, exchange: Exchange) -> bool:
         if self._is_listed(exchange):
-            return (len(exchange.result.text) > _SMALL or bool(exchange.result.attached)) and self._may_change(exchange)
-        return _snapshot_of(exchange) is not None and self._may_change(exchange)
+            return (len(exchange.result.text) > _SMALL or bool(exchange.result.attached)) and self.may_change(exchange)
+        return _snapshot_of(exchange) is not None and self.may_change(exchange)
 
     def shows_screen(self, index: int) -> bool:
         """Whether a message holds images, all of them screenshots. A picture from a person is never one."""
@@ -224,17 +212,9 @@ class Supersession:
         return any(map(self._looks_at_screen, step.exchanges)) if step.exchanges else browser.is_action(step.said)
 
     def _looks_at_screen(self, exchange: Exchange) -> bool:
-        is_screen = _takes_screenshots(exchange) or browser.is_action(exchange.call.arguments)
-        return bool(is_screen or _snapshot_of(exchange) or self._is_listed(exchange)) and self._may_change(exchange)
-
-
-@kept_on_argument
-def _snapshot_of(exchange: Exchange) -> Snapshot | None:
-    """The browser snapshot in a result. A tree in a file, or one that the model fetched back, is none."""
-    found = _snapshot_in(exchange, exchange.envelope.body)
-    return found if found and exchange.kind not in ("read", "edit", "context") else None
-
-
-def _text_of(exchange: Exchange) -> list[trees.Statement]:
-    lines, snapshot = exchange.envelope.body.split("\n"), _snapshot_of(exchange)
-    return [one for start, end in (snapshot.trees if snapshot else ()) for one in trees.readable(lines[start:end])]
+        """Whether an image from this call shows a screen, of which only the present state matters. A screenshot of
+        something that the call names, such as a design, is no such state."""
+        name, arguments = exchange.call.name, exchange.call.arguments
+        shoots = bool(_SCREENSHOT.search(name)) and all(isinstance(value, bool) for value in exchange.values.values())
+        is_screen = (exchange.kind != "read" if _SCREEN_TOOL.search(name) else shoots) or browser.is_action(arguments)
+        return bool(is_screen or _snapshot_of(exchange) or self._is_listed(exchange)) and self.may_change(exchange)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 
 from ctxfold.engine.arrival.admission import Admission
-from ctxfold.engine.arrival.sources import sources_in
+from ctxfold.engine.arrival.dedup import sources_in
 from ctxfold.engine.folding.block import new_summary
 from ctxfold.engine.folding.placement import Placement, can_carry, follows_system, without_frames
 from ctxfold.engine.folding.policy import (

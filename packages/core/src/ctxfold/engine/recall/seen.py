@@ -8,7 +8,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from ctxfold.caches import cached_property, kept_on_argument
-from ctxfold.engine.arrival.sources import DISTINCTIVE, Source, sources_in
+from ctxfold.engine.arrival.dedup import DISTINCTIVE, Source, sources_in
 from ctxfold.engine.folding.copies import Copy, Piece, copies_from, definitions
 from ctxfold.history.actions.files import FILE_NAME, file_name, same_file
 from ctxfold.history.layout.entries import Layout
