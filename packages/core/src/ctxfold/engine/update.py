@@ -181,7 +181,6 @@ class LayoutUpdate:
         self, layout: Layout, plan: Plan, limit: int, requested: Collection[int] = (), spare: int = 0
     ) -> Layout:
         """`spare` tokens of the limit are left free."""
-        transcript = self._transcript
         ceiling = max(self.ceiling - tokens.count_remembered(layout.preamble), limit)
         builder = FoldBuilder(
             self.admission, plan.policy, limit - spare, ceiling - spare, self.model.voids_thinking, spare
@@ -200,7 +199,7 @@ class LayoutUpdate:
                 _log.warning("ctxfold left out %d tokens to fit, and the model has no tool to fetch them back", saving)
         if requested or self._settings.observe or plan.policy.only_tidies:
             return folded
-        written = summarized(transcript, layout, folded, limit - size, self.admission.tools, self._settings, self.loop)
+        written = summarized(self.admission, layout, folded, limit - size, self.loop)
         self.summarizer_tokens = written.input_tokens, written.output_tokens
         return written.layout if self._size(written.layout) <= max(limit, size) else folded
 

@@ -6,27 +6,32 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 
 from ctxfold.engine.arrival.admission import Admission
-from ctxfold.engine.arrival.dedup import sources_in
-from ctxfold.engine.folding.block import new_summary
-from ctxfold.engine.folding.placement import Placement, can_carry, follows_system, without_frames
+from ctxfold.engine.folding.lines import lines_on
+from ctxfold.engine.folding.placement import Placement, can_carry, follows_system
 from ctxfold.engine.folding.policy import (
     MARKER_ONLY,
     SPEECH_FITS,
     Policy,
-    fixed_steps,
     has_overflowed,
     latest_state_steps,
     least_page,
     page_size,
     roomy_limit,
-    skill_steps,
 )
-from ctxfold.engine.folding.replies import shortened
-from ctxfold.engine.folding.speech import evicted, with_quotes
-from ctxfold.engine.folding.summary import lines_on
-from ctxfold.engine.folding.thinning import ACTIONS, QUOTES, WORDS, merged, thinned, tokens_in
+from ctxfold.engine.folding.speech import evicted, shortened, with_quotes
+from ctxfold.engine.folding.summary import ACTIONS, QUOTES, WORDS, merged, new_summary, thinned, tokens_in
 from ctxfold.engine.folding.working_set import working_set
-from ctxfold.history.layout.entries import Background, Entry, Layout, Recalled, Shown, Summary, WorkingSet
+from ctxfold.history.layout.entries import (
+    Background,
+    Entry,
+    Frame,
+    Layout,
+    Pointer,
+    Recalled,
+    Shown,
+    Summary,
+    WorkingSet,
+)
 from ctxfold.history.layout.tally import Tally, is_reply, is_step_part, tally
 from ctxfold.history.transcript.transcript import Step, Transcript
 
@@ -57,7 +62,7 @@ class FoldBuilder:
 
     def __post_init__(self) -> None:
         self._transcript = self.admission.transcript
-        self._placement = Placement(self._transcript, self.admission.tools, self._drops_thinking)
+        self._placement = Placement(self._transcript, self.admission.tools, self.voids_thinking)
         self._pinned: set[int] = set()
 
     def fold(self, layout: Layout, requested: Collection[int] = ()) -> Layout:
@@ -65,7 +70,10 @@ class FoldBuilder:
         last = len(self._transcript.steps)
         entries, folded = _reopened(layout, self._transcript)
         shown = [self._transcript.steps[number - 1] for number in sorted(self._step_sizes(entries).keys() - folded)]
-        fixed, skills = fixed_steps(shown), skill_steps(shown)
+        # Without these, the request would be refused.
+        fixed = {step.number for step in shown if step.must_stay or any(one.role == "system" for one in step.messages)}
+        loads = (one for step in shown for one in step.exchanges if one.kind == "skill" and not one.failed)
+        skills = set({(load.skills, load.call.arguments): load.step for load in loads}.values())  # the last of each
         self._pinned = fixed | skills | {step.number for step in shown if step.has_unknown}
         if self.policy.only_tidies:  # no excerpt can keep an image or a file
             self._pinned |= {one.step for step in shown for one in step.exchanges if one.result.attached}
@@ -95,9 +103,6 @@ class FoldBuilder:
 
     def _stays(self, step: Step) -> bool:
         return step.number in self._pinned or step.number == len(self._transcript.steps)
-
-    def _drops_thinking(self, index: int) -> bool:
-        return self.voids_thinking and self._transcript.messages[index].thinking is not None
 
     def _has_huge_call(self, entries: Sequence[Entry]) -> bool:
         """Whether the last step is finished, and its calls take most of the room. No paging can mend that."""
@@ -162,15 +167,12 @@ class FoldBuilder:
 
     def _fitted(self, entries: list[Entry]) -> list[Entry]:
         """Bring the user's words, the agent's words, summaries and results each within its allowance."""
-        prompt = sum(message.tokens for message in self._transcript.messages[: self._transcript.prompt_end])
-        self.limit = roomy_limit(self.limit, self.ceiling, self._tally(entries).speech)
-        speech, limit = self._tally(entries).speech - prompt, self.limit - prompt
-        is_overflowing = has_overflowed(entries) and self._is_plain_chat(entries)
-        if self.limit == self.ceiling and (speech > limit * SPEECH_FITS or is_overflowing):
-            entries = self._evicted(entries, prompt + self._speech_to_keep(entries, limit), limit)
-        room = self._room(entries)
+        entries = self._with_speech_fitted(entries)
+        sizes = self._tally(entries)
+        room = self.limit - sizes.speech
         policy = self.policy.within(room, self.limit)
-        shorter = self._with_fewer_words(entries, self._words_to_keep(entries, policy))
+        free = int(self.limit * _FILLED) - sizes.size + sizes.said if self._is_plain_chat(entries) else 0
+        shorter = self._with_fewer_words(entries, max(policy.most_words, free))
         most_actions = policy.most_actions(self.policy, self._transcript.steps)
         unspoken = max(policy.words - self._tally(shorter).said, 0)
         shorter = thinned(self._transcript, shorter, max(policy.actions + unspoken, most_actions), ACTIONS)
@@ -183,17 +185,18 @@ class FoldBuilder:
         """Whether there are neither results to keep excerpts of, nor tools to fetch folded text with."""
         return not (self.admission.tools or any(isinstance(one, Summary) and one.carrier for one in entries))
 
-    def _speech_to_keep(self, entries: Sequence[Entry], limit: int) -> int:
-        if not self._is_plain_chat(entries):
-            return int(limit * _SPEECH_AFTER_EVICTION)
-        sizes = self._tally(entries)
-        share = sizes.speech / (sizes.speech + sizes.said)
-        return int(limit * max(_FILLED * share, _FILLED - _WORDS_AFTER_EVICTION))
-
-    def _words_to_keep(self, entries: Sequence[Entry], policy: Policy) -> int:
-        sizes = self._tally(entries)
-        free = int(self.limit * _FILLED) - sizes.size + sizes.said
-        return max(policy.most_words, free) if self._is_plain_chat(entries) else policy.most_words
+    def _with_speech_fitted(self, entries: list[Entry]) -> list[Entry]:
+        sizes, is_chat = self._tally(entries), self._is_plain_chat(entries)
+        self.limit = roomy_limit(self.limit, self.ceiling, sizes.speech)
+        prompt = sum(message.tokens for message in self._transcript.messages[: self._transcript.prompt_end])
+        limit = self.limit - prompt
+        is_over = sizes.speech - prompt > limit * SPEECH_FITS or (is_chat and has_overflowed(entries))
+        if self.limit != self.ceiling or not is_over:
+            return entries
+        share = _SPEECH_AFTER_EVICTION
+        if is_chat:
+            share = max(_FILLED * (sizes.speech / (sizes.speech + sizes.said)), _FILLED - _WORDS_AFTER_EVICTION)
+        return self._evicted(entries, prompt + int(limit * share), limit)
 
     def _with_fewer_words(self, entries: list[Entry], allowance: int) -> list[Entry]:
         """Cut the agent's words to an allowance. Its lines in summaries and its replies may each have half."""
@@ -208,7 +211,7 @@ class FoldBuilder:
         the user's messages, memory, and quotes."""
         entries = self._readmitted(thinned(self._transcript, entries, self.limit // 20, ACTIONS), self._room(entries))
         if (surplus := self._size(entries) - self.limit) > 0:
-            if self._has_huge_call(entries) and any(map(self._is_of_last_step, entries)):
+            if self._has_huge_call(entries) and len(self._transcript.steps) in self._step_sizes(entries):
                 return entries  # it goes before anybody's words do
             entries = self._with_fewer_words(entries, max(self._tally(entries).said - surplus, 0))
         self.limit = min(max(self.limit, self._size(entries)), self.ceiling)
@@ -227,9 +230,6 @@ class FoldBuilder:
             end = len(self._transcript.messages)
             entries = shortened(self._transcript, entries, 0, 0, lambda step: step.end == end)
         return entries
-
-    def _is_of_last_step(self, entry: Entry) -> bool:
-        return is_step_part(entry, self._transcript) and entry.index >= self._transcript.steps[-1].start
 
     def _evicted(self, entries: list[Entry], speech: int, limit: int) -> list[Entry]:
         """Fold the user's messages down to about `speech` tokens, with quotes that take a share of `limit`.
@@ -252,7 +252,8 @@ class FoldBuilder:
         for entry in entries:
             if is_step_part(entry, self._transcript):
                 fresh = self.admission.admit(entry.index, result, self._page(entry, room))
-                entry = replace(fresh, memory=entry.memory, without_thinking=self._drops_thinking(entry.index))
+                is_void = self.voids_thinking and self._transcript.messages[entry.index].thinking is not None
+                entry = replace(fresh, memory=entry.memory, without_thinking=is_void)
             result.append(entry)
         return result
 
@@ -280,20 +281,17 @@ class FoldBuilder:
         allowance = min(max(policy.excerpts_beside(sizes.said) - taken, unused), free, most)
         if allowance < 200:
             return entries
-        shown = self._step_sizes(entries).keys()
-        until = max(transcript.step_number(entry.end - 1) for entry in entries if isinstance(entry, Summary))
-        in_view = {line for source in sources_in(transcript, entries) for line in source.lines.bare}
-        text = working_set(transcript, shown, until, in_view, allowance, self.admission.is_protected)
+        text = working_set(self.admission, entries, allowance)
         place = entries.index(carried[-1]) + 1
         return [*entries[:place], WorkingSet(text, carrier, joined=True), *entries[place:]] if text else entries
 
 
-def _reopened(layout: Layout, transcript: Transcript) -> tuple[list[Entry], set[int]]:
+def _reopened(layout: Layout, transcript: Transcript) -> tuple[Sequence[Entry], set[int]]:
     """The entries that a fold starts from, and the steps that it must fold again.
 
     Version 0.1 put all summaries in user messages, so those are made anew from the history.
     """
-    entries = [entry for entry in without_frames(layout.entries) if not isinstance(entry, WorkingSet | Recalled)]
+    entries = [entry for entry in layout.entries if not isinstance(entry, Frame | Pointer | WorkingSet | Recalled)]
     if not any(isinstance(entry, Summary) and entry.speaker == "mixed" for entry in entries):
         return entries, set()
     shown = {entry.index: replace(entry, words_only=False) for entry in entries if isinstance(entry, Shown)}

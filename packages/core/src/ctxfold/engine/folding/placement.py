@@ -4,13 +4,12 @@ A run of folded steps keeps one of its own calls, the carrier. Its result says w
 summary. So what came from tools stays tool data, signatures are real, and the roles follow each other as before.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache
 from itertools import chain
 
-from ctxfold.engine.folding.call_lines import outcome_of, whole_of
-from ctxfold.engine.folding.summary import only_announces
+from ctxfold.engine.folding.lines import only_announces, outcome_of, whole_of
 from ctxfold.history.layout.entries import Background, Entry, Frame, Pointer, ShortReply, Shown, Summary, WorkingSet
 from ctxfold.history.transcript import references
 from ctxfold.history.transcript.transcript import Step, Transcript
@@ -21,10 +20,10 @@ _AFFORDABLE = 400
 
 
 class Placement:
-    def __init__(self, transcript: Transcript, tools: bool, drops_thinking: Callable[[int], bool]) -> None:
+    def __init__(self, transcript: Transcript, tools: bool, voids_thinking: bool) -> None:
         self._transcript = transcript
         self._tools = tools
-        self._drops_thinking = drops_thinking
+        self._voids_thinking = voids_thinking
         self._frames = cache(self._frames_of)  # a fold adds up the same entries many times, and knows them by identity
 
     def step_for_summary(self, run: Sequence[Step], limit: int) -> int:
@@ -98,14 +97,10 @@ class Placement:
                 outcome = f"see {one.ref} below"
             outcomes[one.index] = (*outcomes.get(one.index, ()), f"[Folded; in step {one.step}: {outcome}]")
         return [
-            Frame(index, self._drops_thinking(index), outcomes.get(index, ()))
-            for index in range(step.start, step.end)
-            if index in outcomes or self._transcript.messages[index].role == "assistant"
+            Frame(index, self._voids_thinking and message.thinking is not None, outcomes.get(index, ()))
+            for index, message in enumerate(self._transcript.messages[step.start : step.end], step.start)
+            if index in outcomes or message.role == "assistant"
         ]
-
-
-def without_frames(entries: Iterable[Entry]) -> list[Entry]:
-    return [entry for entry in entries if not isinstance(entry, Frame | Pointer)]
 
 
 def can_carry(step: Step) -> bool:

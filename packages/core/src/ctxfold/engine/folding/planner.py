@@ -5,7 +5,7 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
 from ctxfold.engine.folding.policy import Policy
@@ -64,20 +64,16 @@ class Planner:
             return None
         if layout.folded_at and len(self.transcript.steps) - layout.folded_at < _LEAST_GAP:
             return None
-        policy = self.policy.within(limit - sizes.speech, limit)
-        is_uncached = self.terms.write - self.terms.reread <= self.terms.write * _NEARLY_FREE
-        if self.cold or is_uncached:
-            return self._free_fold(sizes, limit)
-        return self._paid_fold(layout, sizes, policy) if sizes.size >= policy.start else None
-
-    def _free_fold(self, sizes: Tally, limit: int) -> Plan | None:
-        """The plan for when the prompt is paid for in full anyway. A small view loses only what is superseded. A larger
-        one loses more, which is as dear to fetch again as after any fold, so it must save as much."""
         room = limit - sizes.speech
-        is_small = sizes.size < self.policy.within(room, limit).start
+        policy = self.policy.within(room, limit)
+        is_small = sizes.size < policy.start
+        if not self.cold and self.terms.write - self.terms.reread > self.terms.write * _NEARLY_FREE:
+            return None if is_small else self._paid_fold(layout, sizes, policy)
+        # The prompt is paid for in full anyway. A small view loses only what is superseded. A larger one loses more,
+        # which is as dear to fetch again as after any fold, so it must save as much.
         if is_small and self._disruption() > 1:
             return None
-        chosen = self.policy.tidying(room, limit) if is_small else self.policy
+        chosen = replace(policy, working=room, actions=room, words=room, only_tidies=True) if is_small else self.policy
         least = max(int(sizes.size * (_LEAST_TIDYING if is_small else _LEAST_SAVING)), _FEW_TOKENS)
         return Plan("cold cache" if self.cold else "saving", chosen, least, is_free=True)
 
@@ -93,9 +89,8 @@ class Planner:
         rent = saving * terms.reread * (len(transcript.steps) - layout.folded_at) / 2
         rewrite = (sizes.size - saving - sizes.opening) * (terms.write - terms.reread)
         is_due = saving >= sizes.size * _LEAST_SAVING and rent >= rewrite * policy.patience * self._disruption()
-        return (
-            Plan("saving", self.policy, saving // 2) if is_due and rewrite <= self._affordable(layout, sizes) else None
-        )
+        is_worth_it = is_due and rewrite <= self._affordable(layout, sizes)
+        return Plan("saving", self.policy, saving // 2) if is_worth_it else None
 
     def _affordable(self, layout: Layout, sizes: Tally) -> float:
         """The most that a rewrite may cost: what has been saved so far, and a small share of what has been spent. Any

@@ -1,13 +1,14 @@
 """What a fold keeps: each preset's allowances, the room for results and people's words, and the steps it spares."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from ctxfold.history.layout.entries import Entry, Layout, Summary
 from ctxfold.history.layout.tally import tally
 from ctxfold.history.transcript.transcript import Step, Transcript
+from ctxfold.text.pack import pack
 
 _FEWEST_EXCERPTS = 0.25  # of `working`
 _ACTIONS_WHEN_TIGHT = 0.125  # of all that a fold keeps
@@ -62,10 +63,6 @@ class Policy:
         """
         needed = _A_CHANGE * sum(not one.only_reads for step in steps[-_LOOK_BACK:] for one in step.exchanges)
         return max(self.actions, min(needed, preset.actions, _ENOUGH_ACTIONS, self.actions + self.working // 2))
-
-    def tidying(self, room: int, limit: int) -> Self:
-        """A policy that keeps all that is still current, and drops only what is superseded."""
-        return replace(self.within(room, limit), working=room, actions=room, words=room, only_tidies=True)
 
     def within(self, room: int, limit: int) -> Self:
         """Scale the allowances down so that a fold leaves a quarter of `limit` free, or at least half of `room`, which
@@ -136,18 +133,7 @@ def least_page(limit: int) -> int:
     return min(limit // 6, _LEAST_PAGE)
 
 
-def fixed_steps(steps: Iterable[Step]) -> set[int]:
-    """The steps that no fold may take, since the request would be refused."""
-    return {step.number for step in steps if step.must_stay or any(one.role == "system" for one in step.messages)}
-
-
-def skill_steps(steps: Iterable[Step]) -> set[int]:
-    """The step in which each skill was last loaded."""
-    loads = (one for step in steps for one in step.exchanges if one.kind == "skill" and not one.failed)
-    return set({(load.skills, load.call.arguments): load.step for load in loads}.values())
-
-
-def latest_state_steps(transcript: Transcript, sizes: Mapping[int, int], allowance: int) -> set[int]:
+def latest_state_steps(transcript: Transcript, sizes: Mapping[int, int], allowance: int) -> list[int]:
     """Of the steps in `sizes`, the last change to each file and the last run of each command, within an allowance.
 
     They say where things stand, and cost little more than their notes would.
@@ -168,9 +154,5 @@ def latest_state_steps(transcript: Transcript, sizes: Mapping[int, int], allowan
     for subject, number in latest.items():
         if sizes.get(number, _SMALL + 1) <= _SMALL and uses[subject] > 1:
             worth[number] = worth.get(number, 0) + uses[subject] ** 0.5 / (len(transcript.steps) - number + 40)
-    spared = set()
-    for number in sorted(worth, key=lambda number: -worth[number] / sizes[number]):
-        if sizes[number] <= allowance:
-            allowance -= sizes[number]
-            spared.add(number)
-    return spared
+    ranked = sorted(worth, key=lambda number: -worth[number] / sizes[number])
+    return pack(ranked, sizes.__getitem__, lambda _: (), allowance)

@@ -4,18 +4,18 @@ import asyncio
 import inspect
 import logging
 import threading
-from collections.abc import Awaitable
 from concurrent.futures import Future
 from dataclasses import replace
 from typing import NamedTuple
 
-from ctxfold.engine.folding.block import SummaryLine, lines_of, new_summary, with_lines
-from ctxfold.engine.folding.summary import OWN_SUMMARY
+from ctxfold.engine.arrival.admission import Admission
+from ctxfold.engine.folding.lines import OWN_SUMMARY, SummaryLine
+from ctxfold.engine.folding.summary import lines_of, new_summary, with_lines
 from ctxfold.history.layout.entries import Entry, Layout, Pointer, ShortReply, Summary
 from ctxfold.history.layout.tally import HEADING_TOKENS, QUOTE, SAID, tally
 from ctxfold.history.transcript.prose import written_out
 from ctxfold.history.transcript.transcript import Transcript
-from ctxfold.settings import Settings, Summarizer
+from ctxfold.settings import Summarizer
 from ctxfold.text import tokens
 from ctxfold.text.markers import one_line
 
@@ -39,22 +39,17 @@ class Summarized(NamedTuple):
 
 
 def summarized(
-    transcript: Transcript,
-    before: Layout,
-    after: Layout,
-    room: int,
-    tools: bool,
-    settings: Settings,
-    loop: asyncio.AbstractEventLoop | None,
+    admission: Admission, before: Layout, after: Layout, room: int, loop: asyncio.AbstractEventLoop | None
 ) -> Summarized:
     """Replace the new summaries of a fold with the summarizer's text. `room` is how much the view may still grow."""
+    transcript, settings = admission.transcript, admission.settings
     if settings.summarizer is None:
         return Summarized(after)
     default, noted = after, tally(transcript, before.entries).noted
     fresh = [entry for entry in after.entries if isinstance(entry, Summary) and entry.end > noted]
     if not fresh:
-        after, fresh = _with_place_among_replies(transcript, before, after, noted, tools)
-    if (holder := _holder(transcript, fresh)) is None:
+        after, fresh = _with_place_among_replies(transcript, before, after, noted, admission.tools)
+    if not fresh or (holder := _holder(transcript, fresh)) is None:
         return Summarized(default)
     # A merge may have joined older lines to the new ones. Those stay, as do the user's words and each line
     # to which a carrier's result points.
@@ -94,16 +89,12 @@ def _with_place_among_replies(
 ) -> tuple[Layout, list[Summary]]:
     """Where a fold only shortened replies, add an empty summary of those turns before the last of them."""
     known = {entry.index for entry in before.entries if isinstance(entry, ShortReply)}
-    replies = {
-        at: entry
-        for at, entry in enumerate(after.entries)
-        if isinstance(entry, ShortReply) and entry.index >= noted and entry.index not in known
-    }
-    place = max(replies, default=1) - 1
-    if not replies or not isinstance(pointer := after.entries[place], Pointer):
+    replies = (entry for entry in after.entries if isinstance(entry, ShortReply))
+    new = [reply for reply in replies if reply.index >= noted and reply.index not in known]
+    place = after.entries.index(new[-1]) - 1 if new else 0
+    if not new or not isinstance(pointer := after.entries[place], Pointer):
         return after, []
-    first = transcript.step_at(replies[min(replies)].index)
-    span = range(first.start, replies[place + 1].index + 1)
+    span = range(transcript.step_at(new[0].index).start, new[-1].index + 1)
     summary = replace(new_summary(transcript, span, "agent", [], tools), joined=pointer.joined)
     entries = (*after.entries[:place], summary, replace(pointer, joined=True), *after.entries[place + 1 :])
     return replace(after, entries=entries), [summary]
@@ -114,10 +105,8 @@ def _holder(transcript: Transcript, fresh: list[Summary]) -> Summary | None:
     if carried := [summary for summary in fresh if summary.carrier]:
         return carried[-1]
     spoken = [summary for summary in fresh if summary.speaker in ("user", "agent")]
-    if not spoken:
-        return None
-    steps = transcript.steps_in(fresh[0].start, fresh[-1].end)
-    return None if any(step.exchanges for step in steps) else spoken[-1]
+    has_results = any(step.exchanges for step in transcript.steps_in(fresh[0].start, fresh[-1].end))
+    return spoken[-1] if spoken and not has_results else None
 
 
 def answer_of(summarizer: Summarizer, prompt: str, timeout: float, loop: asyncio.AbstractEventLoop | None) -> str:
@@ -125,14 +114,11 @@ def answer_of(summarizer: Summarizer, prompt: str, timeout: float, loop: asyncio
     stream."""
     outcome: Future[object] = Future()
 
-    async def awaited(pending: Awaitable[str]) -> str:
-        return await asyncio.wait_for(pending, timeout)
-
     def run() -> None:
         try:
             answer = summarizer(prompt)
             if inspect.isawaitable(answer):
-                job = awaited(answer)
+                job = asyncio.wait_for(answer, timeout)
                 answer = asyncio.run_coroutine_threadsafe(job, loop).result() if loop else asyncio.run(job)
             outcome.set_result(answer)
         except Exception as error:

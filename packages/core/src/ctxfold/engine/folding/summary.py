@@ -1,90 +1,143 @@
-"""The default summary: a line for each thing that the agent said or did, in order, with repeats gathered."""
+"""Makes summaries of weighted lines, and keeps them within an allowance however long the conversation gets."""
 
 import re
-from collections.abc import Sequence
+from bisect import bisect_right
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from itertools import accumulate, groupby
 
-from ctxfold.engine.folding.block import SummaryLine, speaker_of
-from ctxfold.engine.folding.call_lines import of_calls, without_result
-from ctxfold.engine.folding.planner import summary_written_in
-from ctxfold.history.actions.files import joined
-from ctxfold.history.layout.tally import QUOTE, SAID
+from ctxfold.engine.folding.lines import SummaryLine, lines_on
+from ctxfold.history.layout.entries import Background, Entry, Speaker, Summary
+from ctxfold.history.layout.tally import QUOTE, SAID, is_reply
 from ctxfold.history.transcript import references
-from ctxfold.history.transcript.exchange import Exchange
 from ctxfold.history.transcript.transcript import Step, Transcript
-from ctxfold.text.markers import one_line, quoted
-from ctxfold.text.sentences import sentences
+from ctxfold.text import tokens
+from ctxfold.text.markers import pointer
 
-OWN_SUMMARY = "You noted: "
+ACTIONS, WORDS, QUOTES = range(SAID), range(SAID, QUOTE), range(QUOTE, 10 * QUOTE)
+"""The weights of lines on what the agent did, on what it said, and on what the user said."""
 
-# A line weighs its step's number plus this many steps, so that an old change outlives a newer read. Changes go strictly
-# by age, and so does what the agent said, so that nothing outlives what overtook it.
-_CHANGE, _READ, _SEARCH = 200, 60, 0
-_OWN_SUMMARY = 600
-_SAID = 3_000  # characters
-_ANSWER = 6_000
-_ANNOUNCEMENT = re.compile(
-    r"(?:THOUGHT: )?(?:(?:now|next|first|then|ok(?:ay)?|good|great|perfect)\b[,.!]? ?){0,3}"
-    r"(?:(?:(?:let me|let['’]s|I['’]ll|I will|I['’]m going to|I need to) (?:also |now |first )?|(?<=now ))"
-    r"(?:look|check|read|run|see|search|examine|inspect|verify|find|open|explore|add|update|fix|commit|write|create)"
-    r"(?: (?!because|since|instead)[^\s,;—\d]{1,60}){0,8})?[.:]?",
-    re.I,
-)
+# Thinning rewrites the oldest part of the prompt, so it goes well below the allowance and is then rare.
+_THIN_TO = 0.6
 
-_Subject = tuple[str, object]
+# No rule can tell every correction, so the model is told that one may be missing.
+_INCOMPLETE = ". Words not quoted may have changed those that are"
+_GAPS = ". Calls that are not listed may have changed what earlier ones show"
+_LABEL = re.compile(r"(?:User|System|Agent|You)\b[^\n]{0,90}?\((?:[us]\d\w*|turn \d+)\): ")
 
 
-def lines_on(transcript: Transcript, steps: Sequence[Step], with_results: bool = True) -> list[SummaryLine]:
-    """The lines of a summary of these steps. Without results, they quote only the agent and may stand anywhere."""
-    last_said_at = {step.said: step for step in steps}
-    items: list[SummaryLine | Exchange] = []
-    groups: dict[_Subject, list[Exchange]] = {}
-    changed: set[tuple[str, ...]] = set()
-    folder = ""
-    for step in steps:
-        if last_said_at[step.said] is step and not only_announces(step.said):
-            words = _whole(step.said, _SAID, references.of_steps(transcript, step.number))
-            items.append(SummaryLine(f"{speaker_of(transcript, step.start)} said: {words}", SAID + step.number))
-        for exchange in step.exchanges:
-            if exchange.kind == "context":
-                own = (one_line(text, 2_000) for text in summary_written_in(exchange).split("\n"))
-                items += [SummaryLine(OWN_SUMMARY + text, SAID + step.number + _OWN_SUMMARY) for text in own if text]
-            elif not with_results:
-                items.append(SummaryLine(without_result(exchange), _weight(exchange)))
-            elif exchange.is_users_answer:
-                asked, answer = exchange.described(160), _whole(exchange.envelope.body, _ANSWER, exchange.ref)
-                items.append(SummaryLine(f"{asked} was answered ({exchange.ref}): {answer}", QUOTE + exchange.index))
-            elif exchange.kind != "plan":
-                if exchange.kind == "edit":
-                    changed.add(exchange.paths)
-                elif exchange.kind == "read" and exchange.paths in changed:  # earlier reads show another text
-                    changed.remove(exchange.paths)
-                    groups.pop(_subject(exchange, folder), None)
-                items.append(exchange)
-                groups.setdefault(_subject(exchange, folder), []).append(exchange)
-                folder = joined(folder, exchange.moves_to)
-    # Repeats stand where the last of them did, or "open, close, open" would read as closed.
-    gathered = {group[-1]: SummaryLine(of_calls(group), _weight(group[-1])) for group in groups.values()}
-    return [line for item in items if (line := item if isinstance(item, SummaryLine) else gathered.get(item))]
+def lines_of(summary: Summary) -> list[SummaryLine]:
+    return list(map(SummaryLine, summary.text.split("\n")[1:], summary.weights))
 
 
-def only_announces(said: str) -> bool:
-    """Whether words only announce a call, as "Let me check the tests" does. Any other wording may be a finding."""
-    return len(said) < 200 and all(map(_ANNOUNCEMENT.fullmatch, sentences(said)))
+def with_lines(summary: Summary, lines: Sequence[SummaryLine]) -> Summary:
+    text = "\n".join([summary.text.partition("\n")[0], *(line.text for line in lines)])
+    return replace(summary, text=text, weights=tuple(line.weight for line in lines))
 
 
-def _whole(text: str, most: int, ref: str) -> str:
-    """Quote all of a text or, if it is too long, only give its size. A part of it could mean something else."""
-    return quoted(text, most + 1) if len(text) <= most else f"{len(text)} characters, not quoted ({ref})"
+def _with_gaps(summary: Summary) -> Summary:
+    """Add to a summary's heading that it no longer lists every call."""
+    if summary.has_gaps or summary.speaker == "user":
+        return summary
+    heading, line_break, lines = summary.text.partition("\n")
+    return replace(summary, text=f"{heading[:-1]}{_GAPS}]{line_break}{lines}", has_gaps=True)
 
 
-def _subject(exchange: Exchange, folder: str) -> _Subject:
-    """What the calls of one line share. `folder` is where the shell is, if it keeps its folder."""
-    places = tuple(exchange.located(path, folder) for path in exchange.paths)
-    if exchange.kind in ("read", "edit") and exchange.confirmed:
-        return exchange.kind, (exchange.paths, places)
-    where = exchange.workdir if exchange.moves_to else exchange.located(".", folder)
-    return exchange.call.name, (exchange.command or exchange.call.arguments, where, places)
+def new_summary(
+    transcript: Transcript, span: range, speaker: Speaker, lines: Sequence[SummaryLine], tools: bool, carrier: int = 0
+) -> Summary:
+    """A summary of the messages in `span`. One of people's words takes the place of the first of them."""
+    first, last = transcript.step_number(span.start - 1) + 1, transcript.step_number(span.stop - 1)
+    is_speech = speaker in ("user", "system")
+    if first > last:
+        what, ref = "A message", references.of_speech(transcript, last + 1)
+    else:
+        what = f"Steps {first}-{last}" if last > first else f"Step {first}"
+        ref = references.of_steps(transcript, first, last)
+        if is_speech:  # a reference to steps covers the words before each, and none after the last
+            what, ref = f"{what} and the user's messages", f"{ref}, then {references.of_speech(transcript, last + 1)}"
+    caution = _INCOMPLETE if is_speech and first <= last else ""
+    heading = f"[{what}, folded{'. Exact text:' if tools else ';'} {pointer(ref, tools)}{caution}]"
+    joined = not is_speech or transcript.messages[span.start].role == "tool"
+    return with_lines(Summary(heading, span.start, span.stop, (), speaker, carrier, joined=joined), lines)
 
 
-def _weight(exchange: Exchange) -> int:
-    return exchange.step + (_CHANGE if not exchange.only_reads else _READ if exchange.kind == "read" else _SEARCH)
+def is_quote(line: SummaryLine) -> bool:
+    return line.weight >= QUOTE and _LABEL.match(line.text) is not None
+
+
+def tokens_in(entries: Sequence[Entry], band: range) -> int:
+    summaries = (entry for entry in entries if isinstance(entry, Summary))
+    return sum(summary.quoted_tokens(band.start) - summary.quoted_tokens(band.stop) for summary in summaries)
+
+
+def thinned(transcript: Transcript, entries: Sequence[Entry], allowance: int, band: range) -> list[Entry]:
+    """Drop the lightest lines of one band. Quotes of the user's messages are chosen elsewhere."""
+    if tokens_in(entries, band) <= allowance:
+        return list(entries)
+    blocks = {at: entry for at, entry in enumerate(entries) if isinstance(entry, Summary)}
+    lines = {at: lines_of(block) for at, block in blocks.items()}
+    placed = ((line.weight, at, place, line) for at, block in lines.items() for place, line in enumerate(block))
+    ranked = sorted((one for one in placed if one[0] in band and not is_quote(one[3])), reverse=True)
+    kept = bisect_right(list(accumulate(tokens.count(line.text) + 1 for *_, line in ranked)), allowance * _THIN_TO)
+    dropped = {(at, place) for _, at, place, _ in ranked[kept:]}
+    result = list(entries)
+    for at in {at for at, _ in dropped}:
+        block = with_lines(blocks[at], [line for place, line in enumerate(lines[at]) if (at, place) not in dropped])
+        calls = (one for step in transcript.steps_in(block.start, block.end) for one in step.exchanges)
+        result[at] = _with_gaps(block) if band == ACTIONS and not all(one.only_reads for one in calls) else block
+    return result
+
+
+def merged(transcript: Transcript, entries: Sequence[Entry], tools: bool, stays: Callable[[Step], bool]) -> list[Entry]:
+    """Merge neighbouring summaries. Folded turns become two: the user's words, then all that the agent did."""
+
+    def can_merge(entry: Entry) -> bool:
+        if is_reply(entry, transcript):
+            return not stays(transcript.step_at(entry.index))
+        return isinstance(entry, Summary | Background)
+
+    def is_of_steps(entry: Entry) -> bool:
+        return isinstance(entry, Background) or (isinstance(entry, Summary) and entry.speaker in ("tool", "agent"))
+
+    turns: list[Entry] = []
+    for run in (list(group) for _, group in groupby(entries, can_merge)):
+        spoken = [at for at, entry in enumerate(run) if isinstance(entry, Summary) and entry.speaker == "user"]
+        if len(spoken) > 1:
+            run[spoken[0] : spoken[-1] + 1] = _merged_turns(transcript, run[spoken[0] : spoken[-1] + 1], tools)
+        turns += run
+    result: list[Entry] = []
+    for run in (list(group) for _, group in groupby(turns, is_of_steps)):
+        if len(summaries := [entry for entry in run if isinstance(entry, Summary) and is_of_steps(entry)]) > 1:
+            whole = _combined(transcript, summaries, [line for one in summaries for line in lines_of(one)], tools)
+            run = [whole, *(entry for entry in run if isinstance(entry, Background))]
+        result += run
+    return result
+
+
+def _merged_turns(transcript: Transcript, run: list[Entry], tools: bool) -> list[Entry]:
+    """Merge everything from one folded message of the user's to another, with the replies between them.
+
+    The replies of a plain chat leave no line: a question brings back what it needs of them.
+    """
+    summaries = [entry for entry in run if isinstance(entry, Summary)]
+    carried = any(summary.carrier for summary in summaries)
+    spoken: list[SummaryLine] = []
+    done: list[SummaryLine] = [] if carried else spoken
+    replies = set()
+    for entry in run:
+        if isinstance(entry, Summary):
+            (spoken if entry.speaker in ("user", "system") else done).extend(lines_of(entry))
+        elif carried and is_reply(entry, transcript) and (step := transcript.step_at(entry.index)) not in replies:
+            replies.add(step)
+            done += lines_on(transcript, [step], with_results=False)
+    words = new_summary(transcript, range(summaries[0].start, summaries[-1].end), "user", spoken, tools)
+    deeds = [_combined(transcript, summaries, done, tools)] if carried else []
+    return [words, *deeds, *(entry for entry in run if isinstance(entry, Background))]
+
+
+def _combined(transcript: Transcript, parts: Sequence[Summary], lines: list[SummaryLine], tools: bool) -> Summary:
+    """One summary of the agent's steps in place of several. It keeps their first carrier, and their note on gaps."""
+    carrier, span = next((part.carrier for part in parts if part.carrier), 0), range(parts[0].start, parts[-1].end)
+    whole = new_summary(transcript, span, "tool" if carrier else "agent", lines, tools, carrier)
+    return _with_gaps(whole) if any(part.has_gaps for part in parts) else whole

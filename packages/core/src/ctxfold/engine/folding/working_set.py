@@ -3,14 +3,18 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Callable, Container, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
 from ctxfold.caches import remembered
-from ctxfold.engine.folding.call_lines import whole_of
+from ctxfold.engine.arrival.admission import Admission
+from ctxfold.engine.arrival.dedup import Source, sources_in
 from ctxfold.engine.folding.copies import Copy, Piece, copies_from, replaced_lines
+from ctxfold.engine.folding.lines import whole_of
 from ctxfold.history.actions.files import file_name, may_cover
+from ctxfold.history.layout.entries import Entry, Summary
+from ctxfold.history.layout.tally import is_step_part
 from ctxfold.history.transcript.exchange import Exchange
 from ctxfold.history.transcript.transcript import Transcript
 from ctxfold.providers.dialects.model import MESSAGE_TOKENS
@@ -53,21 +57,18 @@ class Chunk:
         return self.piece.lines[self.start : self.end]
 
 
-def working_set(
-    transcript: Transcript,
-    shown_steps: Container[int],
-    until: int,
-    in_view: set[str],
-    allowance: int,
-    is_protected: Callable[[Exchange], bool],
-) -> str:
+def working_set(admission: Admission, entries: Sequence[Entry], allowance: int) -> str:
+    """The excerpts for a folded view, which add to what its entries show."""
+    transcript, is_protected = admission.transcript, admission.is_protected
+    until = max(transcript.step_number(entry.end - 1) for entry in entries if isinstance(entry, Summary))
+    shown_steps = {transcript.step_number(entry.index) for entry in entries if is_step_part(entry, transcript)}
     exchanges = _recent_exchanges(transcript, until, is_protected)
     copies = [*copies_from(exchanges, until), *_outputs(exchanges, until, is_protected)]
     chunks = [chunk for copy in copies for chunk in _chunks(copy) if chunk.piece.step not in shown_steps]
     _score(transcript, chunks, is_protected)
     plan = _plan(exchanges, until)
     characters = allowance * _CHARACTERS_PER_TOKEN - len(plan)
-    ranked = list(_worth_keeping(chunks, in_view))
+    ranked = list(_worth_keeping(chunks, sources_in(transcript, entries)))
     needs = _prerequisites(chunks)
     while True:
         places = pack(ranked, lambda at: len(chunks[at].text) + _LABEL_CHARACTERS, needs.__getitem__, characters)
@@ -148,9 +149,9 @@ def _names_in_use(transcript: Transcript) -> dict[str, float]:
     return used
 
 
-def _worth_keeping(chunks: list[Chunk], in_view: set[str]) -> Iterator[int]:
+def _worth_keeping(chunks: list[Chunk], in_view: Sequence[Source]) -> Iterator[int]:
     """The places of the chunks that add something to the view and to better chunks, best first."""
-    seen = set(in_view)
+    seen = {line for source in in_view for line in source.lines.bare}
     for at in sorted(range(len(chunks)), key=lambda at: -chunks[at].score):
         lines = chunks[at].lines
         if sum(len(line) for line in lines if line not in seen) > 0.15 * len(chunks[at].text):

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ctxfold.caches import cached_property
-from ctxfold.engine.folding.block import label_of
+from ctxfold.engine.folding.lines import label_of
 from ctxfold.history.layout.entries import Entry, Layout, Recalled, Shown, Summary
 from ctxfold.history.transcript.search import NEWS, Question, index_of
 from ctxfold.history.transcript.transcript import Transcript
