@@ -108,7 +108,7 @@ class ModelCall(Generic[Native]):
         # Decide how the new messages are shown, and fold if that is due.
         fitted = settings if settings.budget == budget.target else settings.model_copy(update={"budget": budget.target})
         update = LayoutUpdate(
-            Admission(transcript, fitted, can_fetch, toolset.own),
+            Admission(transcript, fitted, can_fetch, toolset.own_text),
             limit=limit,
             ceiling=ceiling,
             model=model,

@@ -1,15 +1,14 @@
 """Decides how a message is shown: when it arrives, and again once a later result has superseded it."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
-from typing import Any
 
 from ctxfold.caches import cached_property
 from ctxfold.engine.arrival.dedup import LARGEST_TO_COMPARE, Source, sources_in, without_repeats, without_seen
 from ctxfold.engine.arrival.images import ASKED_FOR, images_within, messages_asked_for
-from ctxfold.engine.arrival.numbering import has_worked_by_text, work_by_text
+from ctxfold.engine.arrival.numbering import can_spare_numbers
 from ctxfold.engine.arrival.shortening import paged, shortened, with_imitation_notice, without_bookkeeping
 from ctxfold.engine.arrival.superseded import KEPT_TEXT, Supersession
 from ctxfold.filters import VERBATIM, Filtered
@@ -61,8 +60,8 @@ class Admission:
     transcript: Transcript
     settings: Settings
     tools: bool
-    offered: Sequence[Mapping[str, Any]] = ()
-    """The host's own tools."""
+    offered: str = ""
+    """The host's own tools, as JSON."""
     arrived: dict[str, Arrived] = field(default_factory=dict)
 
     def admit(self, index: int, visible: Sequence[Entry], page_tokens: int) -> Shown:
@@ -154,7 +153,7 @@ class Admission:
         exchange, envelope = arrived.exchange, unwrap(arrived.text)
         whole = exchange.split(envelope.body)
         is_certain = any(whole.numbers) and gutters.is_certain(exchange, envelope.body)
-        are_spare = is_certain and self._tools_agree and has_worked_by_text(exchange, self.transcript, self.offered)
+        are_spare = is_certain and can_spare_numbers(exchange, self.transcript, self.offered)
         lines = without_repeats(exchange, whole, sources, self.transcript, reference, keep_numbers=not are_spare)
         body = "\n".join(lines.raw)
         if exchange.command is None and not exchange.may_be_file_text:
@@ -170,10 +169,6 @@ class Admission:
             thinned = gutters.unpadded(lines)
         if thinned and (saved := arrived.shrink_to(envelope.wrap(thinned))):
             arrived.filter, arrived.causes["gutter"] = "gutter", saved
-
-    @cached_property
-    def _tools_agree(self) -> bool:
-        return not self.offered or work_by_text(self.offered)
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ number, and whatever is not listed here may take one.
 
 import json
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from ctxfold.caches import remembered
@@ -36,23 +36,30 @@ _PLACE = re.compile(r"(?:file|path|name)[>}]?:[<{]?line", re.I)
 _BUILT_IN = re.compile(r"bash_\d|(?:local_)?shell$|tool_search|apply_patch$")
 
 
-def work_by_text(tools: Sequence[Mapping[str, Any]]) -> bool:
-    """Whether one of these tools edits by quoting text, and none can take a line number. An agent that only reads may
-    well be there to cite lines."""
-    return all(map(_is_known, tools)) and any(map(_quotes, tools))
+def can_spare_numbers(exchange: Exchange, transcript: Transcript, tools: str) -> bool:
+    """Whether no tool takes a line number, and no call so far has used one. `tools` are the definitions, as JSON.
 
-
-def has_worked_by_text(exchange: Exchange, transcript: Transcript, tools: Sequence[Mapping[str, Any]]) -> bool:
-    """Whether no call so far has used a line number. That says nothing of tools that were never called, so without
-    definitions only Claude Code's count, whose transcripts hold none."""
+    Calls say nothing of tools that were never called. So without definitions only Claude Code's count, whose
+    transcripts hold none.
+    """
     call = exchange.call
-    if not call.id or not (tools or (call.name in ("Read", "Edit", "Write") and "file_path" in call.values)):
+    is_claude_code = call.name in ("Read", "Edit", "Write") and "file_path" in call.values
+    if not (call.id and (_work_by_text(tools) if tools else is_claude_code)):
         return False
     steps = transcript.steps[max(exchange.step - _LOOK_BACK, 0) : exchange.step]
     earlier = [one for step in steps for one in step.exchanges if one.call.name not in OWN_TOOLS]
     if any(one.command and _NUMBERED_EDIT.search(one.command, 0, 500) for one in earlier):
         return False
     return bool(tools) or all(_takes_no_line(one.call.name, tuple(_keys(one.call.values))) for one in earlier)
+
+
+@remembered()
+def _work_by_text(definitions: str) -> bool:
+    """Whether one of these tools edits by quoting text, and none can take a line number. An agent that only reads may
+    well be there to cite lines."""
+    tools = json.loads(definitions)
+    quoting = (_words(_parameters(tool)) >= {"old", "new"} or _takes_patches(tool) for tool in tools)
+    return all(map(_is_known, tools)) and any(quoting)
 
 
 def _is_known(tool: Mapping[str, Any]) -> bool:
@@ -75,28 +82,23 @@ def _takes_no_line(name: str, keys: tuple[str, ...]) -> bool:
     return is_understood and all(_are_among(_PLAIN, key) for key in keys)
 
 
-def _quotes(tool: Mapping[str, Any]) -> bool:
-    return _words([*_parameters(tool)]) >= {"old", "new"} or _takes_patches(tool)
-
-
 def _takes_patches(tool: Mapping[str, Any]) -> bool:
     """Whether a tool takes patches in OpenAI's format, which unlike a unified diff has no line numbers."""
-    return tool.get("type") == "apply_patch" or (
-        name_of(tool) == "apply_patch" and "*** Begin Patch" in json.dumps(tool, default=str)
-    )
+    is_described = name_of(tool) == "apply_patch" and "*** Begin Patch" in json.dumps(tool)
+    return is_described or tool.get("type") == "apply_patch"
 
 
 def _are_among(known: frozenset[str], key: str) -> bool:
     return key.isascii() and bool(words := words_of(key)) and known.issuperset(words)
 
 
-def _words(keys: Collection[str]) -> set[str]:
+def _words(keys: Iterable[str]) -> set[str]:
     return {word for key in keys for word in words_of(key)}
 
 
 def _schemas(schema: Any) -> Iterator[Mapping[str, Any]]:
     """Every object in a definition, at any depth and in any provider's shape."""
-    if isinstance(schema, Mapping):
+    if isinstance(schema, dict):
         yield schema
         schema = list(schema.values())
     for part in schema if isinstance(schema, list) else ():
@@ -104,20 +106,20 @@ def _schemas(schema: Any) -> Iterator[Mapping[str, Any]]:
 
 
 def _has_parameters(schema: Any) -> bool:
-    return any(isinstance(part.get("properties"), Mapping) or "$ref" in part for part in _schemas(schema))
+    return any(isinstance(part.get("properties"), dict) or "$ref" in part for part in _schemas(schema))
 
 
 def _parameters(tool: Mapping[str, Any]) -> Iterator[str]:
     """The names of a tool's parameters that take a free value. For a list of objects, those of their fields."""
     for part in _schemas(tool):
         properties = part.get("properties")
-        for key, schema in properties.items() if isinstance(properties, Mapping) else ():
-            is_choice = isinstance(schema, Mapping) and ("enum" in schema or schema.get("type") == "boolean")
+        for key, schema in properties.items() if isinstance(properties, dict) else ():
+            is_choice = isinstance(schema, dict) and ("enum" in schema or schema.get("type") == "boolean")
             if not (is_choice or _has_parameters(schema)):
                 yield str(key)
 
 
-def _keys(arguments: Mapping[str, Any]) -> Iterator[str]:
+def _keys(arguments: dict[str, Any]) -> Iterator[str]:
     """Like `_parameters`, for the arguments of a call."""
     for part in _schemas(arguments):
         for key, value in part.items():
