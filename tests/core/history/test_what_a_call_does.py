@@ -58,6 +58,8 @@ def shown(name, arguments, *results, **settings):
         ("write_file", {"path": "deploy/SKILL.md", "content": "Step 1"}, "edit"),
         ("bash", {"command": "cd src\nsudo rg -n tenant"}, "search"),
         ("bash", {"command": "pytest | tee run.log"}, "run"),
+        ("bash", {"command": "cat >&2 <<'END'\nUsage: deploy\nEND"}, "run"),
+        ("bash", {"command": "cat a.py >& copy.py"}, "run"),
     ],
 )
 def test_kind(name, values, kind):
@@ -78,6 +80,7 @@ def test_kind(name, values, kind):
         "cat > /tmp/n.py <<'END'\nx = 1\nEND\ncp /tmp/n.py shop/cart.py",
         "cat > shop/cart.py <<END\nhome = '$HOME'\nEND",
         "echo x >> shop/cart.py",
+        "generate >& shop/cart.py",
         "bash -c 'generate > shop/cart.py'",
         "rm -rf shop",
         "docker compose exec -T web sed -i s/a/b/ /app/shop/cart.py",
@@ -199,3 +202,8 @@ def test_a_subshell_keeps_its_folder_to_itself():
 
 def test_two_repositories_do_not_share_a_file():
     assert action("get_file_contents", owner="acme", repo="shop", path="README.md").paths == ("acme/shop/README.md",)
+
+
+@pytest.mark.parametrize(("command", "folder"), [("cd a && cd b", "a/b"), ("CD src", "src"), ("(cd a; make)", "")])
+def test_the_folder_in_which_a_command_ends(command, folder):
+    assert shell(command).moves_to == folder

@@ -188,7 +188,7 @@ class Action:
     @cached_property
     def moves_to(self) -> str:
         """The folder in which its command ends, if it changes folder. Some shells stay there, and some do not."""
-        moves = self.command and not self.workdir and re.search(r"\b(?:cd|pushd|popd)\b", self.command)
+        moves = self.command and not self.workdir and re.search(r"\b(?:cd|pushd|popd)\b", self.command, re.I)
         return "".join(one.folder for one in parser.parse(f"{self.command}\npwd")[-1:]) if moves else ""
 
     def located(self, path: str, shell_folder: str = "") -> str:

@@ -25,7 +25,7 @@ _GIT_CHANGES_ANY = re.compile(
     r"|apply|am|merge|pull|rebase|revert|cherry-pick|clean|bisect)(?: |$)"
 )
 _LATEST_START = 20  # words
-_NOT_A_NAME = re.compile(r"[*?$`{]|^/dev/|^&")
+_NOT_A_NAME = re.compile(r"[*?$`{]|^/dev/")
 
 _PROGRAMS = """[ awk basename bat cat cd cmp column cut diff dirname done du echo false fi file for gc
 get-content head jq less nl od popd printf ps pushd pwd realpath sed select-object sleep sort stat tac
@@ -74,7 +74,7 @@ def overwritten(found: Sequence[Pipeline]) -> list[str]:
             inner_writes = inner and any(_targets(inner._replace(arguments=(*inner.arguments, "_"))))
             if inner_writes or "-delete" in step.arguments:
                 return [ANY_FILE]
-            names = [*_targets(step), *(path for operator, path in step.outputs if operator[-1] != "&")]
+            names = [*_targets(step), *(path for _, path in step.outputs)]
             names = [name for name in names if not name.startswith("/dev/")]
             paths = (ANY_FILE if re.search(r"[$`{]", name) else pipeline.path_to(name) for name in names)
             patterns += (path for path in paths if not (written and written.new and path == written.path))
@@ -183,7 +183,7 @@ def removed(found: Sequence[Pipeline]) -> list[str]:
 
 
 def _only_reads(step: Invocation) -> bool:
-    if any(operator[-1] != "&" and path != "/dev/null" for operator, path in step.outputs):
+    if any(path != "/dev/null" for _, path in step.outputs):
         return False
     if any(_WRITING_OPTION.match(word) or "$(" in word or "`" in word for word in step.arguments):
         return False

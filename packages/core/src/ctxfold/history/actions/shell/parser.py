@@ -23,6 +23,7 @@ _TOKEN = re.compile(
 )
 # A backslash inside a word and before a name stays, since that is a Windows path far more often than an escape.
 _QUOTED = re.compile(r"""'([^']*)'|"((?:[^"\\]|\\.)*+)"|\\([^\w.])|\A\\(\w)""", re.S)
+_OTHER_STREAM = re.compile(r"[\d&]?>&\d*-?")
 _ASSIGNMENT = re.compile(r"[A-Za-z_]\w*=")
 _DURATION = re.compile(r"\d[\d.]*[smh]?")
 _KEYWORDS = frozenset({"do", "then", "else", "elif", "if", "while", "until", "!", "{"})
@@ -61,13 +62,13 @@ class Invocation(NamedTuple):
     arguments: tuple[str, ...]
     stdin: str | None = None
     outputs: tuple[tuple[str, str], ...] = ()
-    """Its redirections, as operator and path."""
+    """Its redirections into files, as operator and path."""
     heredoc: Heredoc | None = None
 
     @property
     def redirected(self) -> bool:
         """Whether its standard output goes somewhere else."""
-        return any(operator[0] != "2" and operator[-1] != "&" for operator, _ in self.outputs)
+        return any(operator[0] != "2" for operator, _ in self.outputs)
 
     @property
     def verb(self) -> str:
@@ -230,7 +231,7 @@ def _pipelines(command: str) -> Iterator[tuple[Invocation, ...] | str]:
         elif kind == "word":
             if redirect == "<":
                 stdin = _unquote(text)
-            elif ">" in redirect:
+            elif ">" in redirect and not _OTHER_STREAM.fullmatch(redirect + text):
                 outputs.append((redirect, _unquote(text)))
             elif not redirect:
                 words.append(_unquote(text))
