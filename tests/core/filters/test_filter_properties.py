@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from ctxfold import filter_output
 from ctxfold.history.actions.envelope import unwrap
-from ctxfold.history.actions.shell.parser import pipelines
+from ctxfold.history.actions.shell.parser import Command
 from ctxfold.history.actions.shell.reads import files_printed
 
 RECORDINGS = [path.read_bytes().decode().split("\n") for path in sorted(Path(__file__).parent.glob("recorded/*.txt"))]
@@ -134,7 +134,7 @@ def test_counted_repeats_can_be_read_back(runs, times):
 
 @given(st.lists(st.text(min_size=1).map(lambda name: f"src/{name}"), min_size=1, unique=True))
 def test_quoted_file_names_are_read_as_the_shell_would(names):
-    assert files_printed(pipelines(shlex.join(["cat", *names]))) == names
+    assert files_printed(Command(shlex.join(["cat", *names])).printing) == names
 
 
 @given(

@@ -6,7 +6,7 @@ import pytest
 
 from ctxfold import filter_output
 from ctxfold.history.actions.envelope import unwrap
-from ctxfold.history.actions.shell.parser import command_of, pipelines
+from ctxfold.history.actions.shell.parser import Command, command_of
 from ctxfold.history.actions.shell.reads import files_printed
 
 CODEX = "Chunk ID: 1f\nWall time: 0.1 seconds\nProcess exited with code 1\nOriginal token count: 9\nOutput:\n"
@@ -84,4 +84,4 @@ def test_command_of(arguments, command):
     ],
 )
 def test_files_read(command, files):
-    assert files_printed(pipelines(command)) == files
+    assert files_printed(Command(command).printing) == files

@@ -207,3 +207,7 @@ def test_two_repositories_do_not_share_a_file():
 @pytest.mark.parametrize(("command", "folder"), [("cd a && cd b", "a/b"), ("CD src", "src"), ("(cd a; make)", "")])
 def test_the_folder_in_which_a_command_ends(command, folder):
     assert shell(command).moves_to == folder
+
+
+def test_what_follows_an_inner_shell_stays_in_the_outer_folder():
+    assert shell("bash -c 'cd web && make' | tee build.log").overwritten == ["build.log"]

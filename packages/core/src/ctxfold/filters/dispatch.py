@@ -27,7 +27,7 @@ from ctxfold.filters.lines import (
 from ctxfold.filters.output import Output
 from ctxfold.history.actions import files
 from ctxfold.history.actions.envelope import SURROGATE, unwrap
-from ctxfold.history.actions.intent import Intent, intent_of
+from ctxfold.history.actions.intent import Intent
 from ctxfold.history.actions.shell.reads import SEARCHERS
 
 logger = logging.getLogger("ctxfold")
@@ -77,7 +77,7 @@ def dispatch(
         envelope = unwrap(text)
         body, first_line = envelope.body, envelope.first_line
         result = _from_users_filters(body, command, filters)
-        result = result or _built_in(body, intent_of(command, body), context, lossless=lossless, first_line=first_line)
+        result = result or _built_in(body, Intent(command, body), context, lossless=lossless, first_line=first_line)
     except Exception:
         logger.warning("Output could not be filtered and was passed through", exc_info=True)
         return Filtered(text)
@@ -112,7 +112,7 @@ def _built_in(body: str, intent: Intent, context: FilterContext, *, lossless: bo
 
     plain = body if _escapes_are_content(body, intent) else terminal.strip_escapes(body)
     if (printed := runners.go_test_output(plain)) and not narrowed:
-        result = _built_in(printed, Intent(shell=True), context, lossless=lossless, first_line=None)
+        result = _built_in(printed, Intent(""), context, lossless=lossless, first_line=None)
         return Filtered(f"[the output in Go's test events]\n{result.text}", "tests", lossy=True)
     headers = found[0] if (found := _HTTP_HEADERS.match(plain)) else ""
     output = Output(plain, intent, lossless=lossless or narrowed, first_line=first_line, context=context)

@@ -64,13 +64,13 @@ def respond(event: Json) -> Json | None:
 
 
 def _before(tool_input: Json, project: Path) -> Json | None:
-    from ctxfold.history.actions.shell.parser import pipelines  # the other clients should not pay for loading it
+    from ctxfold.history.actions.shell.parser import Command  # the other clients should not pay for loading it
 
     line = tool_input["command"].strip()
     if not _CHAIN.fullmatch(line) or _INTERACTIVE.search(line) or is_ours(line):
         return None
     parts = [part.strip() for part in _PART.findall(line)]
-    steps = [step for pipeline in pipelines(line) for step in pipeline.steps]
+    steps = [step for pipeline in Command(line).printing for step in pipeline]
     is_check = any(_CHECK.match(" ".join((step.program, *step.arguments))) for step in steps)
     if is_check and all(parts) and _rules_allow_suffix(line, parts, project):
         return {"updatedInput": {**tool_input, "command": line + _SUFFIX}}

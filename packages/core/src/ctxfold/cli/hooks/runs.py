@@ -14,7 +14,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ctxfold.history.actions.shell.parser import pipelines
+from ctxfold.history.actions.shell.parser import Command
 
 if TYPE_CHECKING:
     from ctxfold.store import Database
@@ -85,8 +85,8 @@ def _parsed(line: bytes) -> tuple[float, str, str, int, int] | None:
 
 def _program(command: str | None) -> str:
     """Only the program's name is kept, since arguments can hold secrets."""
-    found = pipelines(command or "")
-    name = found[-1].steps[0].program if found else ""
+    found = Command(command or "").printing
+    name = found[-1][0].program if found else ""
     return name if _PROGRAM.fullmatch(name) else "(unknown)"
 
 

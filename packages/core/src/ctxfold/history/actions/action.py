@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from ctxfold.caches import cached_property
 from ctxfold.history.actions.changes import Change, edits, patched, plain_keys
-from ctxfold.history.actions.context_tools import lookup_in
+from ctxfold.history.actions.context_tools import TOOLS, lookup_in
 from ctxfold.history.actions.files import FILE_NAME, ends_like, joined, may_cover
 from ctxfold.history.actions.names import Verb, names_a_read, skills_loaded, verb_in
 from ctxfold.history.actions.shell import effects, parser, reads
@@ -16,7 +16,7 @@ from ctxfold.text.markers import one_line
 
 Kind = Literal["context", "skill", "edit", "read", "search", "plan", "run", "other"]
 
-OWN_TOOLS = ("ctx_compress", "ctx_decompress", "ctx_search", "ctx_status", "ctx_remember")
+OWN_TOOLS = tuple(TOOLS)
 _PATH_KEY = re.compile(r"(?:target|absolute|relative|notebook)?(?:path|file|filepath|filename)s?")
 _VERB_KEYS = ("command", "action", "operation")
 _QUERY_KEYS = ("pattern", "query", "regex", "glob", "searchterm")
@@ -25,7 +25,7 @@ _START_KEYS = ("offset", "startline", "start", "viewrange", "linestart")
 _STORE_KEYS = ("owner", "repo", "repository", "projectid", "bucket")
 _REVISION_KEYS = ("ref", "branch", "sha", "revision", "commit")
 _TRIAL_KEYS = ("dryrun", "preview", "checkonly")
-_GONE_IN_A_PATCH = re.compile(r"^\*\*\* (?:Delete File: (.+)|Update File: (.+)\n\*\*\* Move to: )", re.M)
+_GONE_IN_A_PATCH = re.compile(r"^\*\*\* (?:Delete|Update(?=.*\n\*\*\* Move to: )) File: (.+)", re.M)
 _RANGE_KEY = re.compile(r"line|range|offset|limit|start|end$|head|tail|page|max")
 
 
@@ -46,7 +46,8 @@ class Action:
         if self.paths:
             return "read"
         if self.command is not None:
-            return "search" if self._printing and reads.is_search_or_listing(self._printing[0].steps[0]) else "run"
+            printing = self.shell.printing
+            return "search" if printing and printing[0][0].is_one_of(reads.SEARCHING_OR_LISTING) else "run"
         return "plan" if self.plan else "other" if self.query is None else "search"
 
     @cached_property
@@ -56,6 +57,11 @@ class Action:
     @cached_property
     def command(self) -> str | None:
         return parser.command_of(self.call.values)
+
+    @cached_property
+    def shell(self) -> parser.Command:
+        """Its command, parsed. A call that is not to a shell has no steps."""
+        return parser.Command(self.command or "")
 
     @property
     def texts(self) -> list[str]:
@@ -75,7 +81,7 @@ class Action:
         if self.verb not in ("read", "search") and (changes := patched([self.command, *self.values.values()])):
             return changes
         if self.command is not None:
-            return effects.changes_made(self._pipelines)
+            return effects.changes_made(self.shell)
         if len(self.given_paths) != 1:
             return []
         return edits(self.given_paths[0], self._operation, self.verb, self.values)
@@ -87,7 +93,7 @@ class Action:
             return tuple(dict.fromkeys(change.path for change in self.changes))
         if self.command is not None:
             # What git prints of a file is its text in some commit, which must not pass for the present one.
-            is_past = any(reads.files_printed([one]) for one in self._printing if one.steps[0].program == "git")
+            is_past = any(reads.files_printed([one]) for one in self.shell.printing if one[0].program == "git")
             return () if is_past else self.given_paths
         return self.given_paths if self.verb == "read" and self.query is None else ()
 
@@ -98,7 +104,7 @@ class Action:
         A request's path is no file's. Two repositories, branches or buckets may share a path, so theirs goes in front.
         """
         if self.command is not None:
-            return tuple(reads.files_printed(self._printing))
+            return tuple(reads.files_printed(self.shell.printing))
         store = "".join(f"{name}/" for key in _STORE_KEYS if (name := self.values.get(key)))
         if store and (revision := next(filter(None, map(self.values.get, _REVISION_KEYS)), None)):
             store = f"{revision}:/{store}"
@@ -134,8 +140,8 @@ class Action:
         if self.kind not in ("read", "skill") or len(self.paths) != 1:
             return None
         if self.command is not None:
-            runs_a_script = any(one.steps[0].program in ("source", ".") for one in self._pipelines)  # it may print too
-            return None if runs_a_script else reads.stretch_printed(self._printing)
+            runs_a_script = any(one[0].program in ("source", ".") for one in self.shell.pipelines)  # it may print too
+            return None if runs_a_script else reads.stretch_printed(self.shell.printing)
         limits = {key: value for key, value in self.values.items() if value and _RANGE_KEY.search(key)}
         start = next((limits[key] for key in _START_KEYS if key in limits), None)
         start = start[0] if isinstance(start, list) else start
@@ -146,12 +152,7 @@ class Action:
     @property
     def asks_for_numbers(self) -> bool:
         """Whether its command numbers the lines that it prints."""
-        return any(reads.numbers_lines(step) for pipeline in self._printing for step in pipeline.steps)
-
-    @property
-    def renumbers(self) -> bool:
-        """Whether the numbers that its command prints may not be the file's own."""
-        return any(map(reads.renumbers, self._printing))
+        return any(reads.numbers_lines(step) for pipeline in self.shell.printing for step in pipeline)
 
     @property
     def reads_whole_file(self) -> bool:
@@ -170,26 +171,21 @@ class Action:
         if self.changes or self.overwritten:
             return False
         if self.command is not None:
-            return effects.only_read(self._pipelines)
+            return bool(self.shell.steps) and all(map(effects.only_reads, self.shell.steps))
         return names_a_read(self._operation) and str(self.values.get("method") or "get").lower() == "get"
-
-    @property
-    def runs_straight(self) -> bool:
-        return effects.runs_straight(self.command or "", self._pipelines)
 
     @cached_property
     def removed(self) -> list[str]:
         """Patterns for the files that it sets out to delete or move away."""
-        patched = _GONE_IN_A_PATCH.findall("\n".join([*self.texts, self.command or ""]))
-        if self.command is not None or patched:
-            return [*(deleted or moved for deleted, moved in patched), *effects.removed(self._pipelines)]
-        return self.overwritten if self.verb == "move" else []
+        gone = _GONE_IN_A_PATCH.findall("\n".join([*self.texts, self.command or ""]))
+        if self.command is not None:
+            return gone + [pattern for step in self.shell.steps for pattern in effects.removed(step)]
+        return gone or (self.overwritten if self.verb == "move" else [])
 
     @cached_property
     def moves_to(self) -> str:
         """The folder in which its command ends, if it changes folder. Some shells stay there, and some do not."""
-        moves = self.command and not self.workdir and re.search(r"\b(?:cd|pushd|popd)\b", self.command, re.I)
-        return "".join(one.folder for one in parser.parse(f"{self.command}\npwd")[-1:]) if moves else ""
+        return self.shell.ends_in if self.command and not self.workdir else ""
 
     def located(self, path: str, shell_folder: str = "") -> str:
         """One of its paths, joined to the folder in which it was told to run, or else to the one its shell is in."""
@@ -218,18 +214,10 @@ class Action:
         named = (self.values.get(key) for key in _VERB_KEYS)
         return next((name for name in named if isinstance(name, str) and name.isidentifier()), self.call.name)
 
-    @cached_property
-    def _pipelines(self) -> list[parser.Pipeline]:
-        return parser.parse(self.command or "")
-
-    @property
-    def _printing(self) -> list[parser.Pipeline]:
-        return parser.printing(self._pipelines)
-
     def _overwritten(self) -> list[str]:
         moved = re.findall(r"^\*\*\* Move to: (.+)", "\n".join([*self.texts, self.command or ""]), re.M)
         if self.command is not None or moved:
-            return [*moved, *effects.overwritten(self._pipelines)]
+            return [*moved, *effects.overwritten(self.shell.pipelines)]
         if self.kind != "other" or self.verb in ("read", "search"):
             return []
         if isinstance(code := self.values.get("code"), str) and not self.given_paths:

@@ -1,7 +1,6 @@
 """What browsers show to agents: a page as a tree of elements, each with a reference to act on, or as a screenshot."""
 
 import re
-from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 # One element to a line: Playwright and agent-browser; BrowserGym and WebArena; Chrome DevTools; browser-use.
@@ -33,7 +32,15 @@ class Tree(NamedTuple):
 
 
 def trees_in(text: str) -> list[Tree]:
-    return list(_trees(text.split("\n"))) if _QUICK_SIGN.search(text) else []
+    lines = text.split("\n") if _QUICK_SIGN.search(text) else []
+    trees, at = [], 0
+    while at < len(lines):
+        end = _end_of_tree(lines, at) if _is_node(lines[at]) else at + 1
+        elements = [line for line in lines[at:end] if _REFERENCED.match(line.lstrip())] if end > at + 1 else []
+        if len(elements) >= _FEWEST_ELEMENTS and any(map(_ROLE.search, elements)):
+            trees.append(Tree(at, end))
+        at = end
+    return trees
 
 
 def is_action(text: str) -> bool:
@@ -41,21 +48,11 @@ def is_action(text: str) -> bool:
     return _ACTION.search(text[-2_000:]) is not None
 
 
-def _trees(lines: Sequence[str]) -> Iterator[Tree]:
-    at = 0
-    while at < len(lines):
-        end = _end_of_tree(lines, at) if _is_node(lines[at]) else at + 1
-        elements = [line for line in lines[at:end] if _REFERENCED.match(line.lstrip())] if end > at + 1 else []
-        if len(elements) >= _FEWEST_ELEMENTS and any(map(_ROLE.search, elements)):
-            yield Tree(at, end)
-        at = end
-
-
 def _is_node(line: str) -> bool:
     return bool(_REFERENCED.match(line.lstrip()) or _ROOT.match(line.lstrip()))
 
 
-def _end_of_tree(lines: Sequence[str], start: int) -> int:
+def _end_of_tree(lines: list[str], start: int) -> int:
     """Where a tree ends. Text without a reference is indented, but browser-use also has it at the margin."""
     reach = _LONGEST_TEXT_RUN if re.match(r"\s*\*?\[\d+\]\*?<", lines[start]) else 0
     end = at = start + 1

@@ -21,16 +21,12 @@ def _number(value: Any) -> Any:
     return re.sub(r"(?i)^\s*(?:step|s|r)\s*", "", value) if isinstance(value, str) else value
 
 
-def _text(value: Any) -> Any:
-    return "\n".join(map(str, value)) if isinstance(value, list) else value
-
-
-def _range(value: Any) -> Any:
-    return "-".join(map(str, value)) if isinstance(value, list) else value
+def _joined_by(separator: str) -> BeforeValidator:
+    return BeforeValidator(lambda value: separator.join(map(str, value)) if isinstance(value, list) else value)
 
 
 Step = Annotated[int | None, BeforeValidator(_number)]
-Text = Annotated[str, BeforeValidator(_text), Field(min_length=1)]
+Text = Annotated[str, _joined_by("\n"), Field(min_length=1)]
 
 
 class Arguments(BaseModel):
@@ -62,7 +58,7 @@ class Decompress(Arguments):
     purpose = "Get the exact original of folded or shortened text. lines: a range such as 40-80."
     example = '{"ref": "r14", "lines": "40-80"}'
     ref: Text
-    lines: Annotated[str | None, BeforeValidator(_range)] = None
+    lines: Annotated[str | None, _joined_by("-")] = None
     page: int = Field(1, ge=1)
 
 
@@ -88,7 +84,7 @@ class Remember(Arguments):
 
 class Revise(Remember):
     purpose = f"{Remember.purpose} replaces: words of an outdated one, to drop it; alone, to forget it."
-    text: Annotated[str, BeforeValidator(_text)] = ""
+    text: Annotated[str, _joined_by("\n")] = ""
     replaces: str = ""
 
 

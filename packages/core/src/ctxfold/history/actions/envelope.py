@@ -65,7 +65,8 @@ def unwrap(text: str) -> Envelope:
     if envelope is None:
         return _split_plain(text)
     for _ in range(_MAX_NESTING):  # MCP gateways wrap the result of the server behind them
-        inner = _unescape(_closed(envelope.body) if envelope.after else envelope.body)
+        is_cut = envelope.after and _CUT_BLOCK.match(envelope.body)  # in a text block, whose brackets are missing
+        inner = _unescape(_whole_escapes(envelope.body) + '"}]}' if is_cut else envelope.body)
         if inner is None:
             break
         before = envelope.before if inner.before == envelope.before else envelope.before + inner.before
@@ -136,11 +137,6 @@ def _from_mcp_repr(text: str, start: int) -> Envelope | None:
     if ending is None:
         return Envelope(body, after=_CUT_OFF, escaped=True)
     return Envelope(body, before=_ERROR_FLAG * (ending[1] == "True"), escaped=True)
-
-
-def _closed(text: str) -> str:
-    """Add the missing brackets to an MCP result that breaks off inside its last text block."""
-    return _whole_escapes(text) + '"}]}' if _CUT_BLOCK.match(text) else text
 
 
 def _whole_escapes(text: str) -> str:

@@ -9,7 +9,7 @@ from ctxfold.history.actions import changes, files, gutters
 from ctxfold.history.actions.action import Action
 from ctxfold.history.actions.envelope import Envelope, unwrap
 from ctxfold.history.actions.names import asks_user
-from ctxfold.history.actions.shell import effects
+from ctxfold.history.actions.shell import effects, reads
 from ctxfold.providers.dialects import Result
 from ctxfold.providers.dialects.model import with_blocks
 
@@ -102,7 +102,7 @@ class Exchange(Action):
             return (exited_well and prints_one_file) or any(self.split(body).numbers)
         if self.command is None or "*** Begin Patch" in self.command:
             return changes.confirms(body, self.paths)
-        return (exited_well or _NOTHING_PRINTED.fullmatch(body[:100]) is not None) and self.runs_straight
+        return (exited_well or _NOTHING_PRINTED.fullmatch(body[:100]) is not None) and effects.runs_straight(self.shell)
 
     def _overwritten(self) -> list[str]:
         """An edit that is not confirmed may have been made or not. A command that failed may have got that far."""
@@ -118,7 +118,7 @@ class Exchange(Action):
         """The output, numbered as in the file where the gutter or the call tells."""
         body = self.envelope.body
         found = self.split(body)
-        if any(found.numbers) and not (self.command and self.renumbers):
+        if any(found.numbers) and not (self.command and any(map(reads.renumbers, self.shell.printing))):
             return found
         count = len(found.raw) - (not found.raw[-1])  # a final line break starts no line
         first = self.stretch and self.stretch.first

@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from collections.abc import Container, Iterator, Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from ctxfold.history.actions.files import joined
@@ -15,7 +15,7 @@ GO_BETWEENS = frozenset({"docker", "docker-compose", "podman", "kubectl", "oc", 
 """They run a command somewhere else, and their own options are too many to tell where it starts."""
 _MAX_NESTING = 4
 _TOKEN = re.compile(
-    r"""(?P<comment>\#[^\n]*)
+    r"""(?P<skipped>\#[^\n]*|(?<=\\)\n)
       | (?P<redirect>(?:\d|&)?(?:>>|>&|>\||>|<<<|<<-?|<&|<))
       | (?P<operator>&&|\|\||\|&?|[;&\n()])
       | (?P<word>(?:[^\s'"\\;&|<>()$]++|'[^']*+'|"(?:[^"\\]++|\\.)*+"|\\[^\n]|\$\([^()]*+\)|\$)++)""",
@@ -24,6 +24,7 @@ _TOKEN = re.compile(
 # A backslash inside a word and before a name stays, since that is a Windows path far more often than an escape.
 _QUOTED = re.compile(r"""'([^']*)'|"((?:[^"\\]|\\.)*+)"|\\([^\w.])|\A\\(\w)""", re.S)
 _OTHER_STREAM = re.compile(r"[\d&]?>&\d*-?")
+_CLUSTER = re.compile(r"-([a-zA-Z]+)")
 _ASSIGNMENT = re.compile(r"[A-Za-z_]\w*=")
 _DURATION = re.compile(r"\d[\d.]*[smh]?")
 _KEYWORDS = frozenset({"do", "then", "else", "elif", "if", "while", "until", "!", "{"})
@@ -55,26 +56,22 @@ class Heredoc(NamedTuple):
     """The program gets exactly this text: the shell expands and strips nothing in it."""
 
 
-class Invocation(NamedTuple):
+class Invocation:
     """One program of a pipeline, with launchers such as `uv run` taken off."""
 
-    program: str
-    arguments: tuple[str, ...]
-    stdin: str | None = None
-    outputs: tuple[tuple[str, str], ...] = ()
-    """Its redirections into files, as operator and path."""
+    folder = ""
+    """Where an earlier `cd` of the command has led."""
     heredoc: Heredoc | None = None
 
-    @property
-    def redirected(self) -> bool:
-        """Whether its standard output goes somewhere else."""
-        return any(operator[0] != "2" for operator, _ in self.outputs)
-
-    @property
-    def verb(self) -> str:
+    def __init__(self, program: str, arguments: Sequence[str], redirects: Sequence[tuple[str, str]] = ()) -> None:
+        self.program, self.arguments = program, tuple(arguments)
+        self.options = [word for word in arguments if word.startswith("-")]
+        words = arguments[2:] if self.arguments[:1] in {("-C",), ("-c",)} else arguments
+        self.verb = f"{program} {next((word for word in words if not word.startswith('-')), '')}"
         """The program with its first operand, such as "git log"."""
-        words = self.arguments[2:] if self.arguments[:1] in {("-C",), ("-c",)} else self.arguments
-        return f"{self.program} {next((word for word in words if not word.startswith('-')), '')}"
+        self.stdin = dict(redirects).get("<", "")
+        self.outputs = [one for one in redirects if ">" in one[0] and not _OTHER_STREAM.fullmatch("".join(one))]
+        """Its redirections into files, as operator and path."""
 
     def is_one_of(self, names: Container[str]) -> bool:
         """Whether its program is among the names, alone or with its first operand."""
@@ -82,18 +79,70 @@ class Invocation(NamedTuple):
 
     def has_option(self, letters: str, *names: str) -> bool:
         """Whether it has one of these short options, alone or in a cluster, or one of these long ones."""
-        clusters = (found[1] for word in self.arguments if (found := re.match(r"-([a-zA-Z]+)", word)))
-        named = any(word.partition("=")[0] in names for word in self.arguments)
-        return named or any(letter in cluster for cluster in clusters for letter in letters)
+        clusters = "".join(found[1] for found in map(_CLUSTER.match, self.options) if found)
+        return not set(letters).isdisjoint(clusters) or any(word.partition("=")[0] in names for word in self.options)
 
-
-class Pipeline(NamedTuple):
-    steps: tuple[Invocation, ...]
-    folder: str
+    def operands(self, valued: str = "") -> list[str]:
+        """Its arguments without the options. `valued` lists the options that take a value."""
+        found, words = [], iter(self.arguments)
+        for word in words:
+            if not word.startswith("-"):
+                found.append(word)
+            elif (word.lower() if len(word) > 2 else word) in valued.split():
+                next(words, None)
+        return found
 
     def path_to(self, name: str) -> str:
-        """A file's name, with the folder of any earlier `cd` joined on."""
         return joined(self.folder, name)
+
+    def delegate(self) -> "Invocation | None":
+        """What `xargs` or `find -exec` runs, on files that the command does not name."""
+        words = self.arguments if self.program in {"xargs", "find"} else ()
+        if self.program == "find":
+            words = next((words[at + 1 :] for at, word in enumerate(words) if word in {"-exec", "-execdir"}), ())
+        return Invocation(*_launched(words)) if words else None
+
+
+Pipeline = list[Invocation]
+
+
+class Command:
+    """A command's pipelines, in order, with the scripts of inner shells opened up."""
+
+    def __init__(self, text: str, folder: str = "", depth: int = 0) -> None:
+        self.text = text
+        self.pipelines: list[Pipeline] = []
+        outside: list[str] = []
+        last_folder = "~-"  # the shell's name for it
+        for steps in _pipelines(text):
+            if isinstance(steps, str):  # a `cd` in a subshell ends with it
+                outside += [folder] if steps == "(" else []
+                folder = outside.pop() if steps == ")" and outside else folder
+                continue
+            for step in steps:
+                step.folder = folder
+            first, *later = steps
+            inner = _inline_script([first.program, *first.arguments])
+            if first.heredoc and first.program in _SHELLS and not first.operands():
+                inner = first.heredoc.text
+            if first.program in {"cd", "pushd"}:
+                outside += [folder] if first.program == "pushd" else []
+                target = first.arguments[-1] if first.arguments else "~"
+                folder, last_folder = last_folder if target == "-" else joined(folder, target), folder
+            elif first.program == "popd":
+                folder = outside.pop() if outside else "~-"
+            elif inner and depth < _MAX_NESTING:
+                opened = Command(inner, folder, depth + 1).pipelines
+                for last in {pipeline[-1] for pipeline in opened}:  # several can end in one step
+                    last.outputs += first.outputs
+                self.pipelines += (pipeline + later for pipeline in opened)
+            else:
+                self.pipelines.append(steps)
+        self.ends_in = folder
+        """The folder that it leaves the shell in."""
+        self.steps = [step for pipeline in self.pipelines for step in pipeline]
+        self.printing = list(filter(_prints, self.pipelines))
+        """The pipelines that print something."""
 
 
 def command_of(arguments: Mapping[str, Any]) -> str | None:
@@ -115,64 +164,8 @@ def command_of(arguments: Mapping[str, Any]) -> str | None:
     return None
 
 
-def parse(command: str, folder: str = "", depth: int = 0) -> list[Pipeline]:
-    """Every pipeline of a command, in order, with the scripts of inner shells opened up."""
-    found: list[Pipeline] = []
-    outside: list[str] = []
-    last_folder = "~-"  # the shell's name for it
-    for steps in _pipelines(command):
-        if isinstance(steps, str):  # a `cd` in a subshell ends with it
-            outside += [folder] if steps == "(" else []
-            folder = outside.pop() if steps == ")" and outside else folder
-            continue
-        first = steps[0]
-        script = _inline_script([first.program, *first.arguments])
-        if first.heredoc and first.program in _SHELLS and not operands(first):
-            script = first.heredoc.text
-        if first.program in {"cd", "pushd"}:
-            outside += [folder] if first.program == "pushd" else []
-            target = first.arguments[-1] if first.arguments else "~"
-            folder, last_folder = last_folder if target == "-" else joined(folder, target), folder
-        elif first.program == "popd":
-            folder = outside.pop() if outside else "~-"
-        elif script and depth < _MAX_NESTING:
-            for (*before, last), place in parse(script, folder, depth + 1):
-                redirected = last._replace(outputs=last.outputs + first.outputs)
-                found.append(Pipeline((*before, redirected, *steps[1:]), place))
-        else:
-            found.append(Pipeline(steps, folder))
-    return found
-
-
-def printing(found: Sequence[Pipeline]) -> list[Pipeline]:
-    return [one for one in found if not one.steps[-1].redirected and one.steps[0].program not in _SILENT]
-
-
-def pipelines(command: str) -> list[Pipeline]:
-    """The pipelines of a command that print something."""
-    return printing(parse(command))
-
-
-def operands(step: Invocation, valued: str = "") -> list[str]:
-    """A step's arguments without its options. `valued` lists the options that take a value."""
-    found = []
-    words = iter(step.arguments)
-    for word in words:
-        if word in valued.split() or (len(word) > 2 and word.lower() in valued.split()):
-            next(words, None)
-        elif not word.startswith("-"):
-            found.append(word)
-    return found
-
-
-def delegate(step: Invocation) -> Invocation | None:
-    """What `xargs` or `find -exec` runs, on files that the command does not name."""
-    words = step.arguments
-    if step.program == "find":
-        words = next((words[at + 1 :] for at, word in enumerate(words) if word in {"-exec", "-execdir"}), ())
-    elif step.program != "xargs":
-        return None
-    return Invocation(*_launched(words)) if words else None
+def _prints(pipeline: Pipeline) -> bool:
+    return pipeline[0].program not in _SILENT and all(operator[0] == "2" for operator, _ in pipeline[-1].outputs)
 
 
 def _name(word: str) -> str:
@@ -192,63 +185,50 @@ def _unquote(word: str) -> str:
     return _QUOTED.sub(lambda part: part[1] or part[3] or part[4] or re.sub(r'\\([\\"$`])', r"\1", part[2] or ""), word)
 
 
-def _tokens(command: str) -> list[tuple[str | None, str | Heredoc]]:
-    """Tokens by kind, without comments. A here-document stands in place of the word that ends it."""
-    found: list[tuple[str | None, str | Heredoc]] = []
-    waiting: list[tuple[int, str, str]] = []
-    position, previous = 0, ""
-    while token := _TOKEN.search(command, position):
-        position = token.end()
-        if previous in {"<<", "<<-"} and token.lastgroup == "word":
-            waiting.append((len(found), previous, token[0]))
-        previous = token[0]
-        if token[0] == "\n" and command[token.start() - 1] == "\\":
-            continue
-        while token[0] == "\n" and waiting:
-            place, operator, word = waiting.pop(0)
-            tabs = r"\t*" if operator == "<<-" else ""
-            end = re.compile(rf"^{tabs}{re.escape(_unquote(word))}\r?$", re.M).search(command, position)
-            text = command[position : end.start() if end else None].removesuffix("\n")
-            expands = word == _unquote(word) and re.search(r"[$`\\]", text)
-            found[place] = "heredoc", Heredoc(text, not (expands or tabs))
-            position = end.end() + 1 if end else len(command)
-        if token.lastgroup != "comment":
-            found.append((token.lastgroup, token[0]))
-    return [*found, ("operator", "\n")]
-
-
-def _pipelines(command: str) -> Iterator[tuple[Invocation, ...] | str]:
+def _pipelines(command: str) -> list[Pipeline | str]:
     """The steps of each pipeline, and the parentheses between them."""
-    steps: list[Invocation] = []
+    found: list[Pipeline | str] = []
+    steps: Pipeline = []
     words: list[str] = []
-    outputs: list[tuple[str, str]] = []
-    stdin, heredoc, redirect = None, None, ""
-    for kind, text in _tokens(command):
-        if isinstance(text, Heredoc):
-            heredoc, redirect = text, ""
-        elif kind == "redirect":
-            redirect = text
-        elif kind == "word":
-            if redirect == "<":
-                stdin = _unquote(text)
-            elif ">" in redirect and not _OTHER_STREAM.fullmatch(redirect + text):
-                outputs.append((redirect, _unquote(text)))
-            elif not redirect:
-                words.append(_unquote(text))
-            redirect = ""
-        else:
-            program, arguments = _launched(tuple(words), keep_xargs=True)
-            if program or outputs:
-                steps.append(Invocation(program or "true", arguments, stdin, tuple(outputs), heredoc))
-            words, outputs, stdin, heredoc, redirect = [], [], None, None, ""
-            if text not in {"|", "|&"} and steps:
-                yield tuple(steps)
-                steps = []
-            if text in {"(", ")"}:
-                yield text
+    redirects: list[tuple[str, str]] = []
+    waiting: list[tuple[Invocation, str, str]] = []  # for here-documents, which start on the next line
+    position, redirect, ended = 0, "", f"{command}\n\n"
+    while token := _TOKEN.search(ended, position):
+        position, text = token.end(), token[0]
+        if token["skipped"]:
+            continue
+        if token["word"] and redirect:
+            redirects.append((redirect, text if redirect.startswith("<<") else _unquote(text)))
+        elif token["word"]:
+            words.append(_unquote(text))
+        elif token["operator"] and (words or redirects):
+            program, arguments = _launched(words, keep_xargs=True)
+            step = Invocation(program or "true", arguments, redirects)
+            steps += [step] if program or step.outputs else []
+            waiting += [(step, *one) for one in redirects if one[0] in {"<<", "<<-"}]
+            words, redirects = [], []
+        redirect = token["redirect"] or ""
+        if token["operator"] and text not in {"|", "|&"} and steps:
+            found.append(steps)
+            steps = []
+        if text in {"(", ")"}:
+            found.append(text)
+        while text == "\n" and waiting and token.end() <= len(command):
+            step, operator, word = waiting.pop(0)
+            step.heredoc, position = _heredoc(command, position, operator, word)
+    return found
 
 
-def _launched(words: tuple[str, ...], *, keep_xargs: bool = False) -> tuple[str, tuple[str, ...]]:
+def _heredoc(command: str, start: int, operator: str, word: str) -> tuple[Heredoc, int]:
+    """The here-document that `word` ends, and where the command goes on."""
+    tabs = r"\t*" if operator == "<<-" else ""
+    end = re.compile(rf"^{tabs}{re.escape(_unquote(word))}\r?$", re.M).search(command, start)
+    text = command[start : end.start() if end else None].removesuffix("\n")
+    expands = word == _unquote(word) and re.search(r"[$`\\]", text)
+    return Heredoc(text, not (expands or tabs)), end.end() + 1 if end else len(command)
+
+
+def _launched(words: Sequence[str], *, keep_xargs: bool = False) -> tuple[str, Sequence[str]]:
     """The program that finally runs, and its arguments."""
     at = 0
     valued = [] if keep_xargs else _LAUNCHERS["xargs"].split()

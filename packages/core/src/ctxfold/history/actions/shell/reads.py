@@ -1,13 +1,12 @@
 """The files that a command prints, and which of their lines."""
 
 import re
-from collections.abc import Sequence
 from typing import NamedTuple
 
-from ctxfold.history.actions.shell.parser import Invocation, Pipeline, delegate, operands
+from ctxfold.history.actions.shell.parser import Invocation, Pipeline
 
 SEARCHERS = frozenset({"grep", "egrep", "fgrep", "rg", "ag", "ack", "git grep"})
-_LISTERS = frozenset({"find", "fd", "ls", "tree", "get-childitem", "select-string"})
+SEARCHING_OR_LISTING = SEARCHERS | {"find", "fd", "ls", "tree", "get-childitem", "select-string"}
 _GET_CONTENT = "-totalcount -head -tail -first -last -encoding -readcount -delimiter -erroraction"
 # Programs that print a file's text, each with its options that take a value.
 _READERS = {
@@ -32,26 +31,26 @@ class Stretch(NamedTuple):
     whole: bool = False
 
 
-def files_printed(found: Sequence[Pipeline]) -> list[str]:
-    paths = (one.path_to(name) for one in found if prints_file_text(one) for name in _files_of(one.steps[0]))
+def files_printed(found: list[Pipeline]) -> list[str]:
+    paths = (one[0].path_to(name) for one in found if prints_file_text(one) for name in _files_of(one[0]))
     return list(dict.fromkeys(paths))
 
 
 def prints_file_text(pipeline: Pipeline) -> bool:
     """Whether a pipeline prints lines of files as they are, even of files that it does not name."""
-    first, *later = pipeline.steps
-    if any(inner.program in _READERS for inner in map(delegate, pipeline.steps) if inner):
+    first, *later = pipeline
+    if any(inner.program in _READERS for inner in map(Invocation.delegate, pipeline) if inner):
         return True
     keeps_lines = all(step.program in _READERS or step.program in _PASSING_LINES_ON for step in later)
     return keeps_lines and bool(_files_of(first))
 
 
-def stretch_printed(found: Sequence[Pipeline]) -> Stretch | None:
+def stretch_printed(found: list[Pipeline]) -> Stretch | None:
     """Which lines a command prints. None unless all its output is one stretch of one file as it stands now."""
-    if len(found) != 1 or len(names := _files_of(found[0].steps[0])) != 1 or re.search(r"[*?$]", names[0]):
+    if len(found) != 1 or len(names := _files_of(found[0][0])) != 1 or re.search(r"[*?$]", names[0]):
         return None
     stretch = Stretch(1, whole=True)
-    for step in found[0].steps:
+    for step in found[0]:
         part = _stretch_kept(step)
         if part is None:
             return None
@@ -61,8 +60,8 @@ def stretch_printed(found: Sequence[Pipeline]) -> Stretch | None:
 
 
 def numbers_lines(step: Invocation) -> bool:
-    step = delegate(step) or step
-    if step.program in {"cat", "pr"} or is_search(step):
+    step = step.delegate() or step
+    if step.program in {"cat", "pr"} or step.is_one_of(SEARCHERS):
         return step.has_option("n", "--number", "--line-number")
     printed = " ".join(step.arguments).partition("print")[2]  # `NR` before the `print` only chooses lines
     return step.program in {"nl", "bat", "batcat"} or (step.program == "awk" and "NR" in printed)
@@ -70,40 +69,32 @@ def numbers_lines(step: Invocation) -> bool:
 
 def renumbers(pipeline: Pipeline) -> bool:
     """Whether it numbers lines after some may have been left out, as `tail a.py | nl` does."""
-    first = next((at for at, step in enumerate(pipeline.steps) if numbers_lines(step)), 0)
-    return any(_stretch_kept(step) != Stretch(1, whole=True) for step in pipeline.steps[:first])
-
-
-def is_search(step: Invocation) -> bool:
-    return step.is_one_of(SEARCHERS)
-
-
-def is_search_or_listing(step: Invocation) -> bool:
-    return is_search(step) or step.program in _LISTERS
+    first = next((at for at, step in enumerate(pipeline) if numbers_lines(step)), 0)
+    return any(_stretch_kept(step) != Stretch(1, whole=True) for step in pipeline[:first])
 
 
 def sed_operands(step: Invocation) -> list[str]:
     """The files among the arguments of sed or awk, whose first operand is the script unless an option gave one."""
-    names = [name for name in operands(step, _READERS.get(step.program, _READERS["sed"])) if name]
+    names = [name for name in step.operands(_READERS.get(step.program, _READERS["sed"])) if name]
     scripted = any(word in {"-e", "-f"} or word.startswith(("--expression", "--file")) for word in step.arguments)
     return names if scripted else names[1:]
 
 
 def _files_of(step: Invocation) -> list[str]:
     if step.program == "git":
-        verb, *names = operands(step, "-C -c") or [""]
+        verb, *names = step.operands("-C -c") or [""]
         blobs = [name.partition(":")[2] for name in names] if verb in {"show", "cat-file"} else []
         return [path for path in blobs if path]
     if step.program not in _READERS or (step.program == "sed" and step.has_option("i", "--in-place")):
         return []
-    names = sed_operands(step) if step.program in {"sed", "awk"} else operands(step, _READERS[step.program])
+    names = sed_operands(step) if step.program in {"sed", "awk"} else step.operands(_READERS[step.program])
     return names or ([step.stdin] if step.stdin else [])
 
 
 def _stretch_kept(step: Invocation) -> Stretch | None:
     """What a program keeps of the lines that it is given."""
     words = " ".join(step.arguments)
-    options = {word.lower() for word in step.arguments if word.startswith("-")}
+    options = {word.lower() for word in step.options}
     match step.program:
         case "cat" | "get-content" | "gc" | "out-string" if options <= _KEEPING_ALL:
             return Stretch(1, whole=True)
