@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 from packaging.requirements import Requirement
 from sqlalchemy import false
 
-from ctxfold.cli.commands.options import settings_for
+from ctxfold.cli.commands.config import settings_for
 from ctxfold.errors import CtxfoldError
 from ctxfold.locations import FILE_NAME, default_store, settings_file
 from ctxfold.memory.embedders import embedder_for

@@ -29,16 +29,6 @@ Html = Annotated[Path | None, typer.Option("--html", metavar="FILE", help="Write
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 
-def settings_for(config: Path | None, **arguments: Any) -> "Settings":
-    from ctxfold.settings import Settings
-
-    if not config:
-        return Settings.load(**arguments)
-    from ctxfold.cli.commands.proxy_config import settings_of
-
-    return settings_of(config, **arguments)
-
-
 def opened(
     store: str | None, config: Path | None, *, required: bool = False, creating: bool = False, **arguments: Any
 ) -> tuple["Settings", "Database"]:
@@ -47,6 +37,7 @@ def opened(
     One that does not exist is made only for a command that is `creating`. Otherwise it is an error if it is `required`
     or was named on the command line, and else an empty store stands in for it.
     """
+    from ctxfold.cli.commands.config import settings_for
     from ctxfold.cli.hooks import runs
     from ctxfold.store import Database
 

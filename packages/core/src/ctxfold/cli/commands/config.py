@@ -1,11 +1,9 @@
-"""The settings that a LiteLLM proxy gives ctxfold, read from its `config.yaml` without loading LiteLLM."""
+"""A command's settings. With `--config`, they are read from a LiteLLM proxy's file, without loading LiteLLM."""
 
 import os
 from contextlib import chdir
 from pathlib import Path
 from typing import Any
-
-import yaml
 
 from ctxfold.errors import SettingsError
 from ctxfold.locations import store_named_in
@@ -15,8 +13,10 @@ _VARIABLE = "os.environ/"
 _HOOKS_OWN = ("enabled", "tools", "max_rounds", "timeout", "locked", "models", "teams", "keys")
 
 
-def settings_of(file: Path, **arguments: Any) -> Settings:
-    """As a proxy that was started in the file's folder has them, with `arguments` on top."""
+def settings_for(file: Path | None, **arguments: Any) -> Settings:
+    """The usual settings, or those of a proxy that was started in the file's folder, with `arguments` on top."""
+    if file is None:
+        return Settings.load(**arguments)
     config = _read(file)
     for included in config.get("include") or ():
         config |= _read(file.parent / str(included))
@@ -35,6 +35,8 @@ def settings_of(file: Path, **arguments: Any) -> Settings:
 
 
 def _read(file: Path) -> dict[str, Any]:
+    import yaml
+
     try:
         config = yaml.safe_load(file.read_bytes())
     except OSError as error:
