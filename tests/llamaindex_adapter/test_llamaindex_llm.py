@@ -22,8 +22,7 @@ from ctxfold import Compressor, SettingsError
 from ctxfold.engine.receipt import Receipt
 from ctxfold.providers.dialects import Edit
 from ctxfold_llamaindex import CtxfoldLLM, CtxfoldMemory
-from ctxfold_llamaindex._dialect import DIALECT
-from ctxfold_llamaindex._steps import steps_of
+from ctxfold_llamaindex._dialect import DIALECT, steps_of
 from support.provider import Reply
 
 from .scenario import NOTE, RULE, long_chat, read_file

@@ -17,7 +17,7 @@ from llama_index.core.workflow import Context
 from ctxfold import Compressor, SettingsError, StoreError
 from ctxfold.adapter import handoff
 from ctxfold.store import chats
-from ctxfold_llamaindex import CtxfoldLLM, CtxfoldMemory, _saving
+from ctxfold_llamaindex import CtxfoldLLM, CtxfoldMemory, _building
 from support.cli import invoke
 from support.provider import Call
 
@@ -29,7 +29,7 @@ def said(memory):
 
 
 def forget_this_process():
-    for cache in (_saving._alive, handoff._left, handoff._cached):
+    for cache in (_building._alive, handoff._left, handoff._cached):
         cache.clear()
 
 

@@ -22,12 +22,10 @@ from llama_index.core.memory.types import DEFAULT_CHAT_STORE_KEY
 
 from ctxfold import Compressor, View
 from ctxfold.adapter import Host, Reply, Turn
-from ctxfold_llamaindex._dialect import DIALECT, is_signed
-from ctxfold_llamaindex._history import HEAD, History
+from ctxfold_llamaindex._dialect import DIALECT, is_signed, is_speech, steps_of
+from ctxfold_llamaindex._history import HEAD, History, stored_chat_of
 from ctxfold_llamaindex._integrations import with_sure_window
 from ctxfold_llamaindex._messages import copies, is_reply, is_system, values
-from ctxfold_llamaindex._steps import is_speech, steps_of
-from ctxfold_llamaindex._store import stored_chat_of
 
 _MOST_CALLS_IN_A_RUN = 10_000
 _SMALLEST_BUDGET = 1_000

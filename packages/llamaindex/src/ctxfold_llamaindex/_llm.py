@@ -19,9 +19,8 @@ from pydantic import Field, SerializeAsAny
 
 from ctxfold import Compressor, SettingsError, View
 from ctxfold.adapter import CONTEXT_TOOLS, Host, Model, Refusals, Reply, Turn, described, rebuilt, usage_of
-from ctxfold_llamaindex import _arguments, _steps
+from ctxfold_llamaindex import _building, _dialect
 from ctxfold_llamaindex._conversation import announced, new_turn
-from ctxfold_llamaindex._dialect import breakpoints_of
 from ctxfold_llamaindex._history import HEAD
 from ctxfold_llamaindex._integrations import OLLAMA, host_for, parameters, with_caching, with_options
 from ctxfold_llamaindex._marks import traced
@@ -47,8 +46,8 @@ class CtxfoldLLM(FunctionCallingLLM):
         llm = Settings.llm if llm is None else llm
         if isinstance(llm, CtxfoldLLM):
             compressor, llm = compressor or llm.compressor, llm.llm
-        _arguments.check_kinds(llm=llm, compressor=compressor)
-        _arguments.refuse_unknown(kwargs.keys() - LLM.model_fields.keys() - {"class_name"})  # pydantic would drop them
+        _building.check_kinds(llm=llm, compressor=compressor)
+        _building.refuse_unknown(kwargs.keys() - LLM.model_fields.keys() - {"class_name"})  # pydantic would drop them
         inherited = {name: getattr(llm, name) for name in _INHERITED}
         super().__init__(llm=llm, compressor=compressor or Compressor(), **{**inherited, **kwargs})
         llm.callback_manager = self.callback_manager
@@ -117,7 +116,7 @@ class CtxfoldLLM(FunctionCallingLLM):
     ) -> list[ToolSelection]:
         selections = self._tool_caller().get_tool_calls_from_response(response, error_on_no_tool_call, **kwargs)
         if self.llm.class_name() == OLLAMA:  # it sends no ids, so ours can tell two calls of one tool apart
-            for selection, call_id in zip(selections, _steps.calls_by_id(response.message), strict=False):
+            for selection, call_id in zip(selections, _dialect.calls_by_id(response.message), strict=False):
                 selection.tool_id = call_id
         return selections
 
@@ -206,8 +205,8 @@ class _Call:
     def _recorded(self, response: Any) -> Any:
         """Record the whole reply, and return it as the caller is to have it."""
         translated, reply = self._translated(response), [response.message] if isinstance(response, ChatResponse) else []
-        if _steps.is_react_prompt(self._turn.host.system):
-            reply = [*map(_steps.as_react_resends, reply)]
+        if _dialect.is_react_prompt(self._turn.host.system):
+            reply = [*map(_dialect.as_react_resends, reply)]
         self._turn.receive(self._view, Reply(reply, self._usage))
         return translated
 
@@ -242,15 +241,15 @@ class _Call:
             with_caching(host, llm, asked),
             system=history.fixed_text(),
             tools=[*map(schema_of, self.tools or ())],
-            breakpoints=[point for message in history.head for point in breakpoints_of(message)],
+            breakpoints=[point for message in history.head for point in _dialect.breakpoints_of(message)],
             # Gemini refuses a system prompt beside content that it has cached.
             memory_in="user" if getattr(llm, "cached_content", None) else "caller",
             translates_calls=not (self.options.get("tool_required") or self.options.get("tool_choice")),
             refused_limit=self._refusals.limit,
         )
-        steps, has_tools = _steps.steps_of(history.messages), _steps.LISTED_TOOL in host.system
+        steps, has_tools = _dialect.steps_of(history.messages), _dialect.LISTED_TOOL in host.system
         turn = new_turn(compressor, [HEAD, *steps], has_tools, host, session, loop=loop)
-        parts = _steps.unflattened(steps[0]) if len(steps) == 1 else None
+        parts = _dialect.unflattened(steps[0]) if len(steps) == 1 else None
         if parts and turn.preview().report.over_budget:
             # The tags around each message take room too.
             turn = replace(turn, request=parts, host=replace(host, system=host.system + " x" * _TAG_TOKENS))
@@ -259,7 +258,7 @@ class _Call:
         shown = messages_to_xml_format(view.messages)[-1:] if turn.request is parts else view.messages[1:]
         shown = history.messages if view.report.observed else shown
         shown = given.history.with_user_blocks(shown) if given and history.user_blocks else shown
-        head = [*map(_steps.without_context_tools, history.head)] if view.report.held_out else history.head
+        head = [*map(_dialect.without_context_tools, history.head)] if view.report.held_out else history.head
         messages = copies([*turn.system_prompt(view, head, llm.metadata.system_role), *shown])
         options = with_options(llm, self.options, view.options)
         if self.tools is None:

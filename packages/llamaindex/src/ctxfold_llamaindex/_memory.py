@@ -15,12 +15,12 @@ from llama_index.core.utils import get_tokenizer
 from pydantic import model_serializer
 
 from ctxfold import Compressor, SettingsError, StoreError, adapter
-from ctxfold_llamaindex import _arguments, _history, _integrations, _marks, _saving
+from ctxfold_llamaindex import _building, _history, _integrations, _marks
 from ctxfold_llamaindex._conversation import Conversation
 from ctxfold_llamaindex._dialect import DIALECT
+from ctxfold_llamaindex._history import FlushQueue, SessionStore, StoredChat, stored_chat_of
 from ctxfold_llamaindex._llm import CtxfoldLLM
 from ctxfold_llamaindex._messages import copies, is_reply
-from ctxfold_llamaindex._store import FlushQueue, SessionStore, StoredChat, stored_chat_of
 from ctxfold_llamaindex._tools import context_tools
 
 _Input = str | ChatMessage | None
@@ -60,21 +60,20 @@ class CtxfoldMemory(BaseMemory):
     ) -> None:
         """The manual explains the arguments. `options` are `memory`, or those of LlamaIndex's memories."""
         super().__init__()
-        _arguments.check_kinds(compressor=compressor, llm=llm, memory=options.get("memory"))
+        _building.check_kinds(compressor=compressor, llm=llm, memory=options.get("memory"))
         if None not in (session_id, chat_store_key) and session_id != chat_store_key:
             raise SettingsError("session_id and chat_store_key both name the history: give only one")
         wrapper, model = (llm, llm.llm) if isinstance(llm, CtxfoldLLM) else (None, llm)
         scoped = compressor or (wrapper.compressor if wrapper else Compressor())
         if tenant is not None or user is not None:
             scoped = scoped.for_tenant(scoped.tenant if tenant is None else tenant, user)
-        key, limit = chat_store_key if session_id is None else session_id, _arguments.checked_limit(token_limit)
-        holder = _arguments.holder_for(scoped, key, limit, options)
+        key, limit = chat_store_key if session_id is None else session_id, _building.checked_limit(token_limit)
+        holder = _building.holder_for(scoped, key, limit, options)
         primary = getattr(holder, "primary_memory", holder)
+        key = key or getattr(primary, "session_id", None) or getattr(primary, "chat_store_key", None)
         conversation = Conversation(
             scoped,
-            str(
-                key or getattr(primary, "session_id", None) or getattr(primary, "chat_store_key", None) or uuid.uuid4()
-            ),
+            str(key or uuid.uuid4()),
             holder,
             _integrations.host_for(model) if model else adapter.Host(),
             limit,
@@ -86,7 +85,7 @@ class CtxfoldMemory(BaseMemory):
         )
         if wrapper:
             conversation.hand_over(wrapper.compressor, conversation.host, _integrations.parameters(wrapper.llm, {}))
-        self._state = _saving.registered(conversation)
+        self._state = _building.registered(conversation)
         if chat_history is not None:
             self.set(list(chat_history))
 
@@ -113,7 +112,7 @@ class CtxfoldMemory(BaseMemory):
 
     @token_limit.setter
     def token_limit(self, value: int) -> None:
-        self._conversation.set_limit(_arguments.checked_limit(value))
+        self._conversation.set_limit(_building.checked_limit(value))
         if isinstance(holder := self._conversation.holder, Memory):
             holder.token_limit = self.token_limit
 
@@ -196,21 +195,21 @@ class CtxfoldMemory(BaseMemory):
 
     @model_serializer(mode="plain")
     def custom_model_dump(self) -> dict[str, Any]:  # type: ignore[override]
-        description = self._state if isinstance(self._state, dict) else _saving.description_of(self._state)
+        description = self._state if isinstance(self._state, dict) else _building.description_of(self._state)
         return {**description, "class_name": self.class_name()}
 
     @classmethod
     def from_dict(cls, data: dict[str, Any], **kwargs: Any) -> Self:
         """The history is looked for on first use, by when the program may have built its memory again."""
         if "place" not in data:
-            return cls(**{**_saving.arguments_in(data), **kwargs})
+            return cls(**{**_building.arguments_in(data), **kwargs})
         memory = cls.model_construct()
         memory._state = {**data, **kwargs}
         return memory
 
     def to_string(self) -> str:
         """Unlike `to_dict`, which only names the history, this holds all of it."""
-        return json.dumps(_saving.copy_of(self._conversation))
+        return json.dumps(_building.copy_of(self._conversation))
 
     @classmethod
     def from_string(cls, json_str: str, **kwargs: Any) -> Self:
@@ -232,7 +231,7 @@ class CtxfoldMemory(BaseMemory):
     def _conversation(self) -> Conversation:
         if not isinstance(state := self._state, dict):
             return state
-        if not (found := _saving.described_by(state)):
+        if not (found := _building.described_by(state)):
             raise StoreError(_UNREACHABLE)
         self._state = found
         return found
@@ -241,7 +240,7 @@ class CtxfoldMemory(BaseMemory):
         conversation = self._conversation
         if isinstance(stored := conversation.holder, StoredChat) and field in Memory.model_fields:
             compressor, key, limit = conversation.compressor, conversation.session_id, conversation.token_limit
-            conversation.holder = _arguments.holder_for(compressor, key, limit, {"chat_store": FlushQueue(chat=stored)})
+            conversation.holder = _building.holder_for(compressor, key, limit, {"chat_store": FlushQueue(chat=stored)})
         if not hasattr(holder := conversation.holder, field):
             raise AttributeError(
                 f"{field}: this history is in a {type(holder).__name__}, which has none. "

@@ -14,10 +14,9 @@ from pydantic import BaseModel
 from ctxfold import Compressor
 from ctxfold.adapter import Host, Json, Turn
 from ctxfold_llamaindex._conversation import Conversation
-from ctxfold_llamaindex._dialect import DIALECT
+from ctxfold_llamaindex._dialect import DIALECT, Action, steps_of
 from ctxfold_llamaindex._history import HEAD, History
 from ctxfold_llamaindex._messages import built
-from ctxfold_llamaindex._steps import Action, steps_of
 
 
 def context_tools(compressor: Compressor, host: Host) -> list[BaseTool]:
