@@ -5,7 +5,7 @@ import base64
 from itertools import product
 
 import pytest
-from llama_index.core.agent.workflow import FunctionAgent, ReActAgent
+from llama_index.core.agent.workflow import FunctionAgent, ReActAgent, ToolCallResult
 from llama_index.core.base.llms.types import ChatMessage, TextBlock, ThinkingBlock, ToolCallBlock
 from llama_index.core.chat_engine import SimpleChatEngine
 from llama_index.core.tools import FunctionTool
@@ -21,9 +21,11 @@ from support.provider import Call, Reply
 from .scenario import NOTE, RULE, ask, long_chat, playing, read_file, reads, serial
 
 
-def slow_reader(name):
+def slow_reader(name, overtaken=None):
     async def read(path: str) -> str:
-        await asyncio.sleep(0.05 if path == "slow.txt" else 0)
+        if path == "slow.txt":
+            await overtaken.wait()
+            await asyncio.sleep(0.05)  # the other result is announced just before it is collected
         return read_file(path)
 
     return FunctionTool.from_defaults(read, name=name, description="Read a file.")
@@ -38,10 +40,15 @@ async def test_a_result_that_overtakes_another_stays_with_its_call(server, secon
     both = Reply(calls=[Call("cat", {"path": "slow.txt"}), Call(second, {"path": "quick.txt"})])
     provider.reset([both, "Read.", Call("ctx_decompress", {"ref": "r1"}), "Done."])
     model, memory = llamaindex_llm(provider, server), CtxfoldMemory()
-    tools = [slow_reader("cat"), slow_reader("open"), *memory.tools()]
+    overtaken = asyncio.Event()
+    tools = [slow_reader("cat", overtaken), slow_reader("open"), *memory.tools()]
     agent = FunctionAgent(llm=CtxfoldLLM(model) if wrapped else model, tools=tools)
 
-    await agent.run(RULE, memory=memory)
+    run = agent.run(RULE, memory=memory)
+    async for event in run.stream_events():
+        if isinstance(event, ToolCallResult):
+            overtaken.set()
+    await run
     await agent.run("Show the first again.", memory=memory)
 
     assert serial("quick.txt") in memory.get_all()[2].content
