@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from ctxfold import Compressor
 from ctxfold.memory import transfer
-from ctxfold.memory.note import new_note
+from ctxfold.memory.notebook import new_note
 from support.cli import ctxfold, invoke
 
 DAY = datetime.date(2026, 1, 2)

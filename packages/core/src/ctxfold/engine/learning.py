@@ -8,11 +8,10 @@ import asyncio
 import logging
 import threading
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import partial
 from time import monotonic
 from typing import TYPE_CHECKING, Any
 from weakref import ref
@@ -31,6 +30,7 @@ from ctxfold.store.database import PAUSE_SECONDS
 if TYPE_CHECKING:
     from ctxfold.memory.learning.lesson import Lesson
     from ctxfold.memory.learning.record import Reading
+    from ctxfold.memory.learning.statements import Heard
 
 _MOST_WAITING = 50  # each holds its whole history
 _MOST_PROPOSALS = 1_000
@@ -89,7 +89,6 @@ class _Queue:
     """One user's lessons, each with its deadline. Their order matters, since a later one may correct an earlier."""
 
     lessons: deque[tuple["Lesson", float]] = field(default_factory=deque)
-    done: int = 0
     turn: Lock = field(default_factory=Lock)
 
 
@@ -123,17 +122,14 @@ class Learner:
 
     def finish(self, database: Database, scope: Scope, *, last_try: bool = False) -> None:
         """Store what this user has said so far. If the store fails, it is tried again later."""
-        with self._lock:
-            if (queue := self._queues.get((database, scope))) is None:
-                return
-            end = queue.done + len(queue.lessons)
-        while queue.done < end:
+        if (queue := self._queues.get((database, scope))) is None:
+            return
+        for _ in range(len(queue.lessons)):  # a user who keeps talking holds nobody up
             with queue.turn:
-                if queue.done >= end or not self._tried(*queue.lessons[0], last_try):
+                if not (queue.lessons and self._tried(*queue.lessons[0], last_try)):
                     return
                 with self._lock:
                     queue.lessons.popleft()
-                    queue.done += 1
                     self._waiting -= 1
                     if not queue.lessons:
                         del self._queues[database, scope]
@@ -177,25 +173,24 @@ class Learner:
         self._readings.put((where, hashes[-1]), reading)
         for one in heard if lesson.ask else ():
             if lesson.is_new(one.index) and (one.to_forget or len(one.words) >= _SHORTEST_PROPOSABLE):
-                patient = replace(lesson, notebook=replace(lesson.notebook, urgent=False))
-                self._propose(partial(patient.take_proposals, one))
+                self._propose(replace(lesson, notebook=replace(lesson.notebook, urgent=False)), one)
 
-    def _propose(self, work: Callable[[], None]) -> None:
+    def _propose(self, lesson: "Lesson", heard: "Heard") -> None:
         if len(self._proposals) >= _MOST_PROPOSALS:
             _log.warning("ctxfold learnt from a message without the summarizer, which is too far behind")
             return
         try:
-            job = self._proposers.submit(_logged, work)
+            job = self._proposers.submit(_take_proposals, lesson, heard)
         except RuntimeError:  # the interpreter is shutting down
-            _logged(work)
+            _take_proposals(lesson, heard)
         else:
             self._proposals.add(job)
             job.add_done_callback(self._proposals.discard)
 
 
-def _logged(work: Callable[[], None]) -> None:
+def _take_proposals(lesson: "Lesson", heard: "Heard") -> None:
     try:
-        work()
+        lesson.take_proposals(heard)
     except Exception as error:
         _warn(error)
 

@@ -4,8 +4,7 @@ import datetime
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
-from ctxfold.memory.note import NoteError, id_of, new_note
-from ctxfold.memory.notebook import Notebook, date_at
+from ctxfold.memory.notebook import Notebook, NoteError, date_at, id_of, new_note
 from ctxfold.settings import Settings
 from ctxfold.store import Database, Scope
 from ctxfold.store.notes import Note

@@ -7,7 +7,6 @@ import unicodedata
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from ctxfold.caches import remembered
 from ctxfold.store.notes import Note
 from ctxfold.text import tokens
 
@@ -47,13 +46,8 @@ def render(*parts: str) -> str:
 
 
 def size(lines: Iterable[str]) -> int:
-    return sum(map(_line_size, lines))
-
-
-@remembered()
-def _line_size(line: str) -> int:
-    """Each briefing of a user has the same facts."""
-    return tokens.count(line) + 1
+    """The counts are remembered, since each briefing of a user has the same facts."""
+    return sum(tokens.count_remembered(line) + 1 for line in lines)
 
 
 def fitting(lines: Iterable[str], room: int) -> list[str]:

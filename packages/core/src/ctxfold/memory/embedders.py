@@ -69,7 +69,7 @@ def embedder_for(settings: Settings, *, download: bool) -> Embedder:
         return kept[1]
     if isinstance(given, str):
         local = LocalModel(model, download=download)
-        embedder = Embedder(local.name, local)
+        embedder = Embedder(local.name, lambda texts: [local.embed(text) for text in texts])
     else:
         embedder = _wrapped(given, model)
     with _lock:
@@ -135,10 +135,7 @@ class LocalModel:
         self._tokenizer.no_padding()
         self._inputs = [found.name for found in self._session.get_inputs()]
 
-    def __call__(self, texts: list[str]) -> list[Any]:
-        return [self._embed(text) for text in texts]
-
-    def _embed(self, text: str) -> Any:
+    def embed(self, text: str) -> Any:
         """The mean of the token vectors. On a CPU, batching would only add padding."""
         found = self._tokenizer.encode(text)
         values = {"input_ids": found.ids, "attention_mask": found.attention_mask, "token_type_ids": found.type_ids}

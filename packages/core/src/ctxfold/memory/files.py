@@ -17,6 +17,7 @@ from ctxfold.text.search import Ranker
 from ctxfold.text.terms import terms_of
 
 LARGEST_BYTES = 512 * 1024
+CHANCE = 20  # fewer characters can stand in a prompt by chance
 
 _LONGEST_PATH = 4_096
 _GAP_TOKENS = 4
@@ -61,8 +62,8 @@ class File(NamedTuple):
         if squeezed(self.text) in prompt:
             return ("", "already in the prompt")
         parts = _parts(self.text)
-        content = [at for at, part in enumerate(parts) if part.passage.kind != "heading" and part.text.strip()]
-        fresh = [at for at in content if not _is_in(parts[at], prompt)]
+        content = [at for at, part in enumerate(parts) if part.wording]
+        fresh = [at for at in content if parts[at].wording not in prompt]
         if fresh == content and len(self.text) <= budget * 16 and tokens.count(self.text) <= budget:
             return (self.text, "whole")
         if not fresh:
@@ -133,9 +134,8 @@ def _read(path: Path) -> str:
 
 class Part(NamedTuple):
     passage: Passage
-    text: str
-    title: str
-    """The nearest heading above it."""
+    wording: str
+    """What a prompt that has this part would hold. Empty for a heading or a blank."""
     tokens: int
     terms: list[str]
     is_rule: bool
@@ -145,12 +145,6 @@ def squeezed(text: str) -> str:
     return " ".join(text.split())
 
 
-def _is_in(part: Part, prompt: str) -> bool:
-    """A few words can stand in a prompt by chance, so a short part counts only together with its heading."""
-    text = squeezed(part.text)
-    return (text if len(text) >= 20 else squeezed(f"{part.title} {text}")) in prompt
-
-
 @remembered()
 def _parts(text: str) -> tuple[Part, ...]:
     parts: list[Part] = []
@@ -158,7 +152,11 @@ def _parts(text: str) -> tuple[Part, ...]:
     for passage in passages(text):
         own = text[passage.start : passage.end]
         title = own if passage.kind == "heading" else title
-        above = "".join(parts[at].text for at in passage.needs if parts[at].passage.kind != "heading")
+        needed = (parts[at].passage for at in passage.needs)
+        above = "".join(text[one.start : one.end] for one in needed if one.kind != "heading")
         is_rule = bool(_RULES_HEADING.search(title) or _RULE.search(title + above + own))
-        parts.append(Part(passage, own, title, tokens.count(own), terms_of(f"{title}\n{own}"), is_rule))
+        wording = "" if passage.kind == "heading" else squeezed(own)
+        if 0 < len(wording) < CHANCE:  # a short part counts only together with its heading
+            wording = squeezed(f"{title} {wording}")
+        parts.append(Part(passage, wording, tokens.count(own), terms_of(f"{title}\n{own}"), is_rule))
     return tuple(parts)

@@ -11,9 +11,8 @@ from typing import TYPE_CHECKING, NamedTuple
 from ctxfold.errors import StoreError
 from ctxfold.history.transcript.transcript import Transcript
 from ctxfold.memory import block
-from ctxfold.memory.files import File, instructions, squeezed
-from ctxfold.memory.note import is_stated, wording
-from ctxfold.memory.notebook import Match, Notebook
+from ctxfold.memory.files import CHANCE, File, instructions, squeezed
+from ctxfold.memory.notebook import Match, Notebook, is_stated, wording
 from ctxfold.settings import Settings
 from ctxfold.store.notes import has_shelves
 from ctxfold.text import tokens
@@ -31,7 +30,6 @@ _PROMPT_KEY = "prompt:"
 _QUERIES = 3
 _CONSIDERED = 30  # notes, for each query
 _MOST_RELEVANT = 8
-_CHANCE = 20  # fewer characters can stand in a prompt by chance
 _HOST_TAG = re.compile(r"<(system-reminder|environment_context|environment_details|user_instructions|INSTRUCTIONS)>")
 
 _log = logging.getLogger("ctxfold")
@@ -223,7 +221,7 @@ def _note_lines(matches: Sequence[Match], known: str, room: int) -> tuple[list[s
         note, line, objection = match.note, block.note_line(match.note), ""
         if not match.relevant:
             objection = f"too weak: {_likeness(match)}"
-        elif len(note.text) >= _CHANCE and is_stated(note.text, known):
+        elif len(note.text) >= CHANCE and is_stated(note.text, known):
             objection = "already in the prompt"
         elif not note.pinned and unpinned == _MOST_RELEVANT:
             objection = f"not among the best {_MOST_RELEVANT}"

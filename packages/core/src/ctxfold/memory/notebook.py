@@ -1,23 +1,36 @@
-"""One reader's notes: who may change them, what replacing means, and finding them by words and by meaning."""
+"""Notes: their limits and identity, who may change them, what replacing means, and finding them."""
 
 import datetime
+import hashlib
+import re
+import unicodedata
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Literal, NamedTuple
 
-from ctxfold.memory.note import NoteError
+from ctxfold.errors import CtxfoldError
+from ctxfold.memory.block import without_injected
 from ctxfold.settings import Settings
 from ctxfold.store import Database, Scope
 from ctxfold.store.notes import Note, NoteRow, Notes, Shelf
 from ctxfold.text.search import clipped
 from ctxfold.text.terms import terms_of
 
+LONGEST_TEXT = 4_000
+LONGEST_SOURCE = 200
+
 _BATCH = 200  # keeps each write lock short, for the requests that are waiting
 _CANDIDATES = 150
 _CLOSE_ALONE = 0.42
+_CONTROL = re.compile("\x1b\\[[0-9;]*m|[\x00-\x08\x0e-\x1f\x7f-\x84\x86-\x9f\ufeff]")
+_LINE_END = re.compile("\r\n|[\r\v\f\x85\u2028\u2029]")
+
+
+class NoteError(CtxfoldError, ValueError):
+    """A note cannot be saved, found or changed."""
 
 
 class Match(NamedTuple):
@@ -142,6 +155,46 @@ class Notebook:
         return row.shelf.private or not self.scope.user
 
 
+def new_note(text: str, date: datetime.date, source: str, pinned: bool = False, replaces: Iterable[str] = ()) -> Note:
+    if not isinstance(text, str):
+        raise NoteError(f"A note is text, not {type(text).__name__}.")
+    if not (cleaned := _clean(text)).strip():
+        raise NoteError("The note is empty.")
+    if (own := without_injected(cleaned)) != cleaned and not (own := own.strip()):
+        raise NoteError("The note holds nothing but memory that ctxfold injected.")
+    if len(own) > LONGEST_TEXT:
+        raise NoteError(f"The note has {len(own):,} characters and the limit is {LONGEST_TEXT:,}: split it up.")
+    if not isinstance(source, str):
+        raise NoteError(f"A note's source is text, not {type(source).__name__}.")
+    source = " ".join(_clean(source).split())
+    if not 0 < len(source) <= LONGEST_SOURCE:
+        raise NoteError(f"A note's source needs 1 to {LONGEST_SOURCE} characters.")
+    id = id_for(own)
+    return Note(id, own, date, source, pinned, tuple(sorted(set(replaces) - {id})))
+
+
+def id_for(text: str) -> str:
+    return hashlib.sha256(wording(text).encode(errors="replace")).hexdigest()[:12]
+
+
+def id_of(note: Note | str) -> str:
+    id = note.id if isinstance(note, Note) else str(note).strip().lower()
+    if not re.fullmatch("[0-9a-f]{12}", id):
+        raise NoteError(f"{id[:40]!r} is not a note's id, which has 12 hexadecimal digits.")
+    return id
+
+
+def wording(text: str) -> str:
+    """What is left when letter case, spacing and a final full stop are set aside."""
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split()).rstrip(".。! ")
+
+
+def is_stated(text: str, known: str) -> bool:
+    """Whether a prompt's wording says this itself. Inside a longer sentence, the same words may be a supposition."""
+    text = wording(text)
+    return text in known and bool(re.search(rf"(?:^|\n|[.!?:。>*•”)-] ?){re.escape(text)}(?![\w?])", known))
+
+
 def blended(scores: dict[int, float], closeness: dict[int, float], near: float, share: float) -> dict[int, float]:
     """One figure for each text. The closest in meaning earns 1 if it is `near`, and the best score earns `share`."""
     best, nearest = max(scores.values(), default=0) or 1, max([near, *closeness.values()])
@@ -151,6 +204,11 @@ def blended(scores: dict[int, float], closeness: dict[int, float], near: float, 
 
 def date_at(time: float) -> datetime.date:
     return datetime.datetime.fromtimestamp(time, datetime.UTC).date()
+
+
+def _clean(text: str) -> str:
+    """Only line ends, colour codes and control characters change: a caller gets back the text that it saved."""
+    return _LINE_END.sub("\n", _CONTROL.sub("", text.encode(errors="replace").decode()))
 
 
 def _retired(incoming: Sequence[Note], stored: Sequence[Note]) -> set[str]:

@@ -11,7 +11,7 @@ from ctxfold.memory.learning.briefing import Profile, fact_lines, record_entry
 from ctxfold.memory.learning.credentials import holds_credential
 from ctxfold.memory.learning.record import id_of_record
 from ctxfold.memory.learning.statements import Listener
-from ctxfold.memory.note import NoteError, new_note, wording
+from ctxfold.memory.notebook import NoteError, new_note, wording
 from ctxfold.store.learnt import LearntRow
 from ctxfold.store.notes import Note
 from ctxfold.text.sentences import sentences

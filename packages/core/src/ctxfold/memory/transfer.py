@@ -10,7 +10,7 @@ from typing import Any
 from markdown_it import MarkdownIt
 from pydantic import BaseModel, ValidationError, field_validator
 
-from ctxfold.memory.note import NoteError, id_of, new_note
+from ctxfold.memory.notebook import NoteError, id_of, new_note
 from ctxfold.store.notes import Note
 
 _DETAILS = "<!-- ctxfold "
@@ -51,7 +51,7 @@ def to_markdown(notes: Sequence[Note]) -> str:
 
 def read(text: str, *, markdown: bool, today: datetime.date, source: str) -> list[Note]:
     """Every note of a file or, if one is faulty, an error that names its line. `text` has `\\n` line ends."""
-    found: list[tuple[Note, Any]] = []
+    found: list[tuple[Note, str]] = []
     for line, entry in _markdown_entries(text) if markdown else enumerate(text.split("\n"), 1):
         if not entry.strip():
             continue
@@ -65,16 +65,10 @@ def read(text: str, *, markdown: bool, today: datetime.date, source: str) -> lis
             raise NoteError(f"line {line}: {fault['loc'][0]}: {fault['msg'].removeprefix('Value error, ')}.") from None
         except NoteError as error:
             raise NoteError(f"line {line}: {error}") from None
-        found.append((note, record.id))
-    present = {note.id for note, _ in found}
-    return [_as_edit(note, str(id), present) for note, id in found]
-
-
-def _as_edit(note: Note, id: str, present: set[str]) -> Note:
-    """An id that no text in the file has any more shows that the note was reworded there."""
-    if id in present or not re.fullmatch("[0-9a-f]{12}", id):
-        return note
-    return replace(note, replaces=tuple(sorted({*note.replaces, id})))
+        found.append((note, str(record.id)))
+    # An id that no text in the file has any more shows that the note was reworded there.
+    gone = {id for _, id in found if re.fullmatch("[0-9a-f]{12}", id)} - {note.id for note, _ in found}
+    return [replace(note, replaces=tuple(sorted({*note.replaces, id}))) if id in gone else note for note, id in found]
 
 
 def _details(note: Note) -> dict[str, Any]:

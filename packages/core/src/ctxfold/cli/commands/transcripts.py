@@ -14,8 +14,7 @@ from ctxfold.memory.learning.lesson import Lesson
 from ctxfold.memory.learning.places import place_of
 from ctxfold.memory.learning.record import Record
 from ctxfold.memory.learning.statements import Statement, is_rule
-from ctxfold.memory.note import wording
-from ctxfold.memory.notebook import Notebook
+from ctxfold.memory.notebook import Notebook, wording
 from ctxfold.providers import dialects
 
 _RECORDS = 500

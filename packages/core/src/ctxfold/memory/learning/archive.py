@@ -5,40 +5,86 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import dropwhile
-from typing import Any, NamedTuple
+from typing import Any
 from weakref import ref
 
-from ctxfold.caches import Cache, remembered
-from ctxfold.memory.learning import forgetting
+from ctxfold.caches import Cache, cached_property
+from ctxfold.memory.block import quoted
+from ctxfold.memory.learning import cues, forgetting
 from ctxfold.memory.learning.cues import telling_terms
 from ctxfold.memory.learning.places import Place
 from ctxfold.memory.learning.record import Record
-from ctxfold.memory.learning.statements import Statement
-from ctxfold.memory.note import id_for
-from ctxfold.memory.notebook import Notebook, date_at
+from ctxfold.memory.learning.statements import Statement, is_rule
+from ctxfold.memory.notebook import Notebook, date_at, id_for
 from ctxfold.store import Database, Scope
 from ctxfold.store.learnt import RECORD_TERMS, Kind, LearntRow, LearntStore
+from ctxfold.text import signs
 from ctxfold.text.search import clipped
 from ctxfold.text.terms import HINT, terms_of
 
+_FACT_BYTES = 6_000
 _QUERY_TERMS = 24
 _MOST_SAID_IN = 30_000  # SQLite takes no more values in a query
 _SAID_IN = "#"  # opens a record's term for a statement that was made in its conversation
 
 
-class Fact(NamedTuple):
-    """A stored statement."""
+@dataclass(eq=False)
+class Fact:
+    """A stored statement. What its words show is worked out once, since each of its user's briefings asks again."""
 
     row: LearntRow
     said: Statement
-    terms: list[str]
-    is_request: bool
-    """Whether it asks to have something forgotten that could not be found. It stands beside all earlier ones."""
+
+    @cached_property
+    def terms(self) -> list[str]:
+        return terms_of(f"{self.said.text} {self.said.after}")
+
+    @cached_property
+    def own_terms(self) -> set[str]:
+        return telling_terms(self.said.text)
+
+    @cached_property
+    def is_request(self) -> bool:
+        """Whether it asks to have something forgotten that could not be found. It stands beside all earlier ones."""
+        return bool(forgetting.named_in(self.said.text))
+
+    @cached_property
+    def is_news(self) -> bool:
+        return signs.corrects(self.said.text) or bool(cues.CHANGE.search(self.said.text))
+
+    @cached_property
+    def is_remark(self) -> bool:
+        """Whether it may change or withdraw an earlier statement, perhaps in a language that no cue knows."""
+        text = self.said.text
+        return self.is_news or forgetting.may_be_request(text) or not (is_rule(text) or cues.speaks_of_self(text))
+
+    @cached_property
+    def first_as(self) -> str:
+        """Empty unless it comes first: its text for a rule or a matter of health, or else the diet that it names."""
+        if is_rule(text := self.said.text) or cues.HEALTH.search(cues.DIET.sub("", text)):
+            return text
+        return found[0].lower() if (found := cues.DIET.search(text)) else ""
+
+    @cached_property
+    def subjects(self) -> set[re.Pattern[str]]:
+        """The usual ones, on which two statements may differ without a word in common."""
+        found = {form for _, form in forgetting.FORMS if form.search(self.said.text)}
+        is_of_diet = cues.DIET.search(self.said.text) or (self.is_news and "eat" in self.own_terms)
+        return found | {cues.DIET} if is_of_diet else found
+
+    @cached_property
+    def line(self) -> str:
+        """As a model is told it."""
+        parts = [
+            self.said.speaker and f"Speaker {quoted(self.said.speaker[:60])}:",
+            self.said.before and f"After {quoted(self.said.before)}:",
+            quoted(self.said.text),
+            self.said.after and f"Then: {quoted(self.said.after)}",
+        ]
+        return f"- {' '.join(filter(None, parts))}"
 
 
 _facts: Cache[tuple[ref[Database], Scope], tuple[object, list[Fact]]] = Cache()
-_terms_of = remembered(per_character=35)(terms_of)
-_named_in = remembered()(forgetting.named_in)
 
 
 @dataclass(frozen=True)
@@ -64,12 +110,12 @@ class Archive:
             if kept and kept[0] == revision:
                 return kept[1]
             rows = store.of_kinds("fact")
-        said = [Statement(*row.body) for row in rows]
+        known = {one.row.number: one for one in kept[1]} if kept else {}
         facts = [
-            Fact(row, one, _terms_of(f"{one.text} {one.after}"), bool(_named_in(one.text)))
-            for row, one in zip(rows, said, strict=True)
+            old if (old := known.get(row.number)) and old.row == row else Fact(row, Statement(*row.body))
+            for row in rows
         ]
-        return _facts.put(key, (revision, facts), 2_000 * len(facts))[1]
+        return _facts.put(key, (revision, facts), _FACT_BYTES * len(facts))[1]
 
     def facts(self) -> list[Fact]:
         """Those that hold in this project, oldest first. What was said in two projects counts once."""
@@ -184,7 +230,7 @@ class Archive:
 
     def unquote(self, is_gone: Callable[[str], bool], at: float) -> None:
         """Take words out from beside other statements. A gap stays, to show that there was more."""
-        for row, said, *_ in self.all_facts():
+        for row, said in ((one.row, one.said) for one in self.all_facts()):
             before, after = ("…" if quote and is_gone(quote) else quote for quote in (said.before, said.after))
             if row.at <= at and (before, after) != (said.before, said.after):
                 with self.opened() as store:

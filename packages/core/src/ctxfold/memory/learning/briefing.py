@@ -5,18 +5,15 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
-from ctxfold.caches import remembered
 from ctxfold.memory import block
 from ctxfold.memory.learning import cues, forgetting
 from ctxfold.memory.learning.archive import Archive, Fact
 from ctxfold.memory.learning.cues import telling_terms
 from ctxfold.memory.learning.record import BRIEF_FILES, Record, file_list
-from ctxfold.memory.learning.statements import Statement, is_rule
 from ctxfold.memory.learning.words import message_of
-from ctxfold.memory.note import is_stated, wording
-from ctxfold.memory.notebook import blended, date_at
+from ctxfold.memory.notebook import blended, date_at, is_stated, wording
 from ctxfold.store.learnt import LearntRow
-from ctxfold.text import signs, tokens
+from ctxfold.text import tokens
 from ctxfold.text.search import Ranker, clipped
 from ctxfold.text.sentences import sentences
 from ctxfold.text.terms import EVERYDAY_WORDS
@@ -37,6 +34,7 @@ _RECENT = 3  # records
 _RELATED = 2
 _FILES_FROM = 30
 _FADING = 0.85
+_EVERYDAY = telling_terms(EVERYDAY_WORDS)
 _KEY = "said:"
 _FILES_LEAD = "Also changed in recent or related conversations: "
 
@@ -56,15 +54,14 @@ class Profile:
             return self.facts
         ranked, relevant = self.ranked(query, _NEAR, 0)
         # Of all that merely names the same diet, the shortest says it best.
-        by_length = sorted(ranked, key=lambda one: -len(one.said.text))
-        wanted = {key: one for one in by_length if (key := _first_as(one.said.text))}
-        first = [one for one in ranked if wanted.get(_first_as(one.said.text)) is one]
+        shortest = {one.first_as: one for one in sorted(ranked, key=lambda one: -len(one.said.text))}
+        first = [one for one in ranked if one.first_as and shortest[one.first_as] is one]
         first.sort(key=lambda one: not cues.HEALTH.search(one.said.text))
         for_relevant = min(_size(relevant := relevant[:_RELEVANT]), room // 3)
         chosen = self._fitting(first, [], room - for_relevant)
         chosen = self._fitting([*relevant, *first], chosen, room)
         # What has changed may share no word with what it outdates.
-        chosen = self._fitting([one for one in self.facts if _is_news(one.said.text)][-_UPDATES:], chosen, room)
+        chosen = self._fitting([one for one in self.facts if one.is_news][-_UPDATES:], chosen, room)
         return self._fitting(ranked[:50], chosen, min(room, _CHOSEN_PROFILE))
 
     def for_message(self, query: str, prompt: Callable[[], str], room: int) -> list[Fact]:
@@ -101,29 +98,29 @@ class Profile:
 
     def _fitting(self, wanted: Sequence[Fact], chosen: list[Fact], room: int) -> list[Fact]:
         """Each that still fits together with what may have outdated it. The result is oldest first."""
-        numbers, room = {one.row.number for one in chosen}, room - _size(chosen)
+        taken, room = set(chosen), room - _size(chosen)
         for fact in wanted:
-            if fact.row.number not in numbers and _size([fact]) <= room:
-                new = [one for one in (fact, *self.updates_of(fact)) if one.row.number not in numbers]
+            if fact not in taken and _size([fact]) <= room:
+                new = {fact, *self._updates_of(fact)} - taken
                 if (size := _size(new)) <= room:
-                    numbers, room = numbers.union(one.row.number for one in new), room - size
-        return [one for one in self.facts if one.row.number in numbers]
+                    taken, room = taken | new, room - size
+        return [one for one in self.facts if one in taken]
 
-    def updates_of(self, fact: Fact) -> list[Fact]:
+    def _updates_of(self, fact: Fact) -> list[Fact]:
         """Later statements on the same subject, and requests that may point at it. The model sees which holds."""
-        later, own = self.facts[self.facts.index(fact) + 1 :], _telling_terms(fact.said.text)
+        later, own = self.facts[self.facts.index(fact) + 1 :], fact.own_terms
         sharing = [(one, shared) for one in later if (shared := own.intersection(one.terms))]
-        remarks = [one for one, shared in sharing if shared - _EVERYDAY and _is_remark(one.said.text)]
-        alike = [one for one, shared in sharing if 2 * len(shared) >= min(len(own), len(_telling_terms(one.said.text)))]
-        kindred = [one for one in later if _subjects(fact.said.text) & _subjects(one.said.text)]
-        kindred = [one for one in kindred[:-1] if _is_news(one.said.text)][-_UPDATES:] + kindred[-1:]
+        remarks = [one for one, shared in sharing if shared - _EVERYDAY and one.is_remark]
+        alike = [one for one, shared in sharing if 2 * len(shared) >= min(len(own), len(one.own_terms))]
+        kindred = [one for one in later if fact.subjects and fact.subjects & one.subjects]
+        kindred = [one for one in kindred[:-1] if one.is_news][-_UPDATES:] + kindred[-1:]
         updates = [*(one for one in later if one.is_request), *remarks[-_REMARKS:], *alike[-_UPDATES:], *kindred]
         outdated = {fact.row.id}
         for one in later:
             if one.said.outdates in outdated:
                 outdated.add(one.row.id)
                 updates.append(one)
-        return list({one.row.number: one for one in updates}.values())
+        return updates
 
 
 @dataclass(frozen=True)
@@ -154,7 +151,7 @@ class Records:
         return block.RECORDS.around([*lines, *self._file_line(room - block.size(lines), shown)])
 
     def _file_line(self, room: int, shown: set[str]) -> list[str]:
-        room -= tokens.count(_FILES_LEAD) + 1
+        room -= block.size([_FILES_LEAD])
         paths = []
         for path in (path for path in self.files if _identity(path) not in shown):
             room -= tokens.count(f" {file_list([path])},")
@@ -182,9 +179,12 @@ def fact_lines(facts: Sequence[Fact]) -> list[str]:
     """Each under its date. One that already stands beside the statement before it is not given twice."""
     lines: list[str] = []
     for day, group in groupby(facts, lambda one: date_at(one.row.at)):
-        said = [one.said for one in group]
-        pairs = zip([Statement(""), *said], said, strict=False)
-        lines += [f"[{day}]", *(_line(one) for last, one in pairs if one.after or one.text not in last.after)]
+        lines.append(f"[{day}]")
+        beside = ""
+        for one in group:
+            if one.said.after or one.said.text not in beside:
+                lines.append(one.line)
+            beside = one.said.after
     return lines
 
 
@@ -192,56 +192,15 @@ def record_entry(row: LearntRow, *, brief: bool = False) -> str:
     return f"- [{date_at(row.at)}] " + "\n  ".join(Record.of(row.body).lines(brief=brief))
 
 
-@remembered()
-def _line(said: Statement) -> str:
-    parts = [
-        said.speaker and f"Speaker {block.quoted(said.speaker[:60])}:",
-        said.before and f"After {block.quoted(said.before)}:",
-        block.quoted(said.text),
-        said.after and f"Then: {block.quoted(said.after)}",
-    ]
-    return f"- {' '.join(filter(None, parts))}"
-
-
-def _size(facts: Sequence[Fact]) -> int:
+def _size(facts: Collection[Fact]) -> int:
     """As if each had a date of its own, so that what is chosen does not depend on the days."""
-    return block.size(_line(one.said) for one in facts) + len(facts) * block.size(["[2000-01-01]"])
+    return block.size(one.line for one in facts) + len(facts) * block.size(["[2000-01-01]"])
 
 
 def _unstated(facts: Sequence[Fact], prompt: str) -> list[Fact]:
     """Without those that the model already has."""
     known = "\n".join(map(wording, prompt.splitlines()))
     return [one for one in facts if not is_stated(one.said.text, known)]
-
-
-@remembered()
-def _first_as(text: str) -> str:
-    """Empty unless a statement comes first: itself for a rule or a matter of health, or else the diet that it names."""
-    if is_rule(text) or cues.HEALTH.search(cues.DIET.sub("", text)):
-        return text
-    return found[0].lower() if (found := cues.DIET.search(text)) else ""
-
-
-@remembered()
-def _is_news(text: str) -> bool:
-    return signs.corrects(text) or bool(cues.CHANGE.search(text))
-
-
-@remembered()
-def _subjects(text: str) -> set[object]:
-    """The usual ones, on which two statements may differ without a word in common."""
-    is_of_diet = cues.DIET.search(text) or (_is_news(text) and "eat" in telling_terms(text))
-    return {form for _, form in forgetting.FORMS if form.search(text)} | ({cues.DIET} if is_of_diet else set())
-
-
-@remembered()
-def _is_remark(text: str) -> bool:
-    """Whether it may change or withdraw an earlier statement, perhaps in a language that no cue knows."""
-    return _is_news(text) or forgetting.may_be_request(text) or not (is_rule(text) or cues.speaks_of_self(text))
-
-
-_EVERYDAY = telling_terms(EVERYDAY_WORDS)
-_telling_terms = remembered(per_character=35)(telling_terms)
 
 
 def _likely_files(recent: Sequence[LearntRow], related: Sequence[LearntRow]) -> list[str]:

@@ -12,8 +12,7 @@ from ctxfold.memory.learning.cues import CORRECTION, telling_terms
 from ctxfold.memory.learning.places import Place
 from ctxfold.memory.learning.record import Reading
 from ctxfold.memory.learning.statements import Heard, Listener, Statement, placed
-from ctxfold.memory.note import wording
-from ctxfold.memory.notebook import Notebook
+from ctxfold.memory.notebook import Notebook, wording
 from ctxfold.text import signs
 
 _MOST_KNOWN = 50

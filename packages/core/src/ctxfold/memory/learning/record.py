@@ -128,7 +128,7 @@ class Reading:
             for exchange in transcript.exchanges_at(index):
                 after._take_exchange(exchange)
             if transcript.is_speech(index):
-                heard.append(after._take_message(transcript, index, step))
+                heard.append(after._without_others(after._take_message(transcript, index, step)))
         return after, heard
 
     @property
@@ -141,7 +141,7 @@ class Reading:
         speaker = "" if speaker.casefold() == self.user.casefold() else speaker
         self._speakers |= {speaker}
         if speaker and len(self._speakers) > 1:  # where several speak, only the user's own name shows who is who
-            return self._without_others(Heard(index))
+            return Heard(index)
         earlier = transcript.messages[index - 1].text if index and transcript.is_speech(index - 1) else ""
         message = "" if is_slash_command(earlier) else message_of(text)
         self._secrets = self._secrets.union(
@@ -152,7 +152,7 @@ class Reading:
         if self._is_safe(role := role_in(text)) and role:
             self.listener.frame = role
         if not message:
-            return self._without_others(Heard(index))
+            return Heard(index)
         lines = message[:20_000].split("\n")
         words = typed("\n".join(line for line in lines if line not in self._opening_lines))
         self._opening_lines = self._opening_lines or frozenset(line for line in lines if len(line) > 20)
@@ -171,7 +171,7 @@ class Reading:
         if is_telling(request) and not speaker:
             self._opening = self._opening or transcript.hashes[index]
             self._add(Request(_shortened(request)))
-        return self._without_others(heard)
+        return heard
 
     def _tells_a_secret(self, sentence: str) -> bool:
         """A request in a coding session is full of hashes and identifiers, which a record needs."""
@@ -224,7 +224,7 @@ class Reading:
         if exchange.kind in ("edit", "run") and (exchange.paths or exchange.command):
             self.listener.place = self.listener.place._replace(is_work=True)
         if exchange.kind == "edit" and exchange.confirmed:
-            paths = [path for path in map(self._relative, exchange.paths) if self._is_lasting(path)]
+            paths = self._lasting(exchange.paths)
             others = [old for old in self.record.files if not any(same_file(old, path) for path in paths)]
             self.record = self.record._replace(files=(*paths, *others)[:_MOST_FILES])
         elif exchange.kind == "run" and exchange.command:
@@ -246,13 +246,12 @@ class Reading:
                 self.record = self.record._replace(fixes=tuple(fixes[:kept]))
         self._failures = tuple(failures)
 
-    def _relative(self, path: str) -> str:
-        path = path.replace("\\", "/").removeprefix("./")
+    def _lasting(self, paths: Iterable[str]) -> list[str]:
+        """Relative to the project, and without scratch files."""
         folder = self.listener.place.folder.replace("\\", "/").rstrip("/")
-        return path.removeprefix(f"{folder}/") if folder else path
-
-    def _is_lasting(self, path: str) -> bool:
-        return len(path) <= 200 and path.isprintable() and not _SCRATCH.search(path)
+        plain = (path.replace("\\", "/").removeprefix("./") for path in paths)
+        relative = (path.removeprefix(f"{folder}/") if folder else path for path in plain)
+        return [path for path in relative if len(path) <= 200 and path.isprintable() and not _SCRATCH.search(path)]
 
     def _is_safe(self, text: str) -> bool:
         return not (holds_credential(text) or any(secret in text for secret in self._secrets))

@@ -8,7 +8,7 @@ from ctxfold.memory.learning import cues, forgetting
 from ctxfold.memory.learning.credentials import may_hold_secret
 from ctxfold.memory.learning.cues import telling_terms
 from ctxfold.memory.learning.places import Place
-from ctxfold.memory.note import id_for
+from ctxfold.memory.notebook import id_for
 from ctxfold.text import signs
 from ctxfold.text.search import clipped
 
