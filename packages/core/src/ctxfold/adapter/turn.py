@@ -202,10 +202,6 @@ class Turn:
         ids = [call.id for call in calls]  # one that repeats would give a call another's arguments
         return {call.id: real for call in calls if ids.count(call.id) == 1 and (real := translate(call)) != call}
 
-    def _real_calls(self, reply: Sequence[Any]) -> dict[str, Call]:
-        """By call id, the call of the host's own tool that a call stands for."""
-        return {key: call for key, call in self._for_host(reply).items() if call.name not in TOOLS}
-
     def _awaits_us(self, reply: Sequence[Any]) -> bool:
         """Whether a reply calls the hidden tools and no others."""
         called = {call.name for call in self._calls([*map(self.translated, reply)])}

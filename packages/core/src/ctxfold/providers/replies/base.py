@@ -2,15 +2,17 @@
 
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import reduce
+from itertools import count
 from typing import Any, Literal
 
 from ctxfold.providers.dialects import Call, Json
 from ctxfold.providers.dialects.model import Reply
 
-Opening = Literal["our call", "call", "text", None]
+Kind = Literal["our call", "call", "text", "ping", "other"]
+"""What an event opens or is, which decides whether it waits for the end of its round."""
 
 _LONGEST_SILENCE = 5.0  # seconds; clients and load balancers give up on a stream that says nothing
 
@@ -29,24 +31,29 @@ class Splice(ABC):
     assemble: Callable[[list[Any]], Any] | None = None
 
     def __post_init__(self) -> None:
-        self._translations: Mapping[str, Call] = {}
-        """By call id: the call of the client's tool that a call to one of ours stands for."""
         self._responses: list[Any] = []
         self._usages: list[Any] = []
-        self._waiting: list[Any] = []
         self._silent_since = 0.0
-        self._is_refused = False
-        """Whether none of the round's calls may run."""
+        self._free_places = count()
+        self._has_calls = False
+        """Whether the client has been given a call."""
         self._is_spliced = False
         """Whether the model has called one of ours. Until then the client gets the provider's own objects."""
+        self.begin_round()
+
+    def begin_round(self) -> None:
+        self._received: list[Any] = []
+        self._waiting: list[Any] = []
+        self._ending: list[Any] = []
+        self._places: dict[int, int | None] = {}
+        """By their index in the round, where items stand in the client's stream. None for those that it lacks."""
+        self._translations: Mapping[str, Call] = {}
+        """By call id: the call that a call to one of ours stands for."""
+        self._hides_calls = False
 
     @abstractmethod
     def read(self, response: Any) -> Reply:
-        """Take a reply that was not streamed."""
-
-    @abstractmethod
-    def joined(self, closing: str) -> Any:
-        """All that was read as one reply, which ends with the text `closing` if that is not empty."""
+        """Take a whole reply."""
 
     def feed(self, chunk: Any, *, holds_calls: bool = False) -> Iterator[Any]:
         """Take a chunk of a stream, and give what the client may have now.
@@ -55,10 +62,10 @@ class Splice(ABC):
         With `holds_calls`, the same goes for the client's calls.
         """
         for event in self._events(chunk):
-            opening = self._opens(event)
-            self._is_spliced |= opening == "our call"
-            must_wait = {"our call": True, "call": holds_calls, "text": self.typed, None: False}[opening]
-            if self._keeps_alive(event) or not (self._waiting or must_wait):
+            kind = self._kind(event)
+            self._is_spliced |= kind == "our call"
+            must_wait = {"our call": True, "call": holds_calls, "text": self.typed}.get(kind)
+            if kind == "ping" or not (self._waiting or must_wait):
                 yield from self._shown(event)
                 continue
             self._waiting.append(event)
@@ -73,14 +80,15 @@ class Splice(ABC):
     def end_round(self) -> Reply | None:
         """Called when a stream has ended. None if it broke off."""
 
-    def settle(self, translations: Mapping[str, Call], *, is_answer: bool, is_refused: bool = False) -> list[Any]:
-        """Take what the turn made of the round, and give the chunks that waited for that."""
-        waiting, self._waiting, self._translations = self._waiting, [], translations
-        self._is_refused, self._is_spliced = is_refused, self._is_spliced or is_refused
-        shown = [chunk for event in waiting for chunk in self._shown(event)] if is_answer or not self.typed else []
-        self._begin_round()
-        self._is_refused = False
-        return shown
+    def settle(self, translations: Mapping[str, Call], *, is_answer: bool) -> list[Any]:
+        """Take what the turn made of the round, and give the chunks that waited. Only an answer's calls may run."""
+        self._translations, self._hides_calls = translations, not is_answer
+        self._is_spliced |= not is_answer
+        return [chunk for event in self._waiting for chunk in self._shown(event)] if is_answer or not self.typed else []
+
+    @abstractmethod
+    def joined(self, closing: str) -> Any:
+        """All that was read as one reply, which ends with the text `closing` if that is not empty."""
 
     @abstractmethod
     def tail(self, closing: str) -> Iterator[Any]:
@@ -91,7 +99,7 @@ class Splice(ABC):
         """Record a chunk, and give its events, but for those that end a reply."""
 
     @abstractmethod
-    def _opens(self, event: Any) -> Opening: ...
+    def _kind(self, event: Any) -> Kind: ...
 
     @abstractmethod
     def _shown(self, event: Any) -> Iterator[Any]:
@@ -102,17 +110,38 @@ class Splice(ABC):
         """An event that says nothing."""
 
     @abstractmethod
-    def _begin_round(self) -> None: ...
+    def _call_in(self, item: Any) -> tuple[str, str] | None:
+        """The id and the tool's name, if an item of a reply is a call."""
 
-    def _keeps_alive(self, event: Any) -> bool:
-        return False
+    @abstractmethod
+    def _as_call(self, item: Any, real: Call) -> Any: ...
 
-    def _hides(self, call_id: str, name: str | None) -> bool:
-        return self._is_refused or (name in self.ours and call_id not in self._translations)
+    def _is_ours(self, item: Any) -> bool:
+        call = self._call_in(item)
+        return call is not None and call[1] in self.ours
+
+    def _translated(self, item: Any) -> Any:
+        real = (call := self._call_in(item)) and self._translations.get(call[0])
+        return self._as_call(item, real) if real else item
+
+    def _shows(self, item: Any) -> bool:
+        if not self._call_in(item):
+            return True
+        is_shown = not (self._hides_calls or self._is_ours(self._translated(item)))
+        self._has_calls |= is_shown
+        return is_shown
+
+    def _place(self, index: int, item: Any) -> None:
+        self._places[index] = next(self._free_places) if self._shows(item) else None
 
     def _spoken(self) -> list[Any]:
         """The replies whose content the client gets."""
         return self._responses[-1:] if self.typed else self._responses
+
+    def _joined_items(self, items_of: Callable[[Any], Iterable[Any]]) -> list[Any]:
+        *earlier, last = map(items_of, self._spoken())
+        said = [item for items in earlier for item in items if not self._call_in(item)]
+        return [*said, *map(self._translated, filter(self._shows, last))]
 
     def _round(self, messages: list[Json], usage: Any) -> Reply:
         if usage:

@@ -2,12 +2,12 @@
 
 import json
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
-from ctxfold.providers.dialects import Json
+from ctxfold.providers.dialects import Call, Json
 from ctxfold.providers.dialects.model import Reply
-from ctxfold.providers.replies.base import Opening, Splice, changed, like, part, plain
+from ctxfold.providers.replies.base import Kind, Splice, changed, like, part, plain
 
 _REPLAYED = ("content", "tool_calls", "thinking_blocks", "reasoning_content", "reasoning_items", "extra_content")
 # These describe a whole round, at its end, and OpenAI's SDK cannot merge those of two.
@@ -16,18 +16,20 @@ _BREAK = "\n\n"
 
 
 class ChatSplice(Splice):
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self._chunks: list[Any] = []
-        self._ending: list[Any] = []
-        self._indexes: dict[int, int] = {}
-        """The round's calls that the client gets, and their places there."""
+    _first_id: str | None = None
+    _has_spoken = _needs_break = _is_later_round = False
+
+    def begin_round(self) -> None:
+        super().begin_round()
         self._finished: set[int] = set()
-        """The round's calls whose later pieces it does not get."""
+        """The round's calls whose later pieces the client does not get."""
         self._ids: dict[int, str] = {}
         """Of the round's calls, by index."""
-        self._first_id: str | None = None
-        self._has_spoken = self._needs_break = self._has_calls = self._is_later_round = False
+
+    def settle(self, translations: Mapping[str, Call], *, is_answer: bool) -> list[Any]:
+        shown = super().settle(translations, is_answer=is_answer)
+        self._needs_break, self._is_later_round = self._has_spoken, True
+        return shown
 
     def read(self, response: Any) -> Reply:
         self._responses.append(response := self._with_unique_ids(response, "message"))
@@ -39,17 +41,17 @@ class ChatSplice(Splice):
             return last
         choice = _choice(last)
         messages = [part(_choice(response), "message") for response in self._spoken()]
-        calls = [self._translated(call) for call in _calls(messages[-1]) if not self._hides(*_identity(call))]
+        calls = self._joined_items(lambda response: _calls(part(_choice(response), "message")))
         text = _BREAK.join(filter(None, [*(part(message, "content") for message in messages), closing]))
         fields = {"content": text or (None if calls else "")}
         if reasoning := _BREAK.join(filter(None, (part(message, "reasoning_content") for message in messages))):
             fields["reasoning_content"] = reasoning
         message = changed(messages[-1], **fields, tool_calls=calls or None)
-        choice = changed(choice, message=message, finish_reason=_finish_reason(choice, bool(calls)))
+        choice = changed(choice, message=message, finish_reason=self._finish_reason(choice))
         return changed(last, choices=[choice], usage=self._total_usage())
 
     def end_round(self) -> Reply | None:
-        chunks, self._chunks = self._chunks, []
+        chunks = self._received
         if not any(part(_choice(chunk), "finish_reason") for chunk in chunks):
             return None
         response = (self.assemble or _assembled)(chunks)
@@ -66,13 +68,11 @@ class ChatSplice(Splice):
                 if closing:
                     delta = like(part(choice, "delta"), {"content": closing})
                     yield from self._shown(_unfinished(chunk, delta))
-                fields["choices"] = [changed(choice, finish_reason=_finish_reason(choice, self._has_calls))]
+                fields["choices"] = [changed(choice, finish_reason=self._finish_reason(choice))]
             yield changed(chunk, id=self._first_id, **fields)
 
     def _events(self, chunk: Any) -> Iterator[Any]:
-        if not self._chunks:
-            self._ending = []
-        self._chunks.append(chunk := self._with_unique_ids(chunk, "delta"))
+        self._received.append(chunk := self._with_unique_ids(chunk, "delta"))
         self._first_id = self._first_id or part(chunk, "id")
         choice = _choice(chunk)
         delta = part(choice, "delta")
@@ -84,13 +84,13 @@ class ChatSplice(Splice):
         else:
             self._ending.append(chunk)
 
-    def _opens(self, event: Any) -> Opening:
+    def _kind(self, event: Any) -> Kind:
         delta = part(_choice(event), "delta")
-        if any(_identity(call)[1] in self.ours for call in _calls(delta)):
+        if any(map(self._is_ours, _calls(delta))):
             return "our call"
         if part(delta, "content") and (self.typed or not _calls(delta)):
             return "text"
-        return "call" if _calls(delta) else None
+        return "call" if _calls(delta) else "other"
 
     def _sign_of_life(self, waiting: Any) -> Iterator[Any]:
         yield changed(_unfinished(waiting, like(part(_choice(waiting), "delta"), {"content": ""})), id=self._first_id)
@@ -99,14 +99,13 @@ class ChatSplice(Splice):
         choice = _choice(event)
         delta = part(choice, "delta")
         calls = [shown for call in _calls(delta) for shown in self._shown_piece(call)]
-        self._has_calls |= bool(calls)
         self._has_spoken |= bool(text := part(delta, "content"))
         if not self._is_spliced:
             yield event
             return
         # Clients append each string in a delta to the last, so the role must come only once.
         delta = changed(delta, tool_calls=calls or None, role=None if self._is_later_round else part(delta, "role"))
-        if self._finished and not self._indexes:
+        if self._finished and not self._places:
             delta = changed(delta, **{name: None for name in _OF_A_ROUND if part(delta, name)})
         if text and self._needs_break:
             delta, self._needs_break = changed(delta, content=_BREAK + text), False
@@ -114,24 +113,19 @@ class ChatSplice(Splice):
             yield changed(event, id=self._first_id, choices=[changed(choice, delta=delta)])
 
     def _shown_piece(self, call: Any) -> Iterator[Any]:
-        index, (call_id, name) = part(call, "index"), _identity(call)
-        if index in self._finished:
+        if (index := part(call, "index")) in self._finished:
             return
-        if name in self.ours or self._is_refused:
+        if self._is_ours(call) or self._hides_calls:
             self._finished.add(index)  # a translated call comes whole, in place of its first piece
-        if not self._hides(call_id, name):
-            yield changed(self._translated(call), index=self._indexes.setdefault(index, len(self._indexes)))
-
-    def _begin_round(self) -> None:
-        self._indexes, self._finished, self._ids = {}, set(), {}
-        self._needs_break, self._is_later_round = self._has_spoken, True
+        if self._shows(call):
+            yield changed(self._translated(call), index=self._places.setdefault(index, len(self._places)))
 
     def _with_unique_ids(self, response: Any, field: str) -> Any:
         """Some servers give a reply's calls one id, or none. From our first call on, they must be told apart."""
         message = part(_choice(response), field)
         calls = given = _calls(message)
         for place, call in enumerate(given):
-            (call_id, name), index = _identity(call), part(call, "index") if field == "delta" else place
+            (call_id, name), index = self._call_in(call), part(call, "index") if field == "delta" else place
             self._is_spliced |= name in self.ours
             if name and index not in self._ids:
                 is_unclear = self._is_spliced and (not call_id or call_id in self._ids.values())
@@ -142,10 +136,15 @@ class ChatSplice(Splice):
             return response
         return changed(response, choices=[changed(_choice(response), **{field: changed(message, tool_calls=calls)})])
 
-    def _translated(self, call: Any) -> Any:
-        if (real := self._translations.get(part(call, "id"))) is None:
-            return call
-        return changed(call, function=changed(part(call, "function"), name=real.name, arguments=real.arguments))
+    def _call_in(self, item: Any) -> tuple[str, str]:
+        return part(item, "id"), part(part(item, "function"), "name")
+
+    def _as_call(self, item: Any, real: Call) -> Any:
+        return changed(item, function=changed(part(item, "function"), name=real.name, arguments=real.arguments))
+
+    def _finish_reason(self, choice: Any) -> Any:
+        reason = part(choice, "finish_reason")
+        return "stop" if reason == "tool_calls" and not self._has_calls else reason
 
     def _replayed(self, response: Any, details: list[Json] | None = None) -> Json:
         whole = plain(part(_choice(response), "message"))
@@ -159,7 +158,7 @@ class ChatSplice(Splice):
 
     def _replayed_call(self, call: Json) -> Json:
         call = {key: value for key, value in call.items() if key != "index"}
-        if _identity(call)[1] not in self.ours:
+        if not self._is_ours(call):
             return call
         return {**call, "function": {**call["function"], "arguments": _parseable(call["function"].get("arguments"))}}
 
@@ -172,17 +171,8 @@ def _calls(message: Any) -> list[Any]:
     return part(message, "tool_calls") or []
 
 
-def _identity(call: Any) -> tuple[str, str | None]:
-    return part(call, "id"), part(part(call, "function"), "name")
-
-
 def _unfinished(chunk: Any, delta: Any) -> Any:
     return changed(chunk, choices=[changed(_choice(chunk), delta=delta, finish_reason=None)], usage=None)
-
-
-def _finish_reason(choice: Any, has_calls: bool) -> Any:
-    reason = part(choice, "finish_reason")
-    return "stop" if reason == "tool_calls" and not has_calls else reason
 
 
 def _parseable(arguments: str | None) -> str:
