@@ -5,6 +5,7 @@ process: a host must still work, if less well, when it finds nothing.
 """
 
 import weakref
+from collections import OrderedDict, defaultdict
 from collections.abc import Hashable
 from typing import TypeVar
 
@@ -15,8 +16,7 @@ _Value = TypeVar("_Value")
 
 _MOST = 5_000
 
-_left: dict[type, dict[Hashable, object]] = {}
-_attached: dict[tuple[type, Hashable], object] = {}
+_left: defaultdict[type, OrderedDict[Hashable, object]] = defaultdict(OrderedDict)
 _cached: Cache[tuple[type, Hashable], object] = Cache()
 _lock = Lock()
 
@@ -26,16 +26,14 @@ def leave(key: Hashable, value: object, *, owner: object = None, most: int = _MO
 
     A value with an `owner` lasts exactly as long as that does.
     """
-    if owner is None:
-        with _lock:
-            shelf = _left.setdefault(type(value), {})
-            shelf.pop(key, None)
-            shelf[key] = value
-            if len(shelf) > most:
-                del shelf[next(iter(shelf))]
-    else:
-        _attached[type(value), key] = value
-        weakref.finalize(owner, _attached.pop, (type(value), key), None)
+    with _lock:
+        shelf = _left[type(value)]
+        shelf.pop(key, None)
+        shelf[key] = value
+        if owner is not None:
+            weakref.finalize(owner, shelf.pop, key, None)
+        elif len(shelf) > most:
+            shelf.popitem(last=False)
 
 
 def cache(key: Hashable, value: object) -> None:
@@ -53,12 +51,12 @@ def claim(key: Hashable, value: object) -> bool:
 
 def find(kind: type[_Value], key: Hashable) -> _Value | None:
     with _lock:
-        found = _attached.get((kind, key)) or _left.get(kind, {}).get(key) or _cached.get((kind, key))
+        found = _left[kind].get(key) or _cached.get((kind, key))
     return found if isinstance(found, kind) else None
 
 
 def take(kind: type[_Value], key: Hashable) -> _Value | None:
-    """Find a value that has no owner, and remove it."""
+    """Find a value, and remove it."""
     with _lock:
-        found = _left.get(kind, {}).pop(key, None) or _cached.pop((kind, key))
+        found = _left[kind].pop(key, None) or _cached.pop((kind, key))
     return found if isinstance(found, kind) else None
