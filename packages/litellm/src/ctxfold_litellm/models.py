@@ -9,7 +9,7 @@ from typing import Any
 
 import litellm
 
-from ctxfold.adapter import Host, Json, Model, blocks, common_model, model_named, provider_at
+from ctxfold.adapter import Host, Json, Model, blocks, common_model, model_named, provider_at, reason_against_tools
 
 _TOO_LONG, _SDK_TOO_LONG = "context_window_fallbacks", "context_window_fallback_dict"
 _FALLBACKS = ("fallbacks", _TOO_LONG, "content_policy_fallbacks")
@@ -30,10 +30,13 @@ class Deployments:
         self._body, self._router, self._team = body, router, team
         self._given = {key: body[key] for key in _OF_A_REQUEST if body.get(key)}
         self._names = [body["model"], *routed]
-        self._entries = entries = self._named(*self._names)
-        self.is_a_proxy = any(str(entry["model"]).startswith("litellm_proxy/") for entry in entries)
-        # A model that the table does not know is trusted: the client has sent it tools too.
-        self.takes_tools = all(entry.get("supports_function_calling") is not False for entry in entries)
+        self._entries = self._named(*self._names)
+        self.is_a_proxy = any(str(entry["model"]).startswith("litellm_proxy/") for entry in self._entries)
+
+    def reason_against_tools(self, dialect: str) -> str | None:
+        """A model that the table does not know is trusted: the client has sent it tools too."""
+        lacks_them = any(entry.get("supports_function_calling") is False for entry in self._entries)
+        return "model without tools" if lacks_them else reason_against_tools(self._body, dialect)
 
     def host(self) -> Host:
         model, reachable = common_model([*map(_model, self._entries)]), list(self._names)
@@ -116,7 +119,8 @@ def _model(entry: Json) -> Model:
         model = model_named(name, "" if "/" in name and not is_owner else entry.get("custom_llm_provider") or "")
     unit = entry.get("input_cost_per_token")
     prices = {name: entry[key] / unit for name, key in _PRICES.items() if unit and entry.get(key)}
-    stated = (_whole(entry.get("num_ctx")) if model.provider == "ollama" else None) or entry["stated_window"]
+    num_ctx = str(entry.get("num_ctx")) if model.provider == "ollama" else ""
+    stated = (num_ctx.isdecimal() and int(num_ctx)) or entry["stated_window"]
     return model.overridden(
         window=stated or entry.get("max_input_tokens") or None,
         window_is_guess=None if stated or not entry.get("max_input_tokens") else True,
@@ -124,7 +128,3 @@ def _model(entry: Json) -> Model:
         input_price=unit * 1e6 if unit else None,
         **prices,
     )
-
-
-def _whole(value: object) -> int | None:
-    return int(str(value)) if str(value).isdecimal() else None

@@ -8,15 +8,15 @@ from typing import Any
 import litellm
 
 from ctxfold import View
-from ctxfold.adapter import Json, Next, Relay, Reply, Turn
+from ctxfold.adapter import Json, Relay, Reply, Turn
 from ctxfold_litellm.models import name_of
 
 _log = logging.getLogger("ctxfold")
 
 
 class LiteLLMRelay(Relay, ABC):
-    def __init__(self, turn: Turn, router: Any, *, blocking: bool = False) -> None:
-        super().__init__(turn, blocking=blocking)
+    def __init__(self, turn: Turn, router: Any) -> None:
+        super().__init__(turn, blocking=turn.loop is None)
         self._router = router
         self.costs: list[float] = []
         """Of each round that was not streamed, in dollars."""
@@ -24,19 +24,17 @@ class LiteLLMRelay(Relay, ABC):
     @staticmethod
     def assemble(chunks: list[Any]) -> Any:
         response: Any = litellm.stream_chunk_builder(chunks)
-        response.usage = notes_on(chunks[-1]).get("usage")  # the builder's own may be a guess
+        response.usage = _notes_on(chunks[-1]).get("usage")  # the builder's own may be a guess
         return response
 
     def request_for(self, view: View) -> Json:
         """Some APIs, such as Converse, cannot forbid calls. LiteLLM raises for those, unless it may leave that out."""
         return {**view.request, "drop_params": True} if self.turn.is_last_round else view.request
 
-    async def take(self, reply: Reply) -> Next:
-        return await super().take(self.billed(reply, notes_on(self.response)))
-
-    def billed(self, reply: Reply, notes: Json) -> Reply:
-        """The reply, with who answered and at what cost, as far as LiteLLM's notes on it say."""
+    def billed(self, reply: Reply, **logged: Any) -> Reply:
+        """The reply, with who answered and at what cost, as far as LiteLLM's notes on it and its log say."""
         try:
+            notes = _notes_on(self.response) | logged
             deployment = self._router and self._router.get_model_info(notes.get("model_id"))
             model = name_of(deployment) if deployment else notes.get("litellm_model_name") or ""
             # A stream's cost is worked out only after its last chunk, so there the ledger prices the usage.
@@ -48,6 +46,6 @@ class LiteLLMRelay(Relay, ABC):
         return reply
 
 
-def notes_on(response: Any) -> Json:
+def _notes_on(response: Any) -> Json:
     found = response.get("_hidden_params") if isinstance(response, dict) else getattr(response, "_hidden_params", None)
-    return dict(found) if isinstance(found, dict) else {}
+    return found if isinstance(found, dict) else {}

@@ -2,12 +2,12 @@
 
 import logging
 from asyncio import AbstractEventLoop, get_running_loop
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, AsyncIterator, Iterator
 from dataclasses import dataclass
-from typing import Any, Self, TypeVar, cast
+from typing import Any, TypeVar, cast
 
 from ctxfold import Compressor, SettingsError, View
-from ctxfold.adapter import Host, Json, Turn, reason_against_tools, run_blocking
+from ctxfold.adapter import Host, Json, Next, Reply, Turn, run_blocking
 from ctxfold_litellm.models import Deployments
 from ctxfold_litellm.relay import LiteLLMRelay
 
@@ -39,40 +39,26 @@ class _Wrapped:
         return getattr(vars(self).get("_target"), name)  # `copy` asks before it has set any field
 
     def completion(self, model: str, messages: list[Any], **arguments: Any) -> Any:
-        return run_blocking(self._relay({"model": model, "messages": messages, **arguments}, None).reply())
+        return run_blocking(_SdkRelay(self, {"model": model, "messages": messages, **arguments}, None).reply())
 
     async def acompletion(self, model: str, messages: list[Any], **arguments: Any) -> Any:
-        return await self._relay({"model": model, "messages": messages, **arguments}, get_running_loop()).reply()
+        return await _SdkRelay(self, {"model": model, "messages": messages, **arguments}, get_running_loop()).reply()
 
-    def _relay(self, body: Json, loop: AbstractEventLoop | None) -> "_SdkRelay":
-        router, host, tools = self._target if hasattr(self._target, "get_model_list") else None, Host(), False
+
+class _SdkRelay(LiteLLMRelay):
+    def __init__(self, llm: _Wrapped, body: Json, loop: AbstractEventLoop | None) -> None:
+        self._target, self._hides_usage = llm._target, False
+        router, host, tools = llm._target if hasattr(llm._target, "get_model_list") else None, Host(), False
         try:
             model = Deployments(body, router=router)
             if model.is_a_proxy:
                 body["extra_headers"] = {**(body.get("extra_headers") or {}), "x-ctxfold": "off"}
-            host = model.host()
-            tools = bool(self._max_rounds) and model.takes_tools and not reason_against_tools(body, "chat")
+            host, tools = model.host(), bool(llm._max_rounds) and not model.reason_against_tools("chat")
         except Exception:
             _log.warning("ctxfold could not read a call's model or tools, and used only its settings", exc_info=True)
-        turn = Turn(
-            self._compressor,
-            body,
-            "chat",
-            tools,
-            max_rounds=self._max_rounds,
-            host=host,
-            conversation_id=body.get("litellm_session_id"),
-            metadata=body.get("metadata"),
-            loop=loop,
-        )
-        return _SdkRelay(turn, router, self._target)
-
-
-class _SdkRelay(LiteLLMRelay):
-    def __init__(self, turn: Turn, router: Any, target: Any) -> None:
-        super().__init__(turn, router, blocking=turn.loop is None)
-        self._target = target
-        self._hides_usage = False
+        labels = {"conversation_id": body.get("litellm_session_id"), "metadata": body.get("metadata")}
+        turn = Turn(llm._compressor, body, "chat", tools, max_rounds=llm._max_rounds, host=host, loop=loop, **labels)
+        super().__init__(turn, router)
 
     async def reply(self) -> Any:
         response = await super().reply()
@@ -95,12 +81,15 @@ class _SdkRelay(LiteLLMRelay):
     async def _completed(self, request: Json) -> Any:
         return self._target.completion(**request) if self.blocking else await self._target.acompletion(**request)
 
+    async def take(self, reply: Reply) -> Next:
+        return await super().take(self.billed(reply))
+
     def stream(self, chunks: AsyncGenerator[Any, None]) -> "_SdkStream":
         return _SdkStream(self, (chunk async for chunk in chunks if not (self._hides_usage and _is_only_usage(chunk))))
 
 
 @dataclass(eq=False)
-class _SdkStream:
+class _SdkStream(Iterator[Any], AsyncIterator[Any]):
     """Stands in for LiteLLM's stream, which can be read with `for` and with `async for`."""
 
     _relay: _SdkRelay
@@ -113,12 +102,6 @@ class _SdkStream:
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._relay.response, name)
-
-    def __iter__(self) -> Self:
-        return self
-
-    def __aiter__(self) -> Self:
-        return self
 
     def __next__(self) -> Any:
         self._relay.blocking = True

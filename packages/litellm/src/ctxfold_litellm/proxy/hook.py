@@ -9,9 +9,9 @@ import litellm
 from litellm.integrations.custom_logger import CustomLogger
 
 from ctxfold import Compressor
-from ctxfold.adapter import Json, Turn, for_caller, model_named, reason_against_tools
+from ctxfold.adapter import Json, Turn, model_named
 from ctxfold_litellm.models import Deployments
-from ctxfold_litellm.proxy import caller, internals, screening
+from ctxfold_litellm.proxy import caller, internals
 from ctxfold_litellm.proxy.config import Config
 from ctxfold_litellm.proxy.internals import Auth, ClientRequest
 from ctxfold_litellm.proxy.relay import ProxyRelay
@@ -34,36 +34,19 @@ class CtxfoldHook(CustomLogger):
         client = internals.client.get()
         return client.headers if client else None
 
-    async def _relay(self, data: Json, auth: Auth, call_type: str, client: ClientRequest) -> ProxyRelay | None:
-        dialect, asked = _DIALECTS[call_type], caller.take_options(data, client.request.headers)
-        options, compressor = self._config.choose(data["model"], auth)
-        opts_out = caller.opts_out(asked) and "enabled" not in options.locked
-        # Several models with commas between them make a batch, with a list for a reply.
-        if not options.enabled or opts_out or "," in data["model"]:
-            client.headers["x-ctxfold"] = "off"
-            return None
-        settings = compressor.settings
-        allowed = [name for name in getattr(settings.routing, "models", ()) if await internals.may_use(auth, name)]
-        model = Deployments(data, *allowed, router=internals.router(), team=auth.team_id)
-        who = auth, data, client.request.headers
-        compressor = for_caller(compressor, *caller.scope_of(*who), is_one_person=caller.is_one_person(*who))
-        label = {**asked, "ctxfold_key": auth.key_alias or caller.key_hash(auth)}
-        compressor = compressor.with_metadata(label).routed({data["model"], *allowed}.__contains__)
-        against = "switched off" if not options.tools else None if model.takes_tools else "model without tools"
-        against = against or reason_against_tools(data, dialect)
-        client.headers["x-ctxfold-tools"] = f"off ({against})" if against else "on"
-        turn = Turn(
-            compressor,
-            data,
-            dialect,
-            tools=not against,
-            max_rounds=options.max_rounds if options.tools else 0,
-            conversation_id=data.get("litellm_session_id"),
-            loop=asyncio.get_running_loop(),
-            host=model.host(),
-        )
-        timeout = options.timeout + (settings.summarizer_timeout if settings.summarizer else 0)
-        return ProxyRelay(turn, auth, call_type, client, timeout)
+
+async def _route(data: Json, **arguments: Any) -> Awaitable[Any]:
+    relay = await _relay(data, arguments.get("user_api_key_dict"), arguments["route_type"])
+    return relay.serve(data, arguments) if relay else await internals.route(data=data, **arguments)
+
+
+async def _over_token_limit(auth: Auth, data: Json, call_type: str) -> Json | None:
+    """The limiter runs before ctxfold and has counted the whole history, so it is asked again about the view."""
+    if not internals.client.get() or call_type not in _DIALECTS:
+        return None
+    data = await internals.through_guardrails(auth, data, call_type)  # the refusal may have cut them short
+    relay = await _relay(data, auth, call_type)
+    return await relay.admitted(data) if relay else None
 
 
 async def _relay(data: Json, auth: Auth, call_type: str) -> ProxyRelay | None:
@@ -72,29 +55,40 @@ async def _relay(data: Json, auth: Auth, call_type: str) -> ProxyRelay | None:
     client = internals.client.get()
     if not (hook and client and call_type in _DIALECTS):
         return None
+    admitted, client.relay = client.relay, None
     try:
-        relay: ProxyRelay | None = client.relay or await hook._relay(data, auth, call_type, client)
+        return admitted or await _made(hook._config, data, auth, call_type, client)
     except Exception:
-        client.headers["x-ctxfold"], relay = "failed", None
+        client.headers["x-ctxfold"] = "failed"
         _log.warning("ctxfold left a request unchanged after a fault", exc_info=True)
-    client.relay = None
-    return relay
-
-
-async def _route(data: Json, **arguments: Any) -> Awaitable[Any]:
-    relay = await _relay(data, arguments.get("user_api_key_dict"), arguments["route_type"])
-    return relay.serve(data, arguments) if relay else await internals.route(data, **arguments)
-
-
-async def _over_token_limit(auth: Auth, data: Json, call_type: str) -> Json | None:
-    """The limiter runs before ctxfold and has counted the whole history, so it is asked again about the view."""
-    if not (client := internals.client.get()) or call_type not in _DIALECTS:
         return None
-    data = await internals.through_guardrails(auth, data, call_type)  # the refusal may have cut them short
-    relay = await _relay(data, auth, call_type)
-    view = await relay.preview() if relay else None
-    if not view or view.report.observed or view.report.tokens_after >= view.report.tokens_before:
+
+
+async def _made(config: Config, data: Json, auth: Auth, call_type: str, client: ClientRequest) -> ProxyRelay | None:
+    dialect, asked = _DIALECTS[call_type], caller.take_options(data, client.request.headers)
+    options, compressor = config.choose(data["model"], auth)
+    opts_out = caller.opts_out(asked) and "enabled" not in options.locked
+    # Several models with commas between them make a batch, with a list for a reply.
+    if not options.enabled or opts_out or "," in data["model"]:
+        client.headers["x-ctxfold"] = "off"
         return None
-    admitted = await screening.admitted(view.request, data, auth, call_type)
-    client.relay = admitted and relay
-    return admitted
+    settings = compressor.settings
+    allowed = [name for name in getattr(settings.routing, "models", ()) if await internals.may_use(auth, name)]
+    model = Deployments(data, *allowed, router=internals.router(), team=auth.team_id)
+    compressor = caller.scoped(compressor, auth, data, client.request.headers)
+    label = {**asked, "ctxfold_key": auth.key_alias or caller.key_hash(auth)}
+    compressor = compressor.with_metadata(label).routed({data["model"], *allowed}.__contains__)
+    against = model.reason_against_tools(dialect) if options.tools else "switched off"
+    client.headers["x-ctxfold-tools"] = f"off ({against})" if against else "on"
+    turn = Turn(
+        compressor,
+        data,
+        dialect,
+        tools=not against,
+        max_rounds=options.max_rounds if options.tools else 0,
+        conversation_id=data.get("litellm_session_id"),
+        loop=asyncio.get_running_loop(),
+        host=model.host(),
+    )
+    timeout = options.timeout + (settings.summarizer_timeout if settings.summarizer else 0)
+    return ProxyRelay(turn, auth, call_type, client, timeout)

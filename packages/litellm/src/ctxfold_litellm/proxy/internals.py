@@ -47,7 +47,6 @@ _processing, _Processor, _Logging = map(
     _find, ("proxy.common_request_processing", _PROCESSOR, "proxy.utils:ProxyLogging")
 )
 _process = _find(f"{_PROCESSOR}.base_process_llm_request", taking=("request",))
-_route = _find("proxy.common_request_processing:route_request", taking=("data", "route_type", "llm_router"))
 _pre_call = _find("proxy.utils:ProxyLogging.pre_call_hook", taking=("guardrails_only", "skip_guardrails"))
 _model_guardrails = _find("proxy.utils:check_and_merge_model_level_guardrails")
 _may_call = _find("proxy.auth.auth_checks:can_key_call_resolved_model")
@@ -67,6 +66,9 @@ _StreamWrapper = _find(
 )
 _ResponsesConfig = _find("llms.openai.responses.transformation:OpenAIResponsesAPIConfig")
 _MASTER_KEY = _find("constants:LITELLM_PROXY_MASTER_KEY_ALIAS")
+route: Callable[..., Awaitable[Awaitable[Any]]]
+"""Awaiting this chooses the call, and awaiting that makes it."""
+route = _find("proxy.common_request_processing:route_request", taking=("data", "route_type", "llm_router"))
 end_user_in = _find("proxy.auth.auth_utils:get_end_user_id_from_request_body")
 
 Auth = Any
@@ -86,8 +88,8 @@ client: ContextVar[ClientRequest | None] = ContextVar("ctxfold_client", default=
 
 
 @cache
-def install(route: Callable[..., Awaitable[Any]], over_token_limit: Callable[..., Awaitable[Json | None]]) -> None:
-    """`route` stands in for `route_request`. `over_token_limit` may admit a request that the limiter refused."""
+def install(serve: Callable[..., Awaitable[Any]], over_token_limit: Callable[..., Awaitable[Json | None]]) -> None:
+    """`serve` stands in for `route`. `over_token_limit` may admit a request that the limiter refused."""
 
     @wraps(_process)
     async def process(self: Any, request: "Request", *positional: Any, **named: Any) -> Any:
@@ -108,12 +110,7 @@ def install(route: Callable[..., Awaitable[Any]], over_token_limit: Callable[...
             raise
 
     _Processor.base_process_llm_request, _Logging.pre_call_hook = process, pre_call
-    _processing.route_request = wraps(_route)(partial(route))  # so that it still passes the check above
-
-
-async def route(data: Json, **arguments: Any) -> Awaitable[Any]:
-    """Awaiting this chooses the call, and awaiting that makes it."""
-    return await _route(data=data, **arguments)  # type: ignore[no-any-return]
+    _processing.route_request = wraps(route)(partial(serve))  # so that it still passes the check above
 
 
 def router() -> Any:
@@ -165,8 +162,12 @@ def finish_log(data: Json) -> None:
 
 
 def logged_facts(response: Any, data: Json) -> Json:
-    log = data["litellm_logging_obj"]
-    return {"response_cost": _logged_cost(response=response, logging_obj=log), **(log.caching_details or {})}
+    """For a reply in Anthropic's own format, on which LiteLLM notes less. Without these the ledger prices the usage."""
+    if isinstance(response, dict):
+        with suppress(Exception):
+            log = data["litellm_logging_obj"]
+            return {"response_cost": _logged_cost(response=response, logging_obj=log), **(log.caching_details or {})}
+    return {}
 
 
 class SplicedStream(_StreamWrapper):  # type: ignore[misc, valid-type]

@@ -1,4 +1,4 @@
-"""The rounds of one request, each sent, logged and limited as the proxy does a client's own call."""
+"""The rounds of one request, each screened, sent, logged and limited as the proxy does a client's own call."""
 
 import asyncio
 import contextvars
@@ -7,19 +7,21 @@ import logging
 import uuid
 from collections.abc import AsyncGenerator, Callable
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import suppress
 from typing import Any, TypeVar
 
+import litellm
 from fastapi import HTTPException
 from litellm.exceptions import APIError, RateLimitError
+from litellm.integrations.custom_guardrail import CustomGuardrail
 
 from ctxfold import View
 from ctxfold.adapter import Json, Next, Reply, Turn, record_owner
-from ctxfold_litellm.proxy import figures, internals, screening
+from ctxfold_litellm.proxy import figures, internals
 from ctxfold_litellm.proxy.internals import Auth, ClientRequest
-from ctxfold_litellm.relay import LiteLLMRelay, notes_on
+from ctxfold_litellm.relay import LiteLLMRelay
 
 _CLIENT_LEFT = 499
+_PROMPT = ("messages", "input", "system", "instructions")
 _T = TypeVar("_T")
 
 _log = logging.getLogger("ctxfold")
@@ -31,6 +33,20 @@ class ProxyRelay(LiteLLMRelay):
     def __init__(self, turn: Turn, auth: Auth, call_type: str, client: ClientRequest, timeout: float) -> None:
         super().__init__(turn, internals.router())
         self._auth, self._call_type, self._client, self._timeout = auth, call_type, client, timeout
+
+    async def admitted(self, own: Json) -> Json | None:
+        """The client's `own` request, once the limiter has admitted it at the size of the view.
+
+        None if another hook edits the prompt on the way, since that edit cannot be carried back to the history.
+        """
+        view, sized = await self.preview(), (*_PROMPT, "tools")
+        if not view or view.report.observed or view.report.tokens_after >= view.report.tokens_before:
+            return None
+        passed = await internals.through_limits(self._auth, own | _copy_of(view.request, sized), self._call_type)
+        if any(passed.get(key) != view.request.get(key) for key in sized):
+            return None
+        self._client.relay = self
+        return {key: own[key] if key in sized else passed[key] for key in passed if key in own or key not in sized}
 
     async def serve(self, data: Json, arguments: Json) -> Any:
         """`data` is the proxy's own record of the request, and `arguments` are for its router."""
@@ -51,14 +67,13 @@ class ProxyRelay(LiteLLMRelay):
         self._client.headers |= figures.headers_of(report)
         has_new_text = report.added_memory or self.turn.restored or self.turn.rounds
         if not report.observed and (has_new_text or request["model"] != self._data["model"]):
-            probe = {**request, self._metadata_key: _copied(self._metadata)}
-            request |= await screening.screened(probe, self._data, self._auth, self._call_type)
+            request |= await self._screened(request)
         holder = self._own if self.turn.rounds else self._data
         metadata = request[self._metadata_key] = holder.setdefault(self._metadata_key, {})
         figures.add_to_log(metadata, report, self.turn.rounds, self._data["litellm_call_id"])
         if messages := request.get("messages"):
             self._data["litellm_logging_obj"].update_messages(messages)  # counted if the provider reports no usage
-        return await (await internals.route(request, **self._arguments))
+        return await (await internals.route(data=request, **self._arguments))
 
     def stream(self, chunks: AsyncGenerator[Any, None]) -> Any:
         return internals.SplicedStream(self._with_errors_reported(chunks), lambda: self.response)
@@ -89,19 +104,14 @@ class ProxyRelay(LiteLLMRelay):
         return True
 
     async def take(self, reply: Reply) -> Next:
+        reply = self.billed(reply, **internals.logged_facts(self.response, self._data))
+        if not reply.cached:
+            figures.count(self.view.report, self.turn.rounds, reply.model, self._auth.team_id)
         if not self.turn.is_routine(reply):
             return await super().take(reply)
         # Any wait here lets LiteLLM do its logging first, which holds up the reply by milliseconds.
-        _in_thread(self.turn.receive, self.view, self.billed(reply, notes_on(self.response)))
+        _in_thread(self.turn.receive, self.view, reply)
         return "done"
-
-    def billed(self, reply: Reply, notes: Json) -> Reply:
-        if isinstance(self.response, dict):  # a reply in Anthropic's own format, on which LiteLLM notes less
-            with suppress(Exception):  # the ledger then prices the usage
-                notes = notes | internals.logged_facts(self.response, self._data)
-        if not (reply := super().billed(reply, notes)).cached:
-            figures.count(self.view.report, self.turn.rounds, reply.model, self._auth.team_id)
-        return reply
 
     async def wait(self, work: Callable[..., _T], *arguments: Any) -> _T:
         job = asyncio.wrap_future(_in_thread(work, *arguments))
@@ -112,6 +122,22 @@ class ProxyRelay(LiteLLMRelay):
             if isinstance(error, TimeoutError):
                 error.add_note(f"ctxfold waited {self._timeout:g} s for its own work or its store")
             raise
+
+    async def _screened(self, request: Json) -> Json:
+        """The prompt of a request after the input guardrails, which have seen only the client's own."""
+        if not any(isinstance(callback, CustomGuardrail) for callback in litellm.callbacks):
+            return {}
+        prompt = _copy_of(request, _PROMPT)
+        # LiteLLM gives a guardrail no text of a Responses tool result, so those that we wrote pose as user messages.
+        sent = {item["call_id"]: item["output"] for _, item in _results(self._data)}
+        ours = {at: item for at, item in _results(prompt) if item["output"] != sent.get(item["call_id"])}
+        for at, item in ours.items():
+            prompt["input"][at] = {"role": "user", "content": item["output"]}
+        probe = {**request, **prompt, self._metadata_key: _copied(self._metadata)}
+        probe = await internals.through_guardrails(self._auth, probe, self._call_type)
+        for at, item in ours.items():
+            probe["input"][at] = {**item, "output": probe["input"][at]["content"]}
+        return {key: probe[key] for key in prompt}
 
     async def _with_errors_reported(self, chunks: AsyncGenerator[Any, None]) -> AsyncGenerator[Any, None]:
         """In mid-stream the proxy drops the connection for a guardrail's HTTPException, but reports other errors."""
@@ -132,3 +158,13 @@ def _in_thread(work: Callable[..., _T], *arguments: Any) -> Future[_T]:
 
 def _copied(metadata: Json) -> Json:
     return {key: copy.copy(value) if isinstance(value, dict | list) else value for key, value in metadata.items()}
+
+
+def _copy_of(request: Json, keys: tuple[str, ...]) -> Json:
+    return copy.deepcopy({key: request[key] for key in keys if key in request})
+
+
+def _results(request: Json) -> list[tuple[int, Any]]:
+    items = enumerate(request["input"] if isinstance(request.get("input"), list) else ())
+    calls = ((at, item) for at, item in items if isinstance(item, dict) and "call_id" in item)
+    return [(at, item) for at, item in calls if isinstance(item.get("output"), str | list)]
