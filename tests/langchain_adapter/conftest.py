@@ -1,7 +1,7 @@
 import pytest
 
 from ctxfold.engine.receipt import Receipt
-from ctxfold_langchain._options import warn_once
+from ctxfold_langchain._setup import warn_once
 from support.provider import FakeProvider
 
 

@@ -9,6 +9,8 @@ from langchain_core.outputs import ChatGenerationChunk
 
 from ctxfold_langchain import CtxfoldMiddleware
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*(experimental|stream_events)")
+
 CHAT = {"messages": [(("user", "assistant")[at % 2], source(f"m{at}.py")) for at in range(21)]}
 OPENINGS = {
     "text": AIMessageChunk("Well"),
@@ -42,7 +44,6 @@ async def streamed(model, way):
     return "".join(chunk.text for chunk, _ in agent.stream(CHAT, stream_mode="messages"))
 
 
-@pytest.mark.filterwarnings("ignore:.*experimental")
 @pytest.mark.parametrize(
     ("way", "opening"), [*(("sync", one) for one in OPENINGS), ("async", "text"), ("events", "text")]
 )
@@ -53,7 +54,6 @@ async def test_a_reply_that_has_begun_is_not_begun_again(way, opening):
     assert model.calls == 1
 
 
-@pytest.mark.filterwarnings("ignore:.*experimental")
 @pytest.mark.parametrize("way", ["sync", "async", "events"])
 async def test_a_stream_that_has_said_nothing_is_asked_for_again(way):
     assert await streamed(RefusesOnce(responses=[], opening=AIMessageChunk("")), way) == "Done."

@@ -4,13 +4,12 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from ctxfold_langchain._callback import CtxfoldCallback
-from ctxfold_langchain._options import as_summarizer
+from ctxfold_langchain._setup import as_summarizer
 from ctxfold_langchain._tools import context_tools
 from ctxfold_langchain._transformer import CtxfoldTransformer
 
 if TYPE_CHECKING:
-    from ctxfold_langchain._deep_agent import CtxfoldDeepAgentMiddleware
-    from ctxfold_langchain._middleware import CtxfoldMiddleware
+    from ctxfold_langchain._middleware import CtxfoldDeepAgentMiddleware, CtxfoldMiddleware
 
 __all__ = [
     "CtxfoldCallback",
@@ -21,14 +20,12 @@ __all__ = [
     "context_tools",
 ]
 
-_NEED_LANGCHAIN = {"CtxfoldMiddleware": "_middleware", "CtxfoldDeepAgentMiddleware": "_deep_agent"}
-
 
 def __getattr__(name: str) -> Any:
-    if name not in _NEED_LANGCHAIN:
+    if name not in __all__:
         raise AttributeError(f"module 'ctxfold_langchain' has no attribute {name!r}")
     try:
-        return getattr(import_module(f"ctxfold_langchain.{_NEED_LANGCHAIN[name]}"), name)
+        return getattr(import_module("ctxfold_langchain._middleware"), name)
     except ModuleNotFoundError as error:
         if (error.name or "").partition(".")[0] not in ("langchain", "langgraph"):
             raise

@@ -1,16 +1,15 @@
 """Writes cache breakpoints as each integration with Claude wants them, and takes them back if they would do harm."""
 
-from collections.abc import Callable, Iterator, Mapping
-from contextvars import ContextVar
-from functools import cache, partial
+from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.messages import BaseMessage, ToolMessage
-from langchain_core.tracers.context import register_configure_hook
 
 from ctxfold.adapter import Json, blocks
 from ctxfold_langchain._dialect import lifts_breakpoints, role_of
+from ctxfold_langchain._setup import on_every_run
 
 # By `_llm_type`.
 _ANTHROPIC = ("anthropic-chat", "anthropic-bedrock-chat", "anthropic-mantle-chat")
@@ -50,7 +49,7 @@ def _marked(integration: str, message: BaseMessage, cache_control: Mapping[str, 
     else:
         marked = [*content[:-1], {**content[-1], "cache_control": ours}]
     ours.integration, ours.content, ours.unmarked = integration, marked, content
-    _guard_every_run()
+    on_every_run(_Guard)
     return [message.model_copy(update={"content": marked})]
 
 
@@ -63,25 +62,13 @@ class _Guard(BaseCallbackHandler):
 
     def on_chat_model_start(self, serialized: Any, messages: list[list[BaseMessage]], **kwargs: Any) -> None:
         parameters = kwargs.get("invocation_params") or {}
-        held = list(_breakpoints_in(messages[0]))
+        parts = (block for message in messages[0] if isinstance(message.content, list) for block in message.content)
+        held = [(block, mark) for block in parts if isinstance(block, dict) for mark in blocks.breakpoints_of(block)]
         ours = [(block, control) for block, control in held if isinstance(control, _Ours)]
         if ours and (ours[0][1].integration != parameters.get("_type") or _are_refused(held, parameters)):
             for block, control in ours:
                 block.pop("cache_control", None)  # the block may have been moved into another message
                 control.content[:] = control.unmarked
-
-
-@cache
-def _guard_every_run() -> None:
-    guard = _Guard()
-    register_configure_hook(ContextVar("ctxfold_breakpoints", default=guard), False, _Guard)
-
-
-def _breakpoints_in(messages: list[BaseMessage]) -> Iterator[tuple[Json, Mapping[str, Any]]]:
-    for message in messages:
-        for block in () if isinstance(message.content, str) else message.content:
-            if isinstance(block, dict):
-                yield from ((block, control) for control in blocks.breakpoints_of(block))
 
 
 def _are_refused(held: list[tuple[Json, Mapping[str, Any]]], parameters: Mapping[str, Any]) -> bool:

@@ -3,14 +3,18 @@
 import asyncio
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
+from typing import Any
+from uuid import UUID
 
+from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.messages import AIMessage, BaseMessage
+from langchain_core.outputs import ChatGeneration, LLMResult
 
 from ctxfold import View
 from ctxfold.adapter import Host, Reply, Turn, handoff
-from ctxfold_langchain._caller import Caller
 from ctxfold_langchain._dialect import DIALECT, role_of
 from ctxfold_langchain._host import with_system
+from ctxfold_langchain._setup import Caller
 
 
 @dataclass
@@ -28,13 +32,17 @@ class OpenCall:
         return {"ctxfold": self.view.report.as_metadata()}
 
     def record(self, reply: BaseMessage | None) -> None:
-        if isinstance(reply, AIMessage) and not self.is_answered:
-            self.is_answered = True
-            own = reply.response_metadata.get("usage")  # LangChain's summary leaves out Claude's rounds and searches
-            is_claudes = isinstance(own, dict) and "cache_read_input_tokens" in own
-            self.turn.receive(self.view, Reply([reply], own if is_claudes else reply.usage_metadata))
-            if any(call["name"].startswith("ctx_") for call in reply.tool_calls):
-                _leave_turn(self.caller, reply, self.turn)
+        if self.is_answered or not isinstance(reply, AIMessage):
+            return
+        self.is_answered = True
+        own = reply.response_metadata.get("usage")  # LangChain's summary leaves out Claude's rounds and searches
+        is_claudes = isinstance(own, dict) and "cache_read_input_tokens" in own
+        self.turn.receive(self.view, Reply([reply], own if is_claudes else reply.usage_metadata))
+        if any(call["name"].startswith("ctx_") for call in reply.tool_calls):
+            if handoff.claim(key := _key_of(self.caller, reply), _Claim()):
+                handoff.cache(key, self.turn)
+            else:
+                handoff.leave(key, _Claim(is_contested=True))
 
 
 @dataclass
@@ -43,14 +51,6 @@ class _Claim:
     several calls got could be anyone's."""
 
     is_contested: bool = False
-
-
-def _leave_turn(caller: Caller, reply: AIMessage, turn: Turn) -> None:
-    key = _key_of(caller, reply)
-    if handoff.claim(key, _Claim()):
-        handoff.cache(key, turn)
-    else:
-        handoff.leave(key, _Claim(is_contested=True))
 
 
 def turn_behind(caller: Caller, reply: BaseMessage) -> Turn | None:
@@ -62,7 +62,9 @@ def turn_behind(caller: Caller, reply: BaseMessage) -> Turn | None:
 
 
 def _key_of(caller: Caller, reply: AIMessage) -> Hashable:
-    return caller.key_of((reply.id, *(call["id"] for call in reply.tool_calls)))
+    """Another user or thread may be given the same ids."""
+    calls = (call["id"] for call in reply.tool_calls)
+    return caller.compressor.tenant, caller.compressor.user, caller.conversation, reply.id, *calls
 
 
 def prepared(
@@ -75,13 +77,12 @@ def prepared(
 ) -> tuple[list[BaseMessage], OpenCall]:
     """What to send."""
     system, history = split_system(messages)
-    host = with_system(host, system)
     turn = Turn(
         caller.compressor,
         history,
         DIALECT,
         adds_tools,
-        host=host,
+        host=with_system(host, system),
         conversation_id=caller.conversation,
         metadata=caller.labels,
         loop=loop,
@@ -106,3 +107,22 @@ def split_system(messages: Sequence[BaseMessage]) -> tuple[list[BaseMessage], li
     """The system prompt stays out of the history, so that tools, which never see it, find the same conversation."""
     start = next((at for at, message in enumerate(messages) if role_of(message) != "system"), len(messages))
     return list(messages[:start]), list(messages[start:])
+
+
+class ReplyListener(BaseCallbackHandler):
+    """Hears the reply to a view, for the entry points that never meet the model."""
+
+    def __init__(self) -> None:
+        self._awaited: dict[UUID, OpenCall] = {}
+
+    def _await_reply(self, run_id: UUID, metadata: dict[str, Any], call: OpenCall) -> None:
+        self._awaited[run_id] = call
+        metadata.update(call.figures)  # the run's handlers share this dict, so those that keep it see them
+
+    def on_llm_end(self, response: LLMResult, *, run_id: UUID, **kwargs: Any) -> None:
+        first = next((generation for choices in response.generations for generation in choices), None)
+        if (call := self._awaited.pop(run_id, None)) and isinstance(first, ChatGeneration):
+            call.record(first.message)
+
+    def on_llm_error(self, error: BaseException, *, run_id: UUID, **kwargs: Any) -> None:
+        self._awaited.pop(run_id, None)

@@ -15,11 +15,9 @@ from langchain_core.runnables import ensure_config
 
 from ctxfold import Compressor
 from ctxfold.adapter import Host, handoff
-from ctxfold_langchain._call import OpenCall, call_behind, prepared, split_system
-from ctxfold_langchain._caller import Caller, Identity
-from ctxfold_langchain._host import host_for, with_system, with_window_in
-from ctxfold_langchain._listener import ReplyListener
-from ctxfold_langchain._options import compressor_from, warn_once
+from ctxfold_langchain._call import OpenCall, ReplyListener, call_behind, prepared, split_system
+from ctxfold_langchain._host import host_for, host_of_run, with_system
+from ctxfold_langchain._setup import Caller, Identity, compressor_from, warn_once
 
 _CANNOT_REWRITE = (
     "CtxfoldCallback left a model call uncompressed: it can rewrite only the calls of create_react_agent and, "
@@ -96,13 +94,10 @@ class CtxfoldCallback(ReplyListener):
         metadata: dict[str, Any] | None = None,
         **kwargs: Any,
     ) -> None:
-        metadata, parameters = metadata or {}, kwargs.get("invocation_params") or {}
+        metadata = metadata or {}
         if node := handoff.find(_Node, metadata.get(_NODE)):
-            tools, options = parameters.get("tools") or (), {"cache_control": parameters.get("cache_control")}
-            seen = host_for(tools, options, metadata.get("ls_model_name") or "", parameters.get("_type") or "")
-            node.on_model_start(
-                messages[0], with_window_in(serialized, seen), partial(self._await_reply, run_id, metadata)
-            )
+            seen = host_of_run(serialized, metadata.get("ls_model_name") or "", kwargs.get("invocation_params") or {})
+            node.on_model_start(messages[0], seen, partial(self._await_reply, run_id, metadata))
         elif not call_behind(messages[0]):
             warn_once(_CANNOT_REWRITE)
 

@@ -1,6 +1,7 @@
 """Describes a model, and what a request holds besides its messages."""
 
 import copy
+import math
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -19,9 +20,16 @@ from ctxfold_langchain._caching import BEDROCK_INVOKE, marker_for
 NAME_FIELDS = ("model_name", "model", "model_id")
 _REPLY_LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens", "num_predict")
 _OLLAMA = "chat-ollama"
+_UNKNOWN = Model()
 
 
-def host_for(tools: Sequence[Any], options: Mapping[str, Any] = {}, name: str = "", integration: str = "") -> Host:
+def host_for(
+    tools: Sequence[Any],
+    options: Mapping[str, Any] = {},
+    name: str = "",
+    integration: str = "",
+    facts: Model = _UNKNOWN,
+) -> Host:
     """`integration` is the model's `_llm_type`."""
     schemas, choice = [_schema(tool) for tool in tools], options.get("tool_choice")
     return Host(
@@ -29,10 +37,7 @@ def host_for(tools: Sequence[Any], options: Mapping[str, Any] = {}, name: str = 
         model=name,
         breakpoints=blocks.breakpoints_of(*schemas, options),
         memory_in="caller",
-        facts=Model(
-            long_lifetime=0 if integration == BEDROCK_INVOKE else None,  # it drops a breakpoint's lifetime
-            provider="ollama" if integration == _OLLAMA else "",
-        ),
+        facts=replace(facts, long_lifetime=0) if integration == BEDROCK_INVOKE else facts,  # it drops a lifetime
         mark=marker_for(integration),
         forces_tool=len(schemas) == 1 and choice not in (None, "auto", "none") and choice != {"type": "auto"},
     )
@@ -40,41 +45,41 @@ def host_for(tools: Sequence[Any], options: Mapping[str, Any] = {}, name: str = 
 
 def host_of(model: Any, tools: Sequence[Any], options: Mapping[str, Any], others: Iterable[Any] = ()) -> Host:
     """With the smallest window of all the models that the call may go to."""
-    options = {**(getattr(model, "model_kwargs", None) or {}), **options}
-    host = host_for(tools, options, name_of_model(model), getattr(model, "_llm_type", ""))
-    # Many profiles give the whole window as the most input, and the reply has to share it.
-    sized = [(profile, one) for one in (model, *others) if (profile := _profile(one)).get("max_input_tokens")]
-    smallest, owner = min(sized, key=lambda pair: pair[0]["max_input_tokens"], default=({}, None))
-    facts = host.facts.overridden(
-        window=smallest.get("max_input_tokens"),
-        max_output=smallest.get("max_output_tokens"),
-        window_is_guess=_is_from_a_table(smallest, owner) or None,
-    )
-    if facts.provider == "ollama":  # a call's own `options` replace the model's
+    options, integration = {**(getattr(model, "model_kwargs", None) or {}), **options}, getattr(model, "_llm_type", "")
+    url = getattr(getattr(model, "root_client", None), "base_url", None)
+    provider = "ollama" if integration == _OLLAMA else provider_at(str(url or ""))
+    known = (_profiled(one, provider) for one in (model, *others))
+    facts = min(known, key=lambda one: one.window or math.inf)
+    if integration == _OLLAMA:  # a call's own `options` replace the model's
         facts = facts.overridden(window=(options.get("options") or vars(model)).get("num_ctx") or None)
-    elif url := getattr(getattr(model, "root_client", None), "base_url", None):
-        facts = facts.overridden(provider=provider_at(str(url)))
+    host = host_for(tools, options, name_of_model(model), integration, facts)
     limits = (*map(options.get, _REPLY_LIMITS), *(getattr(model, name, None) for name in _REPLY_LIMITS))
     # Gemini refuses a system prompt beside content that it has cached.
     memory_in = "user" if options.get("cached_content") or vars(model).get("cached_content") else host.memory_in
-    return replace(host, facts=facts, memory_in=memory_in, reply_tokens=next(filter(None, limits), None))
+    return replace(host, memory_in=memory_in, reply_tokens=next(filter(None, limits), None))
 
 
-def _profile(model: object) -> Mapping[str, Any]:
+def _profiled(model: object, provider: str) -> Model:
+    """Many profiles give the whole window as the most input, and the reply has to share it."""
     profile = getattr(model, "profile", None)
-    return profile if isinstance(profile, Mapping) else {}
-
-
-def _is_from_a_table(profile: Mapping[str, Any], model: object) -> bool:
-    """Whether the integration filled the window in by the model's name, and the user did not state it."""
+    if not (isinstance(profile, Mapping) and (window := profile.get("max_input_tokens"))):
+        return Model(provider=provider)
+    # It is a guess if the integration filled it in by the model's name, and the user did not state it.
     listed: Mapping[str, Any] = getattr(model, "_resolve_model_profile", dict)() or {}
-    return bool(listed) and listed.get("max_input_tokens") == profile["max_input_tokens"]
+    is_guess = listed.get("max_input_tokens") == window or None
+    return Model(
+        window=window, max_output=profile.get("max_output_tokens"), window_is_guess=is_guess, provider=provider
+    )
 
 
-def with_window_in(serialized: Mapping[str, Any] | None, host: Host) -> Host:
-    """A callback is told Ollama's `num_ctx` only in the model's `repr`."""
-    found = host.facts.provider == "ollama" and re.search(r"\bnum_ctx=(\d+)", str((serialized or {}).get("repr")))
-    return replace(host, facts=host.facts.overridden(window=int(found[1]))) if found else host
+def host_of_run(serialized: Mapping[str, Any] | None, name: str, parameters: Mapping[str, Any]) -> Host:
+    """From what a callback is told of a model's run. Ollama's `num_ctx` is only in the model's `repr`."""
+    integration, facts = parameters.get("_type") or "", _UNKNOWN
+    if integration == _OLLAMA:
+        found = re.search(r"\bnum_ctx=(\d+)", str((serialized or {}).get("repr")))
+        facts = Model(provider="ollama", window=int(found[1]) if found else None)
+    options = {"cache_control": parameters.get("cache_control")}
+    return host_for(parameters.get("tools") or (), options, name, integration, facts)
 
 
 def host_behind(runnable: object, options: Mapping[str, Any]) -> Host | None:

@@ -1,4 +1,4 @@
-"""The entry point for `create_agent`."""
+"""The entry points for `create_agent` and `create_deep_agent`."""
 
 import asyncio
 import json
@@ -10,7 +10,7 @@ from functools import partial
 from typing import Annotated, Any, NotRequired, TypeAlias
 
 from langchain.agents.middleware import AgentMiddleware, AgentState, ModelRequest, ModelResponse
-from langchain.agents.middleware.types import PrivateStateAttr
+from langchain.agents.middleware.types import PrivateStateAttr, ToolCallRequest
 from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, BaseMessage, SystemMessage, ToolMessage
@@ -20,27 +20,22 @@ from langchain_core.tracers.context import register_configure_hook
 from langgraph.managed.base import ManagedValue
 
 from ctxfold import Compressor
-from ctxfold.adapter import (
-    Host,
-    Refusals,
-    dialect_named,
-    reason_against_tools,
-    run_blocking,
-    tool_name,
-)
+from ctxfold.adapter import Host, Refusals, dialect_named, reason_against_tools, run_blocking, tool_name
 from ctxfold_langchain._call import OpenCall, call_behind, prepared
-from ctxfold_langchain._caller import Caller, Identity
 from ctxfold_langchain._dialect import with_unique_ids
-from ctxfold_langchain._host import host_of, with_system
-from ctxfold_langchain._options import compressor_from
-from ctxfold_langchain._routing import Choices, checked
+from ctxfold_langchain._host import host_of
+from ctxfold_langchain._models import Withholding, checked, others_for, redirected
+from ctxfold_langchain._setup import Caller, Identity, compressor_from, warn_once
 from ctxfold_langchain._tools import context_tools
-from ctxfold_langchain._withholding import Withholding
 
 Request: TypeAlias = "ModelRequest"
 Response: TypeAlias = "ModelResponse"
 
 _CHAT = dialect_named("chat")
+
+_served: ContextVar[list[bool] | None] = ContextVar("ctxfold_served", default=None)
+_stream: ContextVar["_Stream | None"] = ContextVar("ctxfold_stream", default=None)
+register_configure_hook(_stream, inheritable=False)
 
 
 class _Present(ManagedValue[bool]):
@@ -88,6 +83,8 @@ class CtxfoldMiddleware(AgentMiddleware[Any, Any]):
     ) -> Response:
         """Asks again with a smaller view after a refusal, and once after a reply whose calls must not run."""
         run: Callable[..., Awaitable[Any]] = asyncio.to_thread if loop else _at_once
+        if (served := _served.get()) is not None:
+            served.append(True)
         held: list[Any] = []
         refusals = Refusals()
         while True:
@@ -116,11 +113,11 @@ class CtxfoldMiddleware(AgentMiddleware[Any, Any]):
         if not caller.enabled:
             return request.override(tools=[tool for tool in request.tools if id(tool) not in ours]), None, None
         settings = caller.compressor.settings
-        choices = Choices.of(request.model, self._models, settings.routing)
+        others = others_for(request.model, self._models, settings.routing) if settings.routing else {}
         if settings.routing:
-            caller = caller._replace(compressor=caller.compressor.routed(choices.others.__contains__))
+            caller = caller._replace(compressor=caller.compressor.routed(others.__contains__))
 
-        host = self._host(request, choices, refused_limit)
+        host = self._host(request, others, refused_limit)
         theirs = {id(one): tool for one, tool in zip(host.tools, request.tools, strict=True) if id(tool) not in ours}
         own = [schema for schema in host.tools if id(schema) in theirs]
         # `remember` asks for a tool in so many words, unless other middleware has taken all tools away.
@@ -139,16 +136,16 @@ class CtxfoldMiddleware(AgentMiddleware[Any, Any]):
         if view.options:  # on the model, since middleware that falls back on another keeps the request's settings
             options = view.options | getattr(request.model, "model_kwargs", {})
             request = request.override(model=request.model.model_copy(update={"model_kwargs": options}))
-        request = choices.redirected(request, view.report.route) if view.report.route else request
+        request = redirected(request, view.report.route, others) if view.report.route else request
         return request.override(model=withholding.on(request.model)) if withholding else request, call, withholding
 
-    def _host(self, request: Request, choices: Choices, refused_limit: int | None) -> Host:
-        host = host_of(request.model, request.tools, request.model_settings, choices.others.values())
+    def _host(self, request: Request, others: Mapping[str, BaseChatModel], refused_limit: int | None) -> Host:
         is_plain = isinstance(request.model, BaseChatModel)  # and not one whose run chooses the model
         takes_key = is_plain and request.model._llm_type == "openai-chat" and not self.compressor.settings.routing
         is_free = request.tool_choice in (None, "auto") and request.response_format is None
         return replace(
-            with_system(host, _output_schemas(request.response_format)),
+            host_of(request.model, request.tools, request.model_settings, others.values()),
+            system=_output_schemas(request.response_format),
             takes_options=["prompt_cache_key"] if takes_key else [],
             translates_calls=self._may_defer and is_free and is_plain,
             refused_limit=refused_limit,
@@ -167,6 +164,43 @@ class CtxfoldMiddleware(AgentMiddleware[Any, Any]):
             reply = [*map(call.turn.translated, reply)]
         answers = call.turn.objections(reply) if may_object and first and first.tool_calls and len(reply) == 1 else {}
         return reply, [ToolMessage(text, tool_call_id=call_id, status="error") for call_id, text in answers.items()]
+
+
+class CtxfoldDeepAgentMiddleware(CtxfoldMiddleware):
+    """Takes the place of a deep agent's summariser, in the agent and in the subagents that inherit middleware."""
+
+    @property
+    def name(self) -> str:
+        """deepagents replaces its own middleware by name, and hands only such replacements to its subagent."""
+        # A conversation that is only observed, as in a control group, still needs its summariser.
+        settings = self.compressor.settings
+        return "CtxfoldDeepAgentMiddleware" if settings.observe or settings.holdout else "SummarizationMiddleware"
+
+    def wrap_tool_call(self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Any]) -> Any:
+        with self._watching(request):
+            return handler(request)
+
+    async def awrap_tool_call(
+        self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Awaitable[Any]]
+    ) -> Any:
+        with self._watching(request):
+            return await handler(request)
+
+    @contextmanager
+    def _watching(self, request: ToolCallRequest) -> Iterator[None]:
+        """Subagents that the user declares inherit no middleware, which should not pass unnoticed."""
+        served: list[bool] = []
+        token = _served.set(served)
+        try:
+            yield
+        finally:
+            _served.reset(token)
+        subagent = request.tool_call["name"] == "task" and request.tool_call["args"].get("subagent_type")
+        if subagent and not served and not self.compressor.settings.observe:
+            warn_once(
+                f"ctxfold saw no model call of the subagent {str(subagent)[:60]!r}. "
+                'Give its spec "middleware": [CtxfoldDeepAgentMiddleware()].'
+            )
 
 
 async def _at_once(work: Callable[..., Any], *arguments: Any) -> Any:
@@ -191,10 +225,6 @@ class _Stream(BaseCallbackHandler):
         self.has_begun = False  # other middleware may call models too
 
 
-_stream: ContextVar[_Stream | None] = ContextVar("ctxfold_stream", default=None)
-register_configure_hook(_stream, inheritable=False)
-
-
 @contextmanager
 def _watched(metadata: Mapping[str, object]) -> Iterator[_Stream]:
     """Add metadata to the runs that start inside the block, and listen to their streams."""
@@ -208,7 +238,7 @@ def _watched(metadata: Mapping[str, object]) -> Iterator[_Stream]:
         var_child_runnable_config.reset(outer)
 
 
-def _output_schemas(strategy: object) -> list[SystemMessage]:
+def _output_schemas(strategy: object) -> str:
     """Structured output is sent as a tool or a schema, and takes its share of the budget."""
     specs = getattr(strategy, "schema_specs", None) or filter(None, [getattr(strategy, "schema_spec", None)])
-    return [SystemMessage(json.dumps({"name": spec.name, "parameters": spec.json_schema})) for spec in specs]
+    return "\n".join(json.dumps({"name": spec.name, "parameters": spec.json_schema}) for spec in specs)

@@ -1,6 +1,5 @@
 """The context tools, for `create_agent` or a `ToolNode`."""
 
-from collections.abc import Mapping
 from typing import Annotated, Any
 
 from langchain_core.messages import AIMessage, convert_to_messages
@@ -9,9 +8,8 @@ from langchain_core.tools import BaseTool, InjectedToolArg, StructuredTool
 from ctxfold import Compressor, CtxfoldError
 from ctxfold.adapter import Json
 from ctxfold_langchain._call import split_system, turn_behind
-from ctxfold_langchain._caller import Caller, Identity
 from ctxfold_langchain._dialect import DIALECT
-from ctxfold_langchain._options import compressor_from
+from ctxfold_langchain._setup import Caller, Identity, compressor_from, first_in
 
 
 def context_tools(compressor: Compressor | None = None, *, identity: Identity | None = None) -> list[BaseTool]:
@@ -43,9 +41,7 @@ def _tool(compressor: Compressor, identity: Identity | None, schema: Json) -> Ba
 
 
 def _messages_in(state: Any, name: str) -> Any:
-    if isinstance(state, list):
-        return state
-    messages = state.get("messages") if isinstance(state, Mapping) else getattr(state, "messages", None)
+    messages = state if isinstance(state, list) else first_in([state], "messages")
     if messages is None:
         raise CtxfoldError(f"{name} reads the history from the graph's state, which has no `messages`")
     return messages

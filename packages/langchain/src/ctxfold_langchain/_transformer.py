@@ -5,6 +5,7 @@ import copy
 from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
+from uuid import UUID
 
 from langchain_core.language_models import LanguageModelInput
 from langchain_core.messages import BaseMessage, convert_to_messages
@@ -12,11 +13,9 @@ from langchain_core.prompt_values import PromptValue
 from langchain_core.runnables import Runnable, RunnableConfig, RunnableSequence, ensure_config
 
 from ctxfold import Compressor
-from ctxfold_langchain._call import call_behind, prepared
-from ctxfold_langchain._caller import Caller, Identity
+from ctxfold_langchain._call import ReplyListener, call_behind, prepared
 from ctxfold_langchain._host import host_behind, host_for
-from ctxfold_langchain._listener import listen_to_every_run
-from ctxfold_langchain._options import compressor_from
+from ctxfold_langchain._setup import Caller, Identity, compressor_from, on_every_run
 
 
 class CtxfoldTransformer(Runnable[LanguageModelInput, list[BaseMessage]]):
@@ -68,7 +67,7 @@ class CtxfoldTransformer(Runnable[LanguageModelInput, list[BaseMessage]]):
         caller, messages = Caller.of(self.compressor, run, self._identity), _messages(input)
         if not caller.enabled or call_behind(messages):
             return messages
-        listen_to_every_run()
+        on_every_run(_EveryRun)
         return prepared(caller, self._host, messages, loop)[0]
 
 
@@ -98,3 +97,20 @@ def _messages(input: LanguageModelInput) -> list[BaseMessage]:
             'In a graph, pass it state["messages"] inside the node that calls the model.'
         )
     return convert_to_messages(input)
+
+
+class _EveryRun(ReplyListener):
+    """In `prompt | transformer | model` the transformer cannot reach the model's callbacks in any other way."""
+
+    ignore_chain = ignore_agent = ignore_retriever = ignore_retry = ignore_custom_event = True
+
+    @property
+    def ignore_llm(self) -> bool:
+        """An async run hands each streamed token to a thread, for every handler that does not ignore it."""
+        return not self._awaited
+
+    def on_chat_model_start(
+        self, serialized: Any, messages: list[list[BaseMessage]], *, run_id: UUID, **kwargs: Any
+    ) -> None:
+        if call := next(filter(None, (call_behind([message]) for message in reversed(messages[0]))), None):
+            self._await_reply(run_id, kwargs.get("metadata") or {}, call)
