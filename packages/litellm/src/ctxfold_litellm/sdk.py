@@ -56,8 +56,17 @@ class _SdkRelay(LiteLLMRelay):
             host, tools = model.host(), bool(llm._max_rounds) and not model.reason_against_tools("chat")
         except Exception:
             _log.warning("ctxfold could not read a call's model or tools, and used only its settings", exc_info=True)
-        labels = {"conversation_id": body.get("litellm_session_id"), "metadata": body.get("metadata")}
-        turn = Turn(llm._compressor, body, "chat", tools, max_rounds=llm._max_rounds, host=host, loop=loop, **labels)
+        turn = Turn(
+            llm._compressor,
+            body,
+            "chat",
+            tools,
+            max_rounds=llm._max_rounds,
+            host=host,
+            conversation_id=body.get("litellm_session_id"),
+            metadata=body.get("metadata"),
+            loop=loop,
+        )
         super().__init__(turn, router)
 
     async def reply(self) -> Any:

@@ -91,7 +91,7 @@ class Relay(ABC):
         while True:
             stream = self.response
             async for chunk in _unblocked(stream) if self.blocking else stream:
-                shown = attempt(partial(list, splice.feed(chunk, holds_calls=self.turn._holds_calls)))
+                shown: list[Any] | None = attempt(partial(list, splice.feed(chunk, holds_calls=self.turn._holds_calls)))
                 for piece in [chunk] if shown is None else shown:
                     yield piece
             step, waiting = await self._settled(splice.end_round)
