@@ -21,8 +21,8 @@ from typing import Any, NamedTuple
 from sqlalchemy import Connection, Table, case, func, literal, select
 
 from ctxfold.store import Database, Scope, ledger
-from ctxfold.store.figures import Figures
-from ctxfold.store.ledger import CallRow, Ledger, day_of
+from ctxfold.store.figures import CallRow
+from ctxfold.store.ledger import Ledger, day_of
 
 CTXFOLD = str(Path(sys.executable).with_name("ctxfold"))
 TARGET_SECONDS = 2
@@ -54,16 +54,16 @@ def one_day(traffic: Traffic) -> Iterator[CallRow]:
             lost = read if rng.random() < 0.03 else 0
             read, output = read - lost, rng.randrange(20, 900)
             cost = read * 0.1 + (size - read) * 1.25 + output * 5
-            figures = Figures(calls=1, measured=1, tokens_before=size * 2, tokens_after=size, filtered=size)
-            figures.input, figures.cache_read, figures.cache_write, figures.output = size, read, size - read, output
-            figures.cost, figures.baseline = cost, cost * 1.4
-            figures.drops, figures.lost_tokens, figures.drop_cost = int(lost > 0), lost, lost * 1.15
-            figures.finished = int((step + 1) % traffic.calls_a_task == 0)
-            conversation, key = f"c-{first:012x}", f"{rng.getrandbits(128):032x}"
-            task = f"{conversation} #{step // traffic.calls_a_task + 1}"
-            place = f"team-{user % 20}", f"user-{user}", conversation, task, model, model
-            at = FIRST_DAY + (first + step) * DAY / CALLS_A_DAY
-            yield CallRow(f"{first + step:023x}", at, *place, key, step * 2 + 1, "expiry" if lost else "", figures, {})
+            row = CallRow(calls=1, measured=1, tokens_before=size * 2, tokens_after=size, filtered=size)
+            row.input, row.cache_read, row.cache_write, row.output = size, read, size - read, output
+            row.cost, row.baseline = cost, cost * 1.4
+            row.drops, row.lost_tokens, row.drop_cost = int(lost > 0), lost, lost * 1.15
+            row.finished, row.cause = int((step + 1) % traffic.calls_a_task == 0), "expiry" if lost else ""
+            row.id, row.at = f"{first + step:023x}", FIRST_DAY + (first + step) * DAY / CALLS_A_DAY
+            row.tenant, row.user_id, row.model, row.asked_model = f"team-{user % 20}", f"user-{user}", model, model
+            row.conversation, row.key, row.position = f"c-{first:012x}", f"{rng.getrandbits(128):032x}", step * 2 + 1
+            row.task = f"{row.conversation} #{step // traffic.calls_a_task + 1}"
+            yield row
 
 
 def fill(store: str, traffic: Traffic) -> None:

@@ -10,9 +10,9 @@ from ctxfold.engine.learning import Learning
 from ctxfold.engine.runtime import Runtime
 from ctxfold.forks import working
 from ctxfold.ledger import tasks, telemetry
-from ctxfold.ledger.answers import reply_kind
 from ctxfold.ledger.entry import CallRecord, Response, new_id
 from ctxfold.ledger.outline import CallFacts, RequestOutline
+from ctxfold.ledger.tasks import reply_kind
 from ctxfold.ledger.writer import writer
 from ctxfold.providers.dialects.base import Dialect, Json, Native
 from ctxfold.providers.dialects.model import Reply

@@ -4,10 +4,9 @@ import secrets
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
-from ctxfold.ledger.answers import ReplyKind
 from ctxfold.ledger.holdout import Arm
 from ctxfold.ledger.outline import CallFacts, RequestOutline, outline_of
-from ctxfold.ledger.tasks import Label, Outcome
+from ctxfold.ledger.tasks import Label, Outcome, ReplyKind
 from ctxfold.providers.dialects.usage import Billed
 from ctxfold.report import Report
 from ctxfold.settings import Settings
@@ -48,6 +47,8 @@ class CallRecord:
     response: Response | None = None
     is_resent: bool = False
     written: bool = False
+    ending: Outcome = ""
+    """Set on a copy of the last call in a task's block, which then stands only for the end of that block."""
 
     @property
     def id(self) -> str:
@@ -58,13 +59,6 @@ class CallRecord:
         if isinstance(self.seen, CallFacts):
             self.seen = outline_of(self.seen, self.settings, self.report.observed)
         return self.seen
-
-
-class Ending(NamedTuple):
-    """The end of a task's block, which is counted with its last call."""
-
-    last_call: CallRecord
-    outcome: Outcome
 
 
 def new_id(at: float) -> str:

@@ -7,19 +7,10 @@ from ctxfold.history.actions.context_tools import Decompress, Search
 from ctxfold.history.layout.entries import Layout, Shown
 from ctxfold.history.transcript.exchange import Exchange
 from ctxfold.history.transcript.transcript import Step, Transcript
+from ctxfold.store.figures import Signs
 
 SOON = 5
 """The steps after a fold in which an edit counts as made after it."""
-
-
-class Signs(NamedTuple):
-    tool_calls: int = 0
-    fetches: int = 0
-    repeats: int = 0
-    edits: int = 0
-    failed_edits: int = 0
-    edits_after_fold: int = 0
-    failed_after_fold: int = 0
 
 
 class _Past(NamedTuple):

@@ -8,10 +8,11 @@ from typing import Any, NamedTuple
 from ctxfold.history.actions.action import OWN_TOOLS
 from ctxfold.history.layout.entries import Entry, Layout, Recalled
 from ctxfold.history.transcript.transcript import Step, Transcript
-from ctxfold.ledger.answers import is_answer
-from ctxfold.ledger.harm import Signs, signs_in
+from ctxfold.ledger.harm import signs_in
+from ctxfold.ledger.tasks import is_answer
 from ctxfold.providers.models import Model
 from ctxfold.settings import Settings
+from ctxfold.store.figures import CallRow, Signs, Trail
 from ctxfold.text import tokens
 
 _LONGEST_NAME = 200
@@ -61,10 +62,8 @@ class RequestOutline:
 
     hashes: Sequence[str] = ()
     last_step: StepLink = field(default_factory=StepLink)
-    tools: str = ""
-    system: str = ""
-    cache_lifetime: float = 0
-    rewrites: int = 0
+    trail: Trail = field(default_factory=Trail)
+    """As much of it as the request shows."""
     withdrawn: int = 0
     """The end of the last view that this one rewrites, by dropping the passages that were recalled there."""
     tool_tokens: int = 0
@@ -77,14 +76,15 @@ class RequestOutline:
     def key(self) -> str:
         return self.hashes[-1] if self.hashes else ""
 
-    def extends(self, key: str, position: int) -> bool:
+    def extends(self, earlier: CallRow) -> bool:
         """True too where one of the histories is unknown."""
+        key, position = earlier.key, earlier.position
         return not (self.hashes and key) or (position <= len(self.hashes) and self.hashes[position - 1] == key)
 
-    def reply_to(self, key: str, position: int) -> StepLink | None:
+    def reply_to(self, earlier: CallRow) -> StepLink | None:
         """The step that follows an earlier call's history, if this history goes on from that."""
-        step = next((one for one in self.last_step.backwards() if one.start <= position), None)
-        return step if step and step.start == position and self.extends(key, position) else None
+        step = next((one for one in self.last_step.backwards() if one.start <= earlier.position), None)
+        return step if step and step.start == earlier.position and self.extends(earlier) else None
 
 
 def storable(name: object) -> str:
@@ -110,10 +110,7 @@ def outline_of(facts: CallFacts, settings: Settings, observed: bool) -> RequestO
     return RequestOutline(
         transcript.hashes,
         add(settled, transcript.steps[-1:]),
-        _digest(facts.tools_key),
-        _digest(system),
-        facts.cache_lifetime,
-        facts.layout.folds,
+        Trail(_digest(facts.tools_key), _digest(system), facts.layout.folds, facts.cache_lifetime),
         withdrawn=_withdrawn(facts),
         tool_tokens=facts.tool_tokens,
         system_tokens=tokens.count_remembered(system),

@@ -2,72 +2,74 @@
 
 from dataclasses import replace
 
-from ctxfold.ledger.entry import CallRecord, Ending, Response
+from ctxfold.ledger.entry import CallRecord, Response
 from ctxfold.ledger.outline import RequestOutline, storable
-from ctxfold.ledger.pricing import CarriedState, Pricing, unbilled
-from ctxfold.store.figures import Figures
-from ctxfold.store.ledger import CallRow, Ledger
+from ctxfold.ledger.pricing import Pricing, unbilled
+from ctxfold.store.figures import CallRow, Figures
+from ctxfold.store.ledger import Ledger
 
 _KEYS_AT_EACH_END = 100
 
 
-def write_call(ledger: Ledger, entry: CallRecord) -> None:
-    outline, response = entry.outline(), entry.response or Response()
-    old = ledger.get(entry.id) if entry.written else None
-    if entry.written and old is None:
+def post(ledger: Ledger, entry: CallRecord) -> None:
+    is_stored = entry.written or entry.ending
+    old = ledger.get(entry.id) if is_stored else None
+    if is_stored and old is None:
         return  # erased while the model was answering
-    previous = ledger.get(CarriedState.of(old).previous) if old else _previous(ledger, entry, outline)
-    if previous and (reply := outline.reply_to(previous.key, previous.position)):
-        previous = _corrected(ledger, previous, answered=reply.is_answer)
-    if response.billed and outline.key:
-        _void_failed_attempts(ledger, entry, outline)
+    if old and entry.ending:
+        task = Figures(started=1, finished=int(entry.ending == "done"), failed=int(entry.ending == "failed"))
+        ledger.count(replace(old, **vars(task), cause=""))
+    else:
+        _write(ledger, entry, old)
 
-    named = entry.report.conversation_id
-    earlier = old or previous
-    conversation = storable(named) if named else earlier.conversation if earlier else f"c-{entry.id[-12:]}"
-    task = storable(entry.label.task) or _turn(conversation, outline, previous)
-    pricing = Pricing(entry, outline, response, previous)
-    figures, state = pricing.figures(), pricing.state()
-    # Turns cannot be told apart in a history that the provider holds, so there each answer counts.
-    last = CarriedState.of(previous) if previous and previous.task == task else None
-    if last and (entry.label.task or outline.key):
-        state.status = last.status
-    if not entry.in_block:
-        figures.started = int(last is None or (last.answered and not (entry.label.task or outline.key)))
-        if previous and previous.key == outline.key and response.billed and not previous.figures.measured:
-            figures.started |= previous.figures.started  # a retry, whose first attempt no longer counts
-        if entry.label.outcome:
-            _set_status(figures, state, entry.label.outcome)
-        state.open_status = state.status
-        answered = response.reply == "answer"
-        if old and (known := CarriedState.of(old)).followed:
-            state.followed, answered = True, known.answered and not state.called
-        _set_answered(figures, state, answered)
-    place = entry.scope.tenant, entry.scope.user, conversation, task, pricing.model, pricing.asked_model
-    row = CallRow(entry.id, entry.at, *place, outline.key, len(outline.hashes), pricing.cause, figures, state.dump())
+
+def _write(ledger: Ledger, entry: CallRecord, old: CallRow | None) -> None:
+    outline, response, report = entry.outline(), entry.response or Response(), entry.report
+    previous = ledger.get(old.trail.previous) if old else _previous(ledger, entry, outline)
+    if previous and (reply := outline.reply_to(previous)):
+        previous = _corrected(ledger, previous, answered=reply.is_answer)
+    # An attempt that had to be repeated was not billed, and saved nothing. What led up to it was real.
+    for attempt in ledger.unanswered(entry.scope, outline.key, entry.at) if response.billed and outline.key else ():
+        if attempt.id != entry.id:
+            ledger.write(unbilled(attempt), attempt)
+
+    row, earlier, named = Pricing(entry, response, previous).row(), old or previous, report.conversation_id
+    row.id, row.at, row.tenant, row.user_id = entry.id, entry.at, entry.scope.tenant, entry.scope.user
+    row.key, row.position, row.api_key = outline.key, len(outline.hashes), storable(entry.label.key)
+    row.conversation = storable(named) if named else earlier.conversation if earlier else f"c-{entry.id[-12:]}"
+    row.task = storable(entry.label.task) or _turn(row.conversation, outline, previous)
     if entry.arm:
-        row = row._replace(arm="control" if entry.arm.held_out else "treated", lot=entry.arm.lot)
-    ledger.write(row._replace(api_key=storable(entry.label.key)), old)
+        row.arm, row.lot = "control" if entry.arm.held_out else "treated", entry.arm.lot
+    # Turns cannot be told apart in a history that the provider holds, so there each answer counts.
+    last = previous.trail if previous and previous.task == row.task else None
+    if last and (entry.label.task or row.key):
+        row.trail.status = last.status
+    if not entry.in_block:
+        row.started = int(last is None or (last.answered and not (entry.label.task or row.key)))
+        if previous and previous.key == row.key and response.billed and not previous.measured:
+            row.started |= previous.started  # a retry, whose first attempt no longer counts
+        if entry.label.outcome:
+            _set_status(row, entry.label.outcome)
+        row.trail.open_status = row.trail.status
+        answered = response.reply == "answer"
+        if old and old.trail.followed:
+            row.trail.followed, answered = True, old.trail.answered and not row.trail.called
+        _set_answered(row, answered)
+    ledger.write(row, old)
     if recorder := entry.recorder:
         recorder.record(ledger.connection, row, again=old is not None)
-    for tool, filter, before, after in () if old else entry.report.outputs:
-        shown = before if entry.report.observed else after
+    for tool, filter, before, after in () if old else report.outputs:
+        shown = before if report.observed else after
         ledger.add_output(entry.scope, entry.at, "model", storable(tool), storable(filter or ""), before, shown)
-
-
-def write_ending(ledger: Ledger, ending: Ending) -> None:
-    if row := ledger.get(ending.last_call.id):
-        figures = Figures(started=1, finished=int(ending.outcome == "done"), failed=int(ending.outcome == "failed"))
-        ledger.count(row._replace(figures=figures, cause=""))
 
 
 def _turn(conversation: str, outline: RequestOutline, previous: CallRow | None) -> str:
     """The name of a task that nobody named. Calls that the history shows only as text must not start a new one."""
     answers = outline.last_step.answers
-    if previous and (reply := outline.reply_to(previous.key, previous.position)):
+    if previous and (reply := outline.reply_to(previous)):
         name, _, number = previous.task.rpartition(" #")
         if name == conversation and number.isdecimal():
-            return f"{name} #{int(number) + CarriedState.of(previous).answered + answers - reply.answers}"
+            return f"{name} #{int(number) + previous.trail.answered + answers - reply.answers}"
     return f"{conversation} #{answers + 1}"
 
 
@@ -82,38 +84,30 @@ def _previous(ledger: Ledger, entry: CallRecord, outline: RequestOutline) -> Cal
         conversation = ledger.conversation_through(entry.scope, [outline.hashes[start - 1] for start in ends if start])
     latest = ledger.latest_in(entry.scope, conversation) if conversation else None
     # Another history under another system prompt is a side request, such as a subagent's, and not an edit.
-    if latest and not outline.extends(latest.key, latest.position) and outline.system != CarriedState.of(latest).system:
+    if latest and not outline.extends(latest) and outline.trail.system != latest.trail.system:
         return None
     return latest
 
 
 def _corrected(ledger: Ledger, row: CallRow, answered: bool) -> CallRow:
     """The next history shows what a reply was, if nobody told us or if it was a call written as text."""
-    figures, state = replace(row.figures), CarriedState.of(row)
-    is_settled = state.answered == answered and (state.followed or row.figures.measured)
-    if state.open_status is None or is_settled or (answered and state.called):
+    trail = row.trail
+    is_settled = trail.answered == answered and (trail.followed or row.measured)
+    if trail.open_status is None or is_settled or (answered and trail.called):
         return row
-    state.followed = True
-    _set_answered(figures, state, answered)
-    corrected = row._replace(figures=figures, trail=state.dump())
+    corrected = replace(row, trail=replace(trail, followed=True))
+    _set_answered(corrected, answered)
     ledger.write(corrected, row)
     return corrected
 
 
-def _void_failed_attempts(ledger: Ledger, entry: CallRecord, outline: RequestOutline) -> None:
-    """An attempt that had to be repeated was not billed, and saved nothing. What led up to it was real."""
-    for row in ledger.unanswered(entry.scope, outline.key, entry.at):
-        if row.id != entry.id:
-            ledger.write(row._replace(figures=unbilled(row.figures)), row)
+def _set_answered(row: CallRow, answered: bool) -> None:
+    row.trail.answered = answered
+    _set_status(row, row.trail.open_status or ("done" if answered else ""))
 
 
-def _set_answered(figures: Figures, state: CarriedState, answered: bool) -> None:
-    state.answered = answered
-    _set_status(figures, state, state.open_status or ("done" if answered else ""))
-
-
-def _set_status(figures: Figures, state: CarriedState, status: str) -> None:
+def _set_status(row: CallRow, status: str) -> None:
     """A call counts the change in its task's outcome, so that the task adds up to one."""
-    figures.finished += (status == "done") - (state.status == "done")
-    figures.failed += (status == "failed") - (state.status == "failed")
-    state.status = status
+    row.finished += (status == "done") - (row.trail.status == "done")
+    row.failed += (status == "failed") - (row.trail.status == "failed")
+    row.trail.status = status

@@ -2,19 +2,16 @@
 
 import math
 import re
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import replace
 
 from ctxfold.ledger.entry import CallRecord, Response
-from ctxfold.ledger.harm import Signs
 from ctxfold.ledger.outline import RequestOutline, storable
 from ctxfold.providers import models
 from ctxfold.providers.dialects.usage import Billed, Usage
 from ctxfold.providers.models import Model
 from ctxfold.providers.prices import Tariff
 from ctxfold.report import LAYERS
-from ctxfold.store.figures import Figures
-from ctxfold.store.ledger import CallRow
+from ctxfold.store.figures import SIGNS, CallRow, Figures, Trail
 
 _OUR_CAUSES = ("fold", "routing", "recall")
 _SMALLEST_CACHED = 1_024
@@ -25,69 +22,27 @@ _KEPT_BY_COMPACTION = 0.1  # of the limit
 _DECORATION = re.compile(r"^.*/|[-@](?:\d{4}-\d\d-\d\d|\d{8}|latest)$")
 
 
-@dataclass
-class CarriedState:
-    """What a call leaves for the next one. It is stored, so a new field needs a default."""
-
-    previous: str = ""
-    tools: str = ""
-    system: str = ""
-    effort: str = ""
-    rewrites: int = 0
-    lifetime: float = 0
-    sent: int = 0
-    raw: int = 0
-    """Its input with and without ctxfold."""
-    shed: int = 0
-    """What the client's own compaction would have taken out of the history by now."""
-    cached: int = 0
-    """How much of the input the next call should find in the cache."""
-    explicit: bool = False
-    """The provider reports its cache writes."""
-    caching: bool | None = None
-    """Whether the provider caches this conversation at all; None until that shows."""
-    projected: int = 0
-    """In observe mode, the size of the view that was not sent."""
-    answered: bool = False
-    called: bool = False
-    """The reply is known to have called a tool, whatever the client makes of that in its history."""
-    followed: bool = False
-    """The next call's history has shown what the reply was. A reply that is recorded later does not overrule that."""
-    status: str = ""
-    open_status: str | None = None
-    """Its task's outcome so far, and the same before any answer; None if an answer does not end the task."""
-
-    @classmethod
-    def of(cls, row: CallRow) -> "CarriedState":
-        return cls(**{name: value for name, value in row.trail.items() if name in cls.__annotations__})
-
-    def dump(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if value != getattr(CarriedState, name)}
-
-
 class Pricing:
-    """The figures, cause and carried state of one call."""
+    """Works out one call's figures, the cause of its drop, and its trail."""
 
-    def __init__(
-        self, entry: CallRecord, outline: RequestOutline, response: Response, previous: CallRow | None
-    ) -> None:
-        self._entry, self._report, self._outline, self._previous = entry, entry.report, outline, previous
-        self._last = CarriedState.of(previous) if previous else CarriedState()
-        self._response, route = response, entry.report.route
-        self.model, self._paid = _answering(entry.report.model, outline, response)
+    def __init__(self, entry: CallRecord, response: Response, previous: CallRow | None) -> None:
+        outline, report, route = entry.outline(), entry.report, entry.report.route
+        self._entry, self._report, self._outline, self._response = entry, report, outline, response
+        self._previous, self._last = previous, previous.trail if previous else Trail()
+        self._model, self._paid = _answering(report.model, outline, response)
         # A fallback would have happened without ctxfold too, and routing would not.
-        self._asked, self.asked_model = self._paid, self.model
+        self._asked, self._asked_model = self._paid, self._model
         if route and route.asked_model != route.model:
-            self._asked, self.asked_model = models.named(route.asked_model), storable(route.asked_model)
+            self._asked, self._asked_model = models.named(route.asked_model), storable(route.asked_model)
         self._effort = (route.effort if route else None) or ""
-        self._withdrawn = 0 if entry.report.observed else outline.withdrawn
+        self._withdrawn = 0 if report.observed else outline.withdrawn
         self._change = self._first_change(previous) if previous else ""
         self._measured = response.billed is not None
         self._is_retrieval = response.reply == "retrieval"
-        self._own_tokens, report = outline.last_step.own_tokens, entry.report
+        self._own_tokens = outline.last_step.own_tokens
         self._saved = 0 if report.observed else report.tokens_before - report.tokens_after - self._own_tokens
         billed = response.billed or Billed(self._assumed_usage())
-        is_long_lived = outline.cache_lifetime == _HOUR > max(entry.settings.cache_ttl, self._paid.lifetime or 0)
+        is_long_lived = outline.trail.lifetime == _HOUR > max(entry.settings.cache_ttl, self._paid.lifetime or 0)
         if is_long_lived and not billed.for_an_hour:  # not every usage says which life was bought
             billed = billed._replace(for_an_hour=billed.usage.cache_write)
         self._billed, self._usage = billed, billed.request
@@ -95,47 +50,49 @@ class Pricing:
         self._shed, self._is_compacted = self._compaction()
         self._lost = 0 if response.cached else self._lost_tokens()
         self._cause = (self._change or "unknown") if self._lost else ""
-        self.cause = self._cause if self._measured else ""  # only a measured drop is reported as one
 
-    def figures(self) -> Figures:
-        figures = self._tokens()
-        self._add_costs(figures)
+    def row(self) -> CallRow:
+        """All of it but the call's place, and what it means for its task."""
+        row = CallRow(model=self._model, asked_model=self._asked_model, trail=self._trail())
+        self._add_tokens(row)
+        self._add_costs(row)
         if not self._entry.is_resent:
-            vars(figures).update(self._outline.signs._asdict())
-        if (rate := self._rate(figures)) is not None:
-            figures.priced, figures.dollars = figures.total_cost, figures.total_cost * rate
-        return unbilled(figures, cached_replies=1) if self._response.cached else figures
+            vars(row).update(vars(self._outline.signs))
+        if (rate := self._rate(row)) is not None:
+            row.priced, row.dollars = row.total_cost, row.total_cost * rate
+        return replace(unbilled(row), cached_replies=1) if self._response.cached else row
 
-    def _rate(self, figures: Figures) -> float | None:
+    def _rate(self, row: CallRow) -> float | None:
         """Dollars for an uncached input token. The host's own figure holds its discounts."""
         cost = self._response.cost
-        if isinstance(cost, int | float) and 0 < cost < math.inf and figures.cost:
-            return cost / figures.cost
+        if isinstance(cost, int | float) and 0 < cost < math.inf and row.cost:
+            return cost / row.cost
         return 0 if self._paid.is_self_hosted and not self._tariff.list_price else self._tariff.list_price
 
-    def _add_costs(self, figures: Figures) -> None:
+    def _add_costs(self, row: CallRow) -> None:
         report, usage, tariff = self._report, self._usage, self._tariff
         cost, rates = tariff.cost(usage.input, usage.cache_read), tariff.rates(usage.input)
         drop_cost = self._lost * (rates.uncached - rates.read)
-        figures.summarizer_cost = report.summarizer_input + report.summarizer_output * rates.output
-        figures.fold_cost = drop_cost if self._cause == "fold" else 0
-        figures.routing_cost = drop_cost if self._cause == "routing" else 0
+        row.summarizer_cost = report.summarizer_input + report.summarizer_output * rates.output
+        row.fold_cost = drop_cost if self._cause == "fold" else 0
+        row.routing_cost = drop_cost if self._cause == "routing" else 0
         if self._is_retrieval:
-            figures.retrievals, figures.retrieval_cost = 1, cost - figures.fold_cost - figures.routing_cost
+            row.retrievals, row.retrieval_cost = 1, cost - row.fold_cost - row.routing_cost
         else:
             if self._asked is not self._paid:
                 tariff = Tariff(self._entry.settings, self._asked, self._billed, self._entry.at)
-            figures.baseline = tariff.cost(self._raw(), self._raw_cached())
-            figures.capped = int(self._shed > 0)
+            row.baseline = tariff.cost(self._raw(), self._raw_cached())
+            row.capped = int(self._shed > 0)
         if self._measured:
-            figures.drops, figures.lost_tokens, figures.drop_cost = int(self._lost > 0), self._lost, drop_cost
-            vars(figures).update(self._billed.usage._asdict(), measured=1, cost=cost)
+            row.cause = self._cause  # only a measured drop is reported as one
+            row.drops, row.lost_tokens, row.drop_cost = int(self._lost > 0), self._lost, drop_cost
+            vars(row).update(self._billed.usage._asdict(), measured=1, cost=cost)
         else:
-            figures.estimated_cost, figures.estimated_tokens = cost, usage.input
+            row.estimated_cost, row.estimated_tokens = cost, usage.input
 
-    def state(self) -> CarriedState:
-        usage, last, outline = self._usage, self._last, self._outline
-        same_model = self._previous is not None and self._previous.model == self.model
+    def _trail(self) -> Trail:
+        usage, last = self._usage, self._last
+        same_model = self._previous is not None and self._previous.model == self._model
         explicit = (self._measured and usage.cache_write > 0) or (same_model and last.explicit)
         caching = last.caching if same_model else None
         if self._measured and (usage.cache_read or usage.cache_write):
@@ -145,13 +102,10 @@ class Pricing:
         cached = usage.cache_read + usage.cache_write if explicit else usage.input
         if self._billed.is_sum and not self._billed.rounds:
             cached = min(cached, self._report.tokens_after)
-        return CarriedState(
+        return replace(
+            self._outline.trail,
             previous=self._previous.id if self._previous else "",
-            tools=outline.tools,
-            system=outline.system,
             effort=self._effort,
-            rewrites=outline.rewrites,
-            lifetime=outline.cache_lifetime,
             sent=usage.input,
             # Without ctxfold there is no retrieval round, so the cache would still hold the call before it.
             raw=last.raw if self._is_retrieval else self._raw(),
@@ -169,18 +123,18 @@ class Pricing:
         known = bool(outline.key and previous.key)
         changes = {
             "expiry": self._entry.at - previous.at > (last.lifetime or self._entry.settings.cache_ttl),
-            "model": self.asked_model != previous.asked_model,
-            "tools": known and outline.tools != last.tools,
-            "system": known and outline.system != last.system,
-            "history": not outline.extends(previous.key, previous.position),
-            "routing": (self.model, self._effort) != (previous.model, last.effort),
+            "model": self._asked_model != previous.asked_model,
+            "tools": known and outline.trail.tools != last.tools,
+            "system": known and outline.trail.system != last.system,
+            "history": not outline.extends(previous),
+            "routing": (self._model, self._effort) != (previous.model, last.effort),
             "fold": not self._report.observed and self._is_rewritten(),
             "recall": self._withdrawn > 0,
         }
         return next((name for name, changed in changes.items() if changed), "")
 
     def _is_rewritten(self) -> bool:
-        return bool(self._report.fold) or (bool(self._outline.key) and self._outline.rewrites != self._last.rewrites)
+        return bool(self._report.fold or (self._outline.key and self._outline.trail.rewrites != self._last.rewrites))
 
     def _assumed_usage(self) -> Usage:
         """Without the provider's figures: a cache that holds the last request, and no output."""
@@ -195,8 +149,8 @@ class Pricing:
         if not self._previous or last.caching is False or lost <= max(_SLACK, expected // 50):
             return 0
         # Where writes go unreported, only hits that fall prove that something cached was lost.
-        is_evident = last.explicit or usage.cache_read < self._previous.figures.cache_read
-        return lost if self._change or (is_evident and self._previous.figures.measured) else 0
+        is_evident = last.explicit or usage.cache_read < self._previous.cache_read
+        return lost if self._change or (is_evident and self._previous.measured) else 0
 
     def _raw(self) -> int:
         return max(self._usage.input + self._saved - self._shed, 0)
@@ -210,8 +164,7 @@ class Pricing:
         limit = min(self._entry.settings.compact_at or math.inf, max(window, self._usage.input))
         if self._report.observed or self._saved <= 0 or whole <= limit:
             return 0, False
-        previous = self._previous
-        shed = self._last.shed if previous and self._outline.extends(previous.key, previous.position) else 0
+        shed = self._last.shed if self._previous and self._outline.extends(self._previous) else 0
         if whole - shed <= limit:
             return shed, False
         return whole - int(min(self._fixed_tokens() + limit * _KEPT_BY_COMPACTION, limit)), True
@@ -240,38 +193,37 @@ class Pricing:
             cached = last.raw if too_small and self._change in ("", *_OUR_CAUSES) else 0
         return min(max(cached, 0), raw)
 
-    def _tokens(self) -> Figures:
+    def _add_tokens(self, row: CallRow) -> None:
         report = self._report
-        figures = Figures(calls=1, system_tokens=self._outline.system_tokens, tool_tokens=self._outline.tool_tokens)
-        figures.faults = int(report.failed is not None)
-        figures.summarizer_tokens = report.summarizer_input + report.summarizer_output
+        row.calls, row.system_tokens, row.tool_tokens = 1, self._outline.system_tokens, self._outline.tool_tokens
+        row.faults = int(report.failed is not None)
+        row.summarizer_tokens = report.summarizer_input + report.summarizer_output
         before, after = report.tokens_before, report.tokens_after
         if report.observed:
-            figures.observed, figures.tokens_before, figures.tokens_after = 1, before, before
-            figures.projected_tokens, figures.projected = before - after, self._projected()
-            return figures
-        figures.folds, figures.losses, figures.loss_tokens = int(bool(report.fold)), int(report.lost > 0), report.lost
-        figures.tokens_after, figures.retrieval_tokens = after, after if self._is_retrieval else self._own_tokens
+            row.observed, row.tokens_before, row.tokens_after = 1, before, before
+            row.projected_tokens, row.projected = before - after, self._projected()
+            return
+        row.folds, row.losses, row.loss_tokens = int(bool(report.fold)), int(report.lost > 0), report.lost
+        row.tokens_after, row.retrieval_tokens = after, after if self._is_retrieval else self._own_tokens
         if not self._is_retrieval:
-            figures.tokens_before = before - self._own_tokens
-            vars(figures).update({name: getattr(report, name) for name in LAYERS})
-        return figures
+            row.tokens_before = before - self._own_tokens
+            vars(row).update({name: getattr(report, name) for name in LAYERS})
 
     def _projected(self) -> float:
         """What the view that observe mode held back would have saved."""
         before, after = self._report.tokens_before, self._report.tokens_after
         hit = self._usage.cache_read / self._usage.input if self._usage.input else 0
         if self._previous and not self._change and hit:
-            cached = min(self._previous.figures.tokens_before, before)
+            cached = min(self._previous.tokens_before, before)
             view_cached = 0 if self._is_rewritten() else min(self._last.projected - self._outline.withdrawn, after)
             return self._tariff.cost(before, cached) - self._tariff.cost(after, view_cached)
         return self._tariff.cost(before, hit * before) - self._tariff.cost(after, hit * after)
 
 
-def unbilled(figures: Figures, cached_replies: int = 0) -> Figures:
+def unbilled(row: CallRow) -> CallRow:
     """What is left of a call that no provider charged for."""
-    names = ("folds", "summarizer_tokens", "summarizer_cost", *Signs._fields)
-    return Figures(cached_replies=cached_replies, **{name: getattr(figures, name) for name in names})
+    kept = {name: getattr(row, name) for name in ("folds", "summarizer_tokens", "summarizer_cost", *SIGNS)}
+    return replace(row, **vars(Figures(**kept)))
 
 
 def _answering(sent_to: str, outline: RequestOutline, response: Response) -> tuple[str, Model]:

@@ -1,22 +1,34 @@
-"""Named tasks, and how they end."""
+"""Tasks: those that a caller names, and the reply that ends one rather than carrying it on."""
 
 import logging
-from collections.abc import Callable, Iterator, Mapping
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import wraps
-from typing import Any, Literal, NamedTuple, ParamSpec, TypeVar
+from fnmatch import fnmatchcase
+from typing import Any, Literal, NamedTuple, TypeVar
 
 from ctxfold.errors import SettingsError
+from ctxfold.history.actions.action import OWN_TOOLS
+from ctxfold.history.transcript.text_protocol import looks_like_output
+from ctxfold.history.transcript.transcript import Step, Transcript
+from ctxfold.providers.dialects import Call, Dialect
 
 Outcome = Literal["", "done", "failed"]
+ReplyKind = Literal["unknown", "answer", "calls", "retrieval"]
 
 _OUTCOMES: dict[str, Outcome] = {
     **dict.fromkeys(("done", "finished", "completed", "success", "succeeded", "ok", "pass", "passed", "true"), "done"),
     **dict.fromkeys(("failed", "fail", "failure", "error", "abandoned", "cancelled", "false"), "failed"),
 }
-_P = ParamSpec("_P")
-_R = TypeVar("_R")
+# Tools by which frameworks and agents hand in an answer, in any spelling: final_answer, FinalAnswer, final-answer.
+_FINAL = re.compile(
+    r"final(?:answer|result|output|response).*|(?:submit|give|return)(?:final)?(?:answer|result)|structuredoutput"
+    r"|jsontoolcall|attemptcompletion|task(?:complete|done)|completetask|finish|submit|done|terminate"
+)
+_FINAL_IN_TEXT = re.compile(r"\bfinal_answer['\"(]")
+_COMPLAINT = re.compile(r"\s*(?:Call id: \S+\s+)?Error\b")
+_Function = TypeVar("_Function", bound=Callable[..., Any])
 _log = logging.getLogger("ctxfold")
 _current: ContextVar["Task | None"] = ContextVar("ctxfold_task", default=None)
 
@@ -40,15 +52,9 @@ class Task:
     def outcome(self, value: str | bool) -> None:
         self._outcome = _outcome(value)
 
-    def wrap(self, function: Callable[_P, _R]) -> Callable[_P, _R]:
+    def wrap(self, function: _Function) -> _Function:
         """The function, with its calls counted in this task whichever thread runs it."""
-
-        @wraps(function)
-        def in_task(*arguments: _P.args, **keywords: _P.kwargs) -> _R:
-            with _entered(self):
-                return function(*arguments, **keywords)
-
-        return in_task
+        return _entered(self)(function)
 
 
 class Label(NamedTuple):
@@ -108,3 +114,44 @@ def _outcome(value: object) -> Outcome:
     if word not in _OUTCOMES:
         raise SettingsError(f'outcome: {word[:40]!r} is neither "done" nor "failed"')
     return _OUTCOMES[word]
+
+
+def reply_kind(reply: Sequence[Any], dialect: Dialect[Any], final_tools: Sequence[str]) -> ReplyKind:
+    try:
+        calls = [call for native in reply for call in dialect.read(native).calls]
+    except Exception:
+        return "unknown"  # the usage still counts, and the next history shows what the reply was
+    if _hands_in(calls, final_tools):
+        return "answer"
+    if calls:
+        return "retrieval" if all(call.name in OWN_TOOLS for call in calls) else "calls"
+    return "answer" if reply else "unknown"
+
+
+def is_answer(step: Step, transcript: Transcript, final_tools: Sequence[str]) -> bool:
+    """Whether a step ended its task, going by what followed it. An answer that was sent back did not."""
+    said = None
+    for index in range(step.start + 1, len(transcript.messages)):
+        message = transcript.messages[index]
+        if index >= step.end and message.role == "assistant":
+            break
+        if message.role in ("user", "tool") and message.text:
+            said = message.text
+            break
+    calls = [*(exchange.call for exchange in step.exchanges), *step.unanswered]
+    if said and _COMPLAINT.match(said) and (calls or step.said.rstrip().endswith("}]")):
+        return False
+    if _hands_in(calls, final_tools):
+        return said is not None
+    if said and looks_like_output(said):  # its call was written as text
+        return bool(_FINAL_IN_TEXT.search(transcript.messages[step.start].text))
+    return not calls
+
+
+def _hands_in(calls: Iterable[Call], final_tools: Sequence[str]) -> bool:
+    return any(
+        any(fnmatchcase(call.name, pattern) for pattern in final_tools)
+        if final_tools
+        else _FINAL.fullmatch(re.sub(r"[\W_]", "", call.name.lower()))
+        for call in calls
+    )

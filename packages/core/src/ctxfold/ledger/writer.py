@@ -6,15 +6,16 @@ import time
 from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from weakref import WeakKeyDictionary
 
 from sqlalchemy.exc import DataError, DBAPIError, IntegrityError
 
 from ctxfold.errors import StoreError
 from ctxfold.forks import Lock, after_fork, may_be_terminated
-from ctxfold.ledger.entry import CallRecord, Ending
-from ctxfold.ledger.posting import write_call, write_ending
+from ctxfold.ledger.entry import CallRecord
+from ctxfold.ledger.outline import RequestOutline
+from ctxfold.ledger.posting import post
 from ctxfold.ledger.tasks import Task
 from ctxfold.store import Database, retention
 from ctxfold.store.ledger import Ledger
@@ -35,7 +36,7 @@ _log = logging.getLogger("ctxfold")
 class _Backlog:
     """What one store has yet to take."""
 
-    items: dict[CallRecord | Ending, None] = field(default_factory=dict)
+    items: dict[CallRecord, None] = field(default_factory=dict)
     retry_at: float = 0
     failing: bool = False
     overflowed: bool = False
@@ -52,16 +53,16 @@ class Writer:
         after_fork(self._reset)  # a child must not write its parent's entries again
 
     def _reset(self) -> None:
-        self._queue: deque[CallRecord | Ending] = deque()
+        self._queue: deque[CallRecord] = deque()
         self._backlogs: dict[Database, _Backlog] = {}
         self._expiry_checked: WeakKeyDictionary[Database, float] = WeakKeyDictionary()
         self._starting = Lock()
         self._writing = Lock()
         self._running = False
 
-    def submit(self, item: CallRecord | Ending) -> None:
+    def submit(self, entry: CallRecord) -> None:
         with self._starting:
-            self._queue.append(item)
+            self._queue.append(entry)
             crowded = len(self._queue) > _MOST_QUEUED or may_be_terminated()
             start, self._running = not self._running, True
         if start:
@@ -77,7 +78,7 @@ class Writer:
 
     def end_task(self, task: Task) -> None:
         if task._last_call:
-            self.submit(Ending(task._last_call, task.outcome))
+            self.submit(replace(task._last_call, ending=task.outcome, seen=RequestOutline(), recorder=None))
 
     def flush(self) -> None:
         """Write all that has been submitted, and finish any expiry that is under way."""
@@ -112,12 +113,11 @@ class Writer:
                 if not (backlog.items or backlog.expiry):
                     del self._backlogs[database]
 
-    def _take(self, item: CallRecord | Ending) -> None:
-        entry = item.last_call if isinstance(item, Ending) else item
+    def _take(self, entry: CallRecord) -> None:
         backlog = self._backlogs.setdefault(entry.database, _Backlog())
         # No command can read a store in memory, so a ledger there would only grow.
         is_readable = entry.database.path or not entry.database.is_sqlite
-        if backlog.failing and len(backlog.items) >= _MOST_WAITING and item not in backlog.items:
+        if backlog.failing and len(backlog.items) >= _MOST_WAITING and entry not in backlog.items:
             if not backlog.overflowed:
                 _log.warning("ctxfold leaves calls out of its ledger until the store works again")
             backlog.overflowed = True
@@ -125,7 +125,7 @@ class Writer:
             entry.outline()
             if backlog.failing:  # a trace holds the whole prompt, which is too much to keep waiting
                 entry.recorder = None
-            backlog.items[item] = None
+            backlog.items[entry] = None
         if entry.at - self._expiry_checked.get(entry.database, -_EXPIRY_CHECK_SECONDS) >= _EXPIRY_CHECK_SECONDS:
             self._expiry_checked[entry.database] = entry.at
             backlog.expiry = backlog.expiry or retention.when_due(entry.database, entry.retention_days, entry.at)
@@ -165,21 +165,17 @@ class Writer:
             return bool(busy)
 
 
-def _commit(database: Database, batch: Sequence[CallRecord | Ending]) -> None:
+def _commit(database: Database, batch: Sequence[CallRecord]) -> None:
     with database.transaction() as connection:
         try:
             ledger = Ledger(connection)
-            for item in batch:
-                if isinstance(item, Ending):
-                    write_ending(ledger, item)
-                else:
-                    write_call(ledger, item)
+            for entry in batch:
+                post(ledger, entry)
             ledger.close()
         except Exception as error:
             raise _Refused from error
-    for item in batch:
-        if isinstance(item, CallRecord):
-            item.written = True
+    for entry in batch:
+        entry.written = True
 
 
 def _is_the_stores_fault(error: BaseException | None) -> bool:

@@ -1,121 +1,39 @@
 """The ledger's tables: calls, their running totals, and tool outputs. None holds prompt text."""
 
-import json
 import time
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cache
 from operator import attrgetter
-from typing import Any, NamedTuple
+from typing import Any
 
-from sqlalchemy import (
-    BigInteger,
-    Column,
-    Connection,
-    Double,
-    Executable,
-    Integer,
-    MetaData,
-    Row,
-    Table,
-    Text,
-    bindparam,
-    exists,
-    select,
-    text,
-)
+from sqlalchemy import Connection, Executable, Table, bindparam, exists, select, text
 
 from ctxfold.store.database import Scope
-from ctxfold.store.figures import COSTS, COUNTS, NAMES, Figures
+from ctxfold.store.figures import COUNTS, NAMES, CallRow
+from ctxfold.store.rows import in_scope, table
 
-
-def _figures() -> list[Column[Any]]:
-    return [*(Column(name, BigInteger) for name in COUNTS), *(Column(name, Double) for name in COSTS)]
-
-
-def _keys(*names: str) -> list[Column[str]]:
-    return [Column(name, Text, primary_key=True) for name in names]
-
-
-_metadata = MetaData()
-calls = Table(
-    "ctxfold_calls",
-    _metadata,
-    *_keys("id"),
-    Column("at", Double),
-    *(Column(name, Text) for name in ("tenant", "user_id", "conversation", "task", "model", "asked_model", "key")),
-    Column("position", Integer),
-    Column("cause", Text),
-    *_figures(),
-    Column("trail", Text),
-    *(Column(name, Text) for name in ("api_key", "arm", "lot")),
-)
-totals = Table(
-    "ctxfold_totals", _metadata, *_keys("kind", "name", "tenant", "user_id", "day", "model", "asked_model"), *_figures()
-)
-outputs = Table(
-    "ctxfold_outputs",
-    _metadata,
-    *_keys("source", "tool", "filter", "tenant", "user_id", "day"),
-    *(Column(name, BigInteger) for name in ("outputs", "tokens_before", "tokens_after", "largest")),
-)
+calls = table("calls", "id", " ".join(name for name in vars(CallRow()) if name != "id"))
+totals = table("totals", "kind name tenant user_id day model asked_model", " ".join(NAMES))
+outputs = table("outputs", "source tool filter tenant user_id day", "outputs tokens_before tokens_after largest")
 
 _RETRY_SECONDS = 600
 _c, _later, _t = calls.c, calls.alias().c, totals.c
-_MINE = (_c.tenant == bindparam("of_tenant")) & (_c.user_id == bindparam("of_user"))
+_ROWS = select(*(_c[name] for name in vars(CallRow())))
 _NAMED = _c.conversation == bindparam("of_conversation")
-_KEYED = _c.key == bindparam("of_key")
-_LATEST = select(calls).where(_MINE).order_by(_c.at.desc(), _c.position.desc(), _c.measured.desc()).limit(1)
+_LATEST = _ROWS.where(in_scope(calls)).order_by(_c.at.desc(), _c.position.desc(), _c.measured.desc()).limit(1)
 _CONTINUED = exists().where(_later.conversation == _c.conversation, _later.at >= _c.at, _later.position > _c.position)
-_BY_ID = select(calls).where(_c.id == bindparam("of_id"))
-_BY_KEY = _LATEST.where(_KEYED, _c.calls > 0)
+_BY_ID = _ROWS.where(_c.id == bindparam("of_id"))
+_BY_KEY = _LATEST.where(_c.key == bindparam("of_key"), _c.calls > 0)
 _BY_OPEN_KEY = _BY_KEY.where(_c.at > bindparam("since"), ~_CONTINUED)
 _BY_NAME = _LATEST.where(_NAMED, _c.calls > 0)
 _BY_KEY_AND_NAME = _BY_KEY.where(_NAMED)
-_DEEPEST = (
-    select(_c.conversation)
-    .where(_MINE, _c.key.in_(bindparam("keys", expanding=True)))
-    .order_by(_c.position.desc(), _c.at.desc())
-    .limit(1)
-)
+_THROUGH = select(_c.conversation).where(in_scope(calls), _c.key.in_(bindparam("keys", expanding=True)))
+_DEEPEST = _THROUGH.order_by(_c.position.desc(), _c.at.desc()).limit(1)
 _UNANSWERED = _BY_KEY.where(_c.measured == 0, _c.at.between(bindparam("since"), bindparam("until"))).limit(10)
 _INSERT = calls.insert()
 _UPDATE = calls.update().where(_c.id == bindparam("of_id"))
 _values = attrgetter(*NAMES)
-
-
-class CallRow(NamedTuple):
-    """A call's row."""
-
-    id: str
-    at: float
-    tenant: str
-    user_id: str
-    conversation: str
-    task: str
-    model: str
-    asked_model: str
-    """The model that the caller named, which routing may have replaced."""
-    key: str
-    position: int
-    cause: str
-    figures: Figures
-    trail: dict[str, Any]
-    """What the conversation's next call is compared with."""
-    api_key: str = ""
-    """The name that a proxy gives the caller's key."""
-    arm: str = ""
-    lot: str = ""
-    """With a control group: "control" or "treated", and the lot that decided it."""
-
-
-@dataclass
-class _Outputs:
-    outputs: int = 0
-    tokens_before: int = 0
-    tokens_after: int = 0
-    largest: int = 0
 
 
 class Ledger:
@@ -124,7 +42,7 @@ class Ledger:
     def __init__(self, connection: Connection) -> None:
         self.connection = connection
         self._totals: dict[tuple[str, ...], list[float]] = defaultdict(lambda: [0] * len(NAMES))
-        self._outputs: dict[tuple[str, ...], _Outputs] = defaultdict(_Outputs)
+        self._outputs: dict[tuple[str, ...], list[float]] = {}
 
     def get(self, id: str) -> CallRow | None:
         return self._first(_BY_ID, of_id=id) if id else None
@@ -145,12 +63,10 @@ class Ledger:
 
     def unanswered(self, scope: Scope, key: str, now: float) -> list[CallRow]:
         """Recent attempts at the same request, for which no usage came."""
-        values = {**_mine(scope), "of_key": key, "since": now - _RETRY_SECONDS, "until": now}
-        return [_call_row(row) for row in self.connection.execute(_UNANSWERED, values)]
+        return self._rows(_UNANSWERED, **_mine(scope), of_key=key, since=now - _RETRY_SECONDS, until=now)
 
     def write(self, call: CallRow, replacing: CallRow | None = None) -> None:
-        row = {**call._asdict(), **vars(call.figures), "trail": json.dumps(call.trail, separators=(",", ":"))}
-        del row["figures"]
+        row = call.dump()
         if replacing:
             self.connection.execute(_UPDATE, {**row, "of_id": row.pop("id")})
             self.count(replacing, -1)
@@ -167,7 +83,7 @@ class Ledger:
         groups += [("key", call.api_key, user)] if call.api_key else []
         groups += [(call.arm, call.lot, user)] if call.arm else []
         for kind, name, whose in groups:
-            self._count((kind, name, call.tenant, whose, *place), _values(call.figures), sign)
+            self._count((kind, name, call.tenant, whose, *place), _values(call), sign)
 
     def take_out(self, tenant: str, user: str) -> None:
         """Remove a user's totals from their tenant's."""
@@ -179,15 +95,17 @@ class Ledger:
         self.connection.execute(totals.delete().where(_t.kind == "all", _t.name == "", _t.tenant == tenant, *emptied))
 
     def add_output(self, scope: Scope, at: float, source: str, tool: str, filter: str, before: int, after: int) -> None:
-        sums = self._outputs[source, tool, filter, scope.tenant, scope.user, day_of(at)]
-        sums.outputs += 1
-        sums.tokens_before += before
-        sums.tokens_after += after
-        sums.largest = max(sums.largest, before)
+        key = source, tool, filter, scope.tenant, scope.user, day_of(at)
+        count, all_before, all_after, largest = self._outputs.get(key, [0, 0, 0, 0])
+        self._outputs[key] = [count + 1, all_before + before, all_after + after, max(largest, before)]
 
     def close(self) -> None:
-        self._add(totals, [(*key, *sums) for key, sums in self._totals.items() if any(sums)])
-        self._add(outputs, [(*key, *vars(sums).values()) for key, sums in self._outputs.items()])
+        for target, changes in ((totals, self._totals), (outputs, self._outputs)):
+            # Sorted, so that two workers lock rows in the same order.
+            rows = sorted((*key, *sums) for key, sums in changes.items() if any(sums))
+            names = target.c.keys()
+            if values := [dict(zip(names, row, strict=True)) for row in rows]:
+                self.connection.execute(_adding(target, self.connection.dialect.name), values)
 
     def _count(self, key: tuple[str, ...], amounts: Sequence[float], sign: int) -> None:
         sums = self._totals[key]
@@ -195,16 +113,11 @@ class Ledger:
             if amount:
                 sums[at] += sign * amount
 
-    def _add(self, table: Table, rows: list[tuple[Any, ...]]) -> None:
-        if rows:
-            # Sorted, so that two workers lock rows in the same order.
-            names = table.c.keys()
-            values = [dict(zip(names, row, strict=True)) for row in sorted(rows)]
-            self.connection.execute(_adding(table, self.connection.dialect.name), values)
+    def _rows(self, query: Executable, **values: Any) -> list[CallRow]:
+        return [CallRow.load(row) for row in self.connection.execute(query, values)]
 
     def _first(self, query: Executable, **values: Any) -> CallRow | None:
-        row = self.connection.execute(query, values).first()
-        return _call_row(row) if row else None
+        return next(iter(self._rows(query, **values)), None)
 
 
 def day_of(at: float) -> str:
@@ -215,17 +128,11 @@ def _mine(scope: Scope) -> dict[str, str]:
     return {"of_tenant": scope.tenant, "of_user": scope.user}
 
 
-def _call_row(row: Row[*tuple[Any, ...]]) -> CallRow:
-    start = CallRow._fields.index("figures")
-    end = start + len(NAMES)
-    return CallRow._make([*row[:start], Figures(*row[start:end]), json.loads(row[end]), *row[end + 1 :]])
-
-
 @cache
-def _adding(table: Table, dialect: str) -> Executable:
+def _adding(target: Table, dialect: str) -> Executable:
     """An upsert that adds to a row. It is text because SQLAlchemy compiles its own upserts anew each time."""
     greatest = "max" if dialect == "sqlite" else "greatest"
-    keys, names = table.primary_key.columns.keys(), table.c.keys()
+    keys, names = target.primary_key.columns.keys(), target.c.keys()
     changes = (
         f"{name} = {greatest}(old.{name}, excluded.{name})"
         if name == "largest"
@@ -233,6 +140,6 @@ def _adding(table: Table, dialect: str) -> Executable:
         for name in names[len(keys) :]
     )
     return text(
-        f"INSERT INTO {table.name} AS old ({', '.join(names)}) VALUES (:{', :'.join(names)})"
+        f"INSERT INTO {target.name} AS old ({', '.join(names)}) VALUES (:{', :'.join(names)})"
         f" ON CONFLICT ({', '.join(keys)}) DO UPDATE SET {', '.join(changes)}"
     )

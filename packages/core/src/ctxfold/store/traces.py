@@ -1,29 +1,16 @@
 """What `trace=True` keeps: each text once for a user, and for each call a list of them. This is prompt text."""
 
 import json
-from collections.abc import Collection, Mapping
-from itertools import islice
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from sqlalchemy import Column, ColumnElement, Connection, Double, MetaData, Table, Text, bindparam, func, select, text
+from sqlalchemy import Connection, bindparam, func, select, text
 
-from ctxfold.store.ledger import CallRow
+from ctxfold.store.figures import CallRow
+from ctxfold.store.rows import table
 
-_metadata = MetaData()
-calls = Table(
-    "ctxfold_traced_calls",
-    _metadata,
-    Column("id", Text, primary_key=True),
-    *(Column(name, Text) for name in ("tenant", "user_id", "conversation", "body")),
-    *(Column(name, Double) for name in ("at", "since")),
-)
-messages = Table(
-    "ctxfold_traced_messages",
-    _metadata,
-    *(Column(name, Text, primary_key=True) for name in ("tenant", "user_id", "key")),
-    Column("used_at", Double),
-    Column("body", Text),
-)
+calls = table("traced_calls", "id", "tenant user_id conversation body at since")
+messages = table("traced_messages", "tenant user_id key", "used_at body")
 
 _KEYS_PER_QUERY = 500
 _c, _m = calls.c, messages.c
@@ -71,27 +58,20 @@ class TraceBook:
     def conversations(self, tenant: str | None, user: str | None, name: str | None, limit: int | None) -> list[Traced]:
         """The latest first. `name` is a conversation's, or the id of one of its calls."""
         place = _c.tenant, _c.user_id, _c.conversation
-        tests: list[ColumnElement[bool]] = [_c.tenant == tenant] if tenant is not None else []
-        tests += [_c.user_id == user] if user is not None else []
-        if name is not None:
-            call = self._connection.execute(select(*place).where(_c.id == name)).first()
-            tests += (
-                [column == value for column, value in zip(place, call, strict=True)] if call else [place[2] == name]
-            )
+        call = self._connection.execute(select(*place).where(_c.id == name)).first() if name else None
+        asked = [*zip(place, (tenant, user, None), strict=True), *zip(place, call or (None, None, name), strict=True)]
+        tests = [column == value for column, value in asked if value is not None]
         query = select(*place, func.count(), func.max(_c.at)).where(*tests).group_by(*place)
         return list(map(Traced._make, self._connection.execute(query.order_by(func.max(_c.at).desc()).limit(limit))))
 
     def calls_of(self, traced: Traced) -> list[tuple[str, float, dict[str, Any]]]:
-        query = select(_c.id, _c.at, _c.body).order_by(_c.at, _c.id)
-        query = query.where(
-            _c.tenant == traced.tenant, _c.user_id == traced.user, _c.conversation == traced.conversation
-        )
+        tests = _c.tenant == traced.tenant, _c.user_id == traced.user, _c.conversation == traced.conversation
+        query = select(_c.id, _c.at, _c.body).where(*tests).order_by(_c.at, _c.id)
         return [(id, at, json.loads(body)) for id, at, body in self._connection.execute(query)]
 
-    def bodies(self, traced: Traced, keys: Collection[str]) -> dict[str, str]:
+    def bodies(self, traced: Traced, keys: Sequence[str]) -> Iterator[tuple[str, str]]:
+        """Each with its key, unless it has expired."""
         query = select(_m.key, _m.body).where(_m.tenant == traced.tenant, _m.user_id == traced.user)
-        found: dict[str, str] = {}
-        waiting = iter(keys)
-        while some := list(islice(waiting, _KEYS_PER_QUERY)):
-            found.update((key, body) for key, body in self._connection.execute(query.where(_m.key.in_(some))))
-        return found
+        for at in range(0, len(keys), _KEYS_PER_QUERY):
+            some = query.where(_m.key.in_(keys[at : at + _KEYS_PER_QUERY]))
+            yield from ((key, body) for key, body in self._connection.execute(some))

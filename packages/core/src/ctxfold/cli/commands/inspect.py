@@ -30,7 +30,7 @@ def inspect(
 ) -> None:
     """Show what the model saw at a call, beside what the history held."""
     from ctxfold.cli.reports.document import Grid, moment
-    from ctxfold.cli.reports.inspection import page, terminal
+    from ctxfold.cli.reports.inspection import output
     from ctxfold.cli.reports.inspection.conversation import Search, from_store
     from ctxfold.cli.reports.terminal import Printer
     from ctxfold.ledger.outline import storable
@@ -63,11 +63,11 @@ def inspect(
     chosen = call or next((one.number for one in inspected.calls if one.facts["id"] == name), None)
     number = chosen or len(inspected.calls)
     if html:
-        page.write([inspected], html, "--html", call=number, search=phrase)
+        output.write_page([inspected], html, "--html", call=number, search=phrase)
     if as_json:
-        typer.echo(json.dumps(terminal.as_json(inspected, number, search), indent=2))
+        typer.echo(json.dumps(output.as_json(inspected, number, search), indent=2))
     elif not html:
         if search or not chosen:
-            printer.grid(terminal.verdicts(inspected, search) if search else terminal.timeline(inspected, limit))
+            printer.grid(output.verdicts(inspected, search) if search else output.timeline(inspected, limit))
             printer.line("")
-        terminal.print_call(printer, inspected, number, full, search)
+        output.print_call(printer, inspected, number, full, search)

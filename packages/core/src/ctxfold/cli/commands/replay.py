@@ -39,8 +39,7 @@ def replay(
     from ctxfold.cli.replay.readers import find_files
     from ctxfold.cli.replay.runner import Replay
     from ctxfold.cli.reports.document import printable
-    from ctxfold.cli.reports.inspection import page
-    from ctxfold.cli.reports.inspection.terminal import request_text
+    from ctxfold.cli.reports.inspection.output import request_text, write_page
     from ctxfold.cli.reports.page import write
     from ctxfold.cli.reports.savings import savings
     from ctxfold.cli.reports.terminal import Printer
@@ -75,7 +74,7 @@ def replay(
             if html:
                 write(savings(replayed, whole=True), html)
             if inspect:
-                page.write(replayed.traced, inspect, "--inspect")
+                write_page(replayed.traced, inspect, "--inspect")
         finally:
             if as_json:
                 typer.echo(json.dumps(replayed.as_json()))

@@ -3,8 +3,7 @@
 from typing import Any
 
 from ctxfold.cli.reports.stats import Stats, charges
-from ctxfold.ledger.harm import Signs
-from ctxfold.store.figures import Figures
+from ctxfold.store.figures import SIGNS, Figures
 
 
 def costs(stats: Stats, by: str, limit: int | None) -> dict[str, Any]:
@@ -63,7 +62,7 @@ def _figures(f: Figures) -> dict[str, Any]:
         "observed_calls": f.observed,
         "measured": {"calls": f.measured, **named("input", "cache_read", "cache_write", "output", "cache_hit", "cost")},
         "estimated": estimated,
-        "harm": named(*Signs._fields, "losses", "loss_tokens"),
+        "harm": named(*SIGNS, "losses", "loss_tokens"),
         "tasks": named("started", "finished", "failed") | per_task,
     }
     return _rounded(figures)

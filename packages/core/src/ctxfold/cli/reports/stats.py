@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from sqlalchemy import BigInteger, ColumnElement, Connection, Double, Table, case, func, literal, select
 
 from ctxfold.cli.reports.document import Point
-from ctxfold.providers import models
+from ctxfold.providers.models import named
 from ctxfold.store.figures import COSTS, COUNTS, NAMES, Figures
 from ctxfold.store.ledger import calls, outputs, totals
 
@@ -23,6 +23,8 @@ Rows = Sequence[Any]
 # An index on part of a table serves no query with a bound value.
 _written = partial(literal, literal_execute=True)
 _t, _o, _c = totals.c, outputs.c, calls.c
+# PostgreSQL sums whole numbers as decimals.
+_SUMS = [func.sum(_t[name]).cast(Double if name in COSTS else BigInteger) for name in NAMES]
 _DAY = 86_400
 _PER_MILLION = 1e-6
 _NEGLIGIBLE = 0.01
@@ -53,6 +55,16 @@ class Group(NamedTuple):
     figures: Figures
 
 
+class _Part(NamedTuple):
+    """A group's calls to one model, with their costs in uncached input tokens."""
+
+    name: str
+    tenant: str
+    model: str
+    asked_model: str
+    figures: Figures
+
+
 class Stats:
     """Costs are money if the selected models have prices, and uncached input tokens if not.
 
@@ -63,37 +75,35 @@ class Stats:
         self._connection = connection
         self.selection = selection
         self._whole = "user" if selection.user else "all"
-        self._days = self._sums(self._whole, _t.day)
-        parts = [(model, asked, _figures(values)) for _, model, asked, *values in self._days if any(values)]
-        self.models = sorted({model for part in parts for model in part[:2]})
+        parts = self._days = self._parts(self._whole, _t.day)
+        models = sorted({model for part in parts for model in (part.model, part.asked_model)})
         given = {name.lower(): price * _PER_MILLION for name, price in model_prices.items()}
-        self.own_prices = {model: given[model.lower()] for model in self.models if model.lower() in given}
-        rates = {model: _usual_rate(model, parts) for model in self.models if model not in self.own_prices}
+        self.own_prices = {model: given[model.lower()] for model in models if model.lower() in given}
+        rates = {model: _usual_rate(model, parts) for model in models if model not in self.own_prices}
         self._rates = {model: rate for model, rate in rates.items() if rate} | self.own_prices
-        self.unpriced = [model for model in self.models if model not in self._rates]
+        self.unpriced = [model for model in models if model not in self._rates]
         # One stray call to an unknown model must not turn a whole report into tokens.
-        left_out = sum(f.total_cost for model, asked, f in parts if {model, asked} - self._rates.keys())
+        left_out = sum(f.total_cost for *_, model, asked, f in parts if {model, asked} - self._rates.keys())
         self.is_money = bool(self._rates) and left_out <= _NEGLIGIBLE * sum(f.total_cost for *_, f in parts)
         self.symbol = "" if self.own_prices and self.own_prices.keys() == self._rates.keys() else "$"
         self.currency = self.symbol if self.is_money else None
-        self.total = self._added((row[1:] for row in self._days), self.is_money)
-        self.priced = self._added((row[1:] for row in self._days if row[1] in self._rates), True)
+        self.total = self._added(parts, self.is_money)
+        self.priced = self._added((part for part in parts if part.model in self._rates), True)
         """The calls whose model has a price, always in money."""
 
     def groups(self, by: str, limit: int | None, names: Sequence[str] = ()) -> list[Group]:
         """The latest days in order; of anything else, the costliest first. `names` chooses conversations."""
         if by == "day":
-            return sorted(self._grouped(self._days, 1))[-(limit or 0) :]
+            return sorted(self._grouped(self._days))[-(limit or 0) :]
         if by == "model":
-            groups = self._grouped([(row[1], *row[1:]) for row in self._days], 1)
-        elif by == "tenant":
-            groups = self._grouped(self._sums(self._whole, _t.tenant), 1)
-        elif by == "cause":
-            groups = self._grouped(self._sums(by, _t.name), 1)
+            parts = [part._replace(name=part.model) for part in self._days]
+        elif by in ("tenant", "cause"):
+            parts = self._parts(self._whole, _t.tenant) if by == "tenant" else self._parts(by, _t.name)
         else:
             name = _t.user_id if by == "user" else _t.name
             names = self._costliest(by, name, limit) if limit and limit <= _MOST_NAMES_PER_QUERY else names
-            groups = self._grouped(self._sums(by, name, _t.tenant, where=[name.in_(names)] if names else []), 2)
+            parts = self._parts(by, name, names, by_tenant=True)
+        groups = self._grouped(parts)
         groups.sort(key=lambda group: -(group.figures.drop_cost if by == "cause" else group.figures.total_cost))
         return groups[:limit]
 
@@ -159,24 +169,23 @@ class Stats:
         usual = case(self._rates, value=c.model, else_=0.0)
         return case(((c.priced >= 1) & c.model.not_in(self.own_prices), c.dollars / c.priced), else_=usual)
 
-    def _sums(self, kind: str, *labels: Any, where: Iterable[Any] = ()) -> list[tuple[Any, ...]]:
-        """Rows of the labels, the two models, and the figures."""
-        keys = (*labels, _t.model, _t.asked_model)
-        query = select(*keys, *(func.sum(_t[name]) for name in NAMES)).group_by(*keys)
-        query = query.where(_t.kind == kind, *self.selection.of(totals), *where)
-        return [tuple(row) for row in self._connection.execute(query)]
+    def _parts(self, kind: str, name: Any, names: Sequence[str] = (), *, by_tenant: bool = False) -> list[_Part]:
+        keys = name, _t.model, _t.asked_model, *([_t.tenant] if by_tenant else [])
+        query = select(name, _t.tenant if by_tenant else literal(""), _t.model, _t.asked_model, *_SUMS).group_by(*keys)
+        query = query.where(_t.kind == kind, *self.selection.of(totals), *([name.in_(names)] if names else []))
+        rows: Rows = self._connection.execute(query).all()
+        return [_Part._make([*row[:4], Figures(*row[4:])]) for row in rows if any(row[4:])]
 
-    def _grouped(self, rows: Iterable[tuple[Any, ...]], labels: int) -> list[Group]:
-        parts = defaultdict(list)
-        for row in rows:
-            parts[row[0], row[1] if labels > 1 else ""].append(row[labels:])
-        groups = (Group(name, tenant, self._added(rows, self.is_money)) for (name, tenant), rows in parts.items())
+    def _grouped(self, parts: Iterable[_Part]) -> list[Group]:
+        by_name = defaultdict(list)
+        for part in parts:
+            by_name[part.name, part.tenant].append(part)
+        groups = (Group(*key, self._added(own, self.is_money)) for key, own in by_name.items())
         return [group for group in groups if any(getattr(group.figures, name) for name in COUNTS)]
 
-    def _added(self, rows: Iterable[tuple[Any, ...]], in_money: bool) -> Figures:
+    def _added(self, parts: Iterable[_Part], in_money: bool) -> Figures:
         sums: dict[str, Any] = dict.fromkeys(NAMES, 0)
-        for model, asked_model, *values in rows:
-            figures = _figures(values)
+        for _, _, model, asked_model, figures in parts:
             is_recorded = figures.priced >= 1 and model not in self.own_prices
             paid = (figures.dollars / figures.priced if is_recorded else self._rates.get(model, 0)) if in_money else 1
             # Without ctxfold, a call would have gone to the model that it asked for.
@@ -192,17 +201,11 @@ def charges(f: Figures) -> dict[str, float]:
     return dict(zip(("folds", "routing", "retrieval", "summarizer"), costs, strict=True))
 
 
-def _figures(values: Iterable[Any]) -> Figures:
-    """PostgreSQL sums whole numbers as decimals."""
-    sums: dict[str, Any] = {n: float(v) if n in COSTS else int(v) for n, v in zip(NAMES, values, strict=True)}
-    return Figures(**sums)
-
-
-def _usual_rate(model: str, parts: Iterable[tuple[str, str, Figures]]) -> float | None:
-    own = [figures for name, _, figures in parts if name == model]
+def _usual_rate(model: str, parts: Iterable[_Part]) -> float | None:
+    own = [part.figures for part in parts if part.model == model]
     if (priced := sum(figures.priced for figures in own)) >= 1:
         return sum(figures.dollars for figures in own) / priced
-    listed = models.named(model).input_price
+    listed = named(model).input_price
     return listed and listed * _PER_MILLION
 
 

@@ -12,7 +12,7 @@ from sqlalchemy import Connection
 
 from ctxfold.caches import Cache, weigh
 from ctxfold.ledger.tracing.rows import Capture, Row, TracedMessage, keys
-from ctxfold.store.ledger import CallRow
+from ctxfold.store.figures import CallRow
 from ctxfold.store.traces import TraceBook
 
 _CHAIN_SECONDS = 3_600
@@ -38,13 +38,13 @@ class Recorder:
 
     def record(self, connection: Connection, line: CallRow, *, again: bool) -> None:
         """`again` adds the reply and the usage to a call that is stored."""
-        book, figures, reply = TraceBook(connection), line.figures, self.capture.read(self.reply)
+        book, reply = TraceBook(connection), self.capture.read(self.reply)
         facts = {
             **self.capture.figures(),
             "model": line.model,
             "reply": keys(reply),
-            "round": bool(figures.retrievals),
-            "usage": [figures.input, figures.cache_read, figures.output] if figures.measured else None,
+            "round": bool(line.retrievals),
+            "usage": [line.input, line.cache_read, line.output] if line.measured else None,
         }
         book.keep(line, _dumped(reply))
         if again:

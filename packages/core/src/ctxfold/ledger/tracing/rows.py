@@ -11,7 +11,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from ctxfold.caches import Cache
+from ctxfold.caches import remembered
 from ctxfold.history.actions.action import OWN_TOOLS
 from ctxfold.history.layout.entries import (
     PAGED,
@@ -91,8 +91,8 @@ class Capture:
             rows = [Row(number, (one,), (one,)) for number, one in enumerate(history, 1)]
         else:
             rows, memory = list(self._message_rows(facts, history)), facts.layout.preamble
-        if compacted := _last_compaction(facts.transcript):
-            unread = range(facts.transcript.prompt_end + 1, compacted)
+        if compactions := [number for number, one in enumerate(facts.transcript.messages, 1) if one.is_compaction]:
+            unread = range(facts.transcript.prompt_end + 1, compactions[-1])
             rows = [one._replace(reasons=(*one.reasons, _IGNORED)) if one.number in unread else one for one in rows]
         if briefing := _text("briefing", memory):
             rows.insert(facts.transcript.prompt_end, _whole(0, (), briefing, "briefing"))
@@ -242,12 +242,6 @@ def _whole(number: int, history: Sequence[TracedMessage], view: tuple[TracedMess
     return Row(number, tuple(history), view, (Reason(kind, saved),))
 
 
-def _last_compaction(transcript: Transcript) -> int:
-    """The number of the last message with which the provider replaced all earlier ones, or 0."""
-    numbered = enumerate(transcript.messages, 1)
-    return max((at for at, one in numbered for block in one.opaque if block.kind == "compaction"), default=0)
-
-
 def _listed(tools: Sequence[Mapping[str, Any]], transcript: Transcript) -> tuple[Parts, Parts]:
     """The schemas in view, and those that the provider's tool search has yet to load."""
     blocks = (block for one in transcript.messages for block in one.blocks if block.nature == "needed")
@@ -263,12 +257,8 @@ def _text(label: str, text: str) -> tuple[TracedMessage, ...]:
     return (_traced("system", ((label, text),), tokens.count_remembered(text)),) if text else ()
 
 
-_known: Cache[tuple[str, Parts, int, str], TracedMessage] = Cache()
-
-
+@remembered(megabytes=64)
 def _traced(role: str, parts: Parts, size: int, title: str = "") -> TracedMessage:
     """A view's edited messages are read anew for each call, and hashing them again would be slow."""
     body = role, parts, size, title
-    if known := _known.get(body):
-        return known
-    return _known.put(body, TracedMessage(hashlib.sha256(json.dumps(body).encode()).hexdigest()[:20], *body))
+    return TracedMessage(hashlib.sha256(json.dumps(body).encode()).hexdigest()[:20], *body)

@@ -197,7 +197,7 @@ def from_store(book: TraceBook, traced: Traced) -> Inspected:
     wanted = {key for *_, body in stored for row in body["rows"] for key in (*row[2], *row[3])}
     wanted.update(key for *_, body in stored for key in body["reply"])
     messages = {}
-    for key, text in book.bodies(traced, wanted).items():
+    for key, text in book.bodies(traced, list(wanted)):
         role, parts, *rest = json.loads(text)
         messages[key] = TracedMessage(key, role, tuple(map(tuple, parts)), *rest)
 

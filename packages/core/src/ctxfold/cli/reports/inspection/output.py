@@ -1,8 +1,12 @@
-"""A traced conversation as text for a terminal, and as JSON."""
+"""A traced conversation as text for a terminal, as JSON, and as a page that holds each text and each row once."""
 
+import base64
+import hashlib
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from importlib.resources import files
 from itertools import groupby, islice
+from pathlib import Path
 from typing import Any
 
 from rich import box
@@ -10,9 +14,10 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from ctxfold.cli.reports.document import Cells, Grid, counted, joined, moment, printable, share
-from ctxfold.cli.reports.inspection.conversation import VERDICTS, Explained, Inspected, Search, TracedCall
+from ctxfold.cli.reports.inspection.conversation import GAP, PIECE, VERDICTS, Explained, Inspected, Search, TracedCall
+from ctxfold.cli.reports.page import write_template
 from ctxfold.cli.reports.terminal import Printer
-from ctxfold.ledger.tracing.rows import Row, TracedMessage, parts_of
+from ctxfold.ledger.tracing.rows import Row, TracedMessage, keys, parts_of
 from ctxfold.providers.dialects import Json, named
 
 _LINES, _WIDTH, _MESSAGES = 12, 300, 4
@@ -86,6 +91,31 @@ def as_json(inspected: Inspected, number: int, search: Search | None) -> dict[st
         call["search"] = verdict
     reply = [one._asdict() for one in inspected.calls[number - 1].reply]
     return {"conversation": inspected.name, "calls": calls, "call": number, "rows": rows, "reply": reply}
+
+
+def write_page(conversations: Sequence[Inspected], file: Path, option: str, **opening: object) -> None:
+    """The page opens at the `call` and `search` of `opening`, unless its address names others."""
+    messages: dict[str, Any] = {}
+
+    def kept(side: Sequence[TracedMessage]) -> Sequence[str]:
+        messages.update((one.key, one._asdict()) for one in side if one.key not in messages)
+        return keys(side)
+
+    def row(one: Explained) -> dict[str, Any]:
+        sides = {"number": one.row.number, "history": kept(one.row.history), "view": kept(one.row.view)}
+        return {"heading": one.heading, "since": one.since, "reasons": one.reasons, "verdicts": one.verdicts, **sides}
+
+    def call(one: TracedCall) -> dict[str, Any]:
+        figures = {name: one.facts.get(name) for name in ("fold", "round", "tokens_before", "tokens_after")}
+        rows = {"length": one.length, "changed": list(one.changed.items()), "reply": kept(one.reply)}
+        return {"events": one.events, "remarks": list(one.remarks()), **figures, **rows}
+
+    listed = [{"name": c.name, "calls": [*map(call, c.calls)], "rows": [*map(row, c.rows)]} for c in conversations]
+    searching = {"verdicts": list(VERDICTS.items()), "gap": GAP, "piece": PIECE}
+    data = {"conversations": listed, "messages": messages, "opening": opening, **searching}
+    script = "".join(files(__package__).joinpath(name).read_text("utf-8") for name in ("compare.js", "page.js"))
+    digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
+    write_template("inspection/page.html", file, option, data=data, script=script, digest=digest)
 
 
 def _rows_at(inspected: Inspected, number: int) -> list[Explained]:
