@@ -134,3 +134,11 @@ def test_rows_by_user_and_by_key(store_url):
     assert rows("key") == [("a", "k1", 400), ("b", "k2", 200)]
     assert invoke("forget", "--store", store_url, "--tenant", "a", "--user", "bo").exit_code == 0
     assert rows("key") == [("b", "k2", 200), ("a", "k1", 100)]
+
+
+@pytest.mark.parametrize("server", ["gateway", "ollama"])
+def test_a_server_that_answers_under_an_apis_name_is_not_given_that_apis_price(server):
+    call(Compressor().for_tenant("open"), f"{server}/default", model="deepseek-chat")
+    assert stats("--tenant", "open")["unit"] == "input_tokens"
+    call(Compressor().for_tenant("closed"), f"{server}/default", model=MINI)  # only a fallback can have served this
+    assert by_model("--tenant", "closed") == pytest.approx({MINI: MINI_DOLLARS})

@@ -232,4 +232,6 @@ def _answering(sent_to: str, outline: RequestOutline, response: Response) -> tup
     answered, *meant = (_DECORATION.sub("", name) for name in (response.model, sent_to, known.name))
     if not answered or answered in meant:
         return storable(sent_to), known
-    return storable(response.model), models.named(response.model)
+    # Such a server may run open weights itself, under the name that their maker's API has for them.
+    server = "gateway" if known.provider == "gateway" or known.is_self_hosted else ""
+    return storable(response.model), models.named(response.model, server)
