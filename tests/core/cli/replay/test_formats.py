@@ -207,8 +207,9 @@ def test_a_spend_log_whose_long_messages_were_cut_is_refused(read):
         {"role": "assistant", "parts": [{"type": "hologram"}]},
         {"role": "tool", "content": {"city": "Oslo"}},
         {"type": "observation", "text": "Oslo"},
+        {"type": "ai", "content": [{"type": "tool_use", "id": "a", "name": "track", "input": {}}]},
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_a_shape_that_would_be_misread_is_refused(message, tmp_path):
     (tmp_path / "run.json").write_text(json.dumps([USER, message, USER, DONE]))

@@ -27,7 +27,7 @@ from ctxfold.history.layout.journal import Journal, State
 from ctxfold.history.layout.sessions import Session
 from ctxfold.history.layout.tally import newest_block
 from ctxfold.history.transcript.transcript import Transcript
-from ctxfold.ledger.outline import CallFacts
+from ctxfold.ledger.entry import CallFacts
 from ctxfold.memory.injection import Recall, is_from_elsewhere, recall
 from ctxfold.providers.dialects import Dialect, WireDialect, named
 from ctxfold.providers.dialects.base import Native

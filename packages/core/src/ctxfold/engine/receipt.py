@@ -10,8 +10,7 @@ from ctxfold.engine.learning import Learning
 from ctxfold.engine.runtime import Runtime
 from ctxfold.forks import working
 from ctxfold.ledger import tasks, telemetry
-from ctxfold.ledger.entry import CallRecord, Response, new_id
-from ctxfold.ledger.outline import CallFacts, RequestOutline
+from ctxfold.ledger.entry import CallFacts, CallRecord, RequestOutline, Response, new_id
 from ctxfold.ledger.tasks import reply_kind
 from ctxfold.ledger.writer import writer
 from ctxfold.providers.dialects.base import Dialect, Json, Native

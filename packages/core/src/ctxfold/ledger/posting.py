@@ -2,8 +2,7 @@
 
 from dataclasses import replace
 
-from ctxfold.ledger.entry import CallRecord, Response
-from ctxfold.ledger.outline import RequestOutline, storable
+from ctxfold.ledger.entry import CallRecord, RequestOutline, Response, storable
 from ctxfold.ledger.pricing import Pricing, unbilled
 from ctxfold.store.figures import CallRow, Figures
 from ctxfold.store.ledger import Ledger

@@ -4,8 +4,7 @@ import math
 import re
 from dataclasses import replace
 
-from ctxfold.ledger.entry import CallRecord, Response
-from ctxfold.ledger.outline import RequestOutline, storable
+from ctxfold.ledger.entry import CallRecord, RequestOutline, Response, storable
 from ctxfold.providers import models
 from ctxfold.providers.dialects.usage import Billed, Usage
 from ctxfold.providers.models import Model

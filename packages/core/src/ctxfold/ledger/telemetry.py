@@ -10,7 +10,7 @@ from contextlib import contextmanager
 
 from opentelemetry import metrics, trace
 
-from ctxfold.ledger.outline import storable
+from ctxfold.ledger.entry import storable
 from ctxfold.providers.dialects.usage import Usage
 from ctxfold.report import Report
 from ctxfold.store.figures import ADDING, REMOVING

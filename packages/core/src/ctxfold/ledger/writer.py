@@ -13,8 +13,7 @@ from sqlalchemy.exc import DataError, DBAPIError, IntegrityError
 
 from ctxfold.errors import StoreError
 from ctxfold.forks import Lock, after_fork, may_be_terminated
-from ctxfold.ledger.entry import CallRecord
-from ctxfold.ledger.outline import RequestOutline
+from ctxfold.ledger.entry import CallRecord, RequestOutline
 from ctxfold.ledger.posting import post
 from ctxfold.ledger.tasks import Task
 from ctxfold.store import Database, retention

@@ -33,7 +33,7 @@ def inspect(
     from ctxfold.cli.reports.inspection import output
     from ctxfold.cli.reports.inspection.conversation import Search, from_store
     from ctxfold.cli.reports.terminal import Printer
-    from ctxfold.ledger.outline import storable
+    from ctxfold.ledger.entry import storable
     from ctxfold.store.traces import TraceBook
 
     if name is None and (call or full or html or phrase):

@@ -27,7 +27,7 @@ def stats(
     config: options.Config = None,
 ) -> None:
     """Show what calls and tasks cost, and what ctxfold saved."""
-    from ctxfold.cli.reports import costs, ledger_json, page
+    from ctxfold.cli.reports import costs, page
     from ctxfold.cli.reports.terminal import Printer
 
     if chart and not html:
@@ -36,7 +36,7 @@ def stats(
         if html:
             page.write(costs.costs(ledger, by.value, limit or None, chart or []), html)
         if as_json:
-            typer.echo(json.dumps(ledger_json.costs(ledger, by.value, limit or None), indent=2))
+            typer.echo(json.dumps(costs.costs_json(ledger, by.value, limit or None), indent=2))
         elif not html:
             Printer().document(costs.costs(ledger, by.value, limit or None))
 
@@ -53,11 +53,11 @@ def cache(
     config: options.Config = None,
 ) -> None:
     """Give each drop in prompt cache hits a cause and a cost."""
-    from ctxfold.cli.reports import costs, ledger_json
+    from ctxfold.cli.reports import costs
     from ctxfold.cli.reports.terminal import Printer
 
     with options.reading(store, config, tenant, user, since, until) as ledger:
         if as_json:
-            typer.echo(json.dumps(ledger_json.cache_misses(ledger, limit or None, conversation), indent=2))
+            typer.echo(json.dumps(costs.cache_misses_json(ledger, limit or None, conversation), indent=2))
         else:
             Printer().document(costs.cache_misses(ledger, limit or None, conversation))

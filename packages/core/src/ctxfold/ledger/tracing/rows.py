@@ -25,7 +25,7 @@ from ctxfold.history.layout.entries import (
     Written,
 )
 from ctxfold.history.transcript.transcript import Transcript
-from ctxfold.ledger.outline import CallFacts
+from ctxfold.ledger.entry import CallFacts
 from ctxfold.providers.dialects import Dialect, Message
 from ctxfold.providers.dialects.tools import name_of
 from ctxfold.report import Report
