@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import pickle
 from collections.abc import Awaitable, Callable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -20,7 +21,7 @@ from langchain_core.tracers.context import register_configure_hook
 from langgraph.managed.base import ManagedValue
 
 from ctxfold import Compressor
-from ctxfold.adapter import Host, Refusals, dialect_named, reason_against_tools, run_blocking, tool_name
+from ctxfold.adapter import Host, Refusals, reason_against_tools, run_blocking, tool_name
 from ctxfold_langchain._call import OpenCall, call_behind, prepared
 from ctxfold_langchain._dialect import with_unique_ids
 from ctxfold_langchain._host import host_of
@@ -30,8 +31,6 @@ from ctxfold_langchain._tools import context_tools
 
 Request: TypeAlias = "ModelRequest"
 Response: TypeAlias = "ModelResponse"
-
-_CHAT = dialect_named("chat")
 
 _served: ContextVar[list[bool] | None] = ContextVar("ctxfold_served", default=None)
 _stream: ContextVar["_Stream | None"] = ContextVar("ctxfold_stream", default=None)
@@ -130,8 +129,7 @@ class CtxfoldMiddleware(AgentMiddleware[Any, Any]):
         prompt = messages.pop(0) if messages and isinstance(messages[0], SystemMessage) else None
         withholding = Withholding.between(host.tools, view.tools)
         withheld = [one for one in own if withholding and tool_name(one) in withholding.deferred]
-        # Ours go as bare schemas: middleware that picks tools passes those on, and the model can make them strict.
-        tools = [theirs.get(id(one)) or _CHAT.snapshot(one.get("function", one)) for one in [*withheld, *view.tools]]
+        tools = [theirs.get(id(one)) or _bare(one) for one in [*withheld, *view.tools]]
         request = request.override(system_message=prompt, messages=messages, tools=list[Any](tools))
         if view.options:  # on the model, since middleware that falls back on another keeps the request's settings
             options = view.options | getattr(request.model, "model_kwargs", {})
@@ -236,6 +234,11 @@ def _watched(metadata: Mapping[str, object]) -> Iterator[_Stream]:
     finally:
         _stream.reset(outer_stream)
         var_child_runnable_config.reset(outer)
+
+
+def _bare(tool: Mapping[str, Any]) -> Any:
+    """A copy of one of our schemas. Middleware that picks tools passes those on, and the model can make them strict."""
+    return pickle.loads(pickle.dumps(tool.get("function", tool)))  # several times faster than `deepcopy`
 
 
 def _output_schemas(strategy: object) -> str:

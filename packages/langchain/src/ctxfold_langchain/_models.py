@@ -81,6 +81,8 @@ class Withholding:
     @classmethod
     def between(cls, given: Sequence[Mapping[str, Any]], offered: Sequence[Mapping[str, Any]]) -> Self | None:
         """None if the view defers nothing."""
+        if given == offered:
+            return None
         before, after = (frozenset(filter(None, map(tool_name, tools))) - CONTEXT_TOOLS for tools in (given, offered))
         return cls(before - after, after - before) if before - after else None
 

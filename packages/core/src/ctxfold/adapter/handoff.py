@@ -28,8 +28,8 @@ def leave(key: Hashable, value: object, *, owner: object = None, most: int = _MO
     """
     with _lock:
         shelf = _left[type(value)]
-        shelf.pop(key, None)
         shelf[key] = value
+        shelf.move_to_end(key)
         if owner is not None:
             weakref.finalize(owner, shelf.pop, key, None)
         elif len(shelf) > most:
@@ -50,8 +50,7 @@ def claim(key: Hashable, value: object) -> bool:
 
 
 def find(kind: type[_Value], key: Hashable) -> _Value | None:
-    with _lock:
-        found = _left[kind].get(key) or _cached.get((kind, key))
+    found = _left[kind].get(key) or _cached.get((kind, key))
     return found if isinstance(found, kind) else None
 
 
