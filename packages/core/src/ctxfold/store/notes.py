@@ -37,6 +37,8 @@ _VISIBLE = (
 # Literals, so that the partial indexes apply.
 _PINNED: ColumnElement[bool] = literal_column("pinned")
 _REPLACING = notes.c.replaces > literal_column("''")
+_UNINDEX = postings.delete().where(postings.c.term.in_(bindparam("terms")))
+_UNCOUNT = counts.delete().where(counts.c.term.in_(bindparam("terms")), counts.c.notes == 0)
 _INDEX = "INSERT INTO ctxfold_note_terms {rows}"
 _RECOUNT = (
     "INSERT INTO ctxfold_term_counts {rows}"
@@ -156,13 +158,13 @@ class Notes:
     def delete(self, rows: Iterable[NoteRow]) -> None:
         execute = self._connection.execute
         for row in rows:
-            shelf, terms = row.shelf.number, set(row.terms)
+            shelf, terms = row.shelf.number, sorted(set(row.terms))
             self._resize(shelf, 0, 0)  # writers lock the shelf first, so they cannot deadlock over a note
             if execute(notes.delete().filter_by(number=row.number)).rowcount:
                 execute(vectors.delete().filter_by(note=row.number))
-                execute(postings.delete().filter_by(shelf=shelf, note=row.number).where(postings.c.term.in_(terms)))
+                execute(_UNINDEX.filter_by(shelf=shelf, note=row.number), {"terms": terms})
                 self._write_terms(_RECOUNT, shelf, [(term, -1) for term in terms])
-                execute(counts.delete().filter_by(shelf=shelf, notes=0).where(counts.c.term.in_(terms)))
+                execute(_UNCOUNT.filter_by(shelf=shelf), {"terms": terms})
                 self._resize(shelf, -1, -len(row.terms))
 
     def numbers(self) -> set[int]:
