@@ -85,3 +85,9 @@ def test_command_of(arguments, command):
 )
 def test_files_read(command, files):
     assert files_printed(Command(command).printing) == files
+
+
+@pytest.mark.parametrize("pipe", ["|\n", "| \r\n  ", "|& # the first ones\n\n", "| \\\n"])
+def test_a_pipeline_goes_on_after_a_line_that_ends_in_a_pipe(pipe):
+    pipelines = Command(f"cat a.py {pipe}sort\nls |").pipelines
+    assert [[step.program for step in steps] for steps in pipelines] == [["cat", "sort"], ["ls"]]

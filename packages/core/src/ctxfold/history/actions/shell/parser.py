@@ -192,7 +192,7 @@ def _pipelines(command: str) -> list[Pipeline | str]:
     words: list[str] = []
     redirects: list[tuple[str, str]] = []
     waiting: list[tuple[Invocation, str, str]] = []  # for here-documents, which start on the next line
-    position, redirect, ended = 0, "", f"{command}\n\n"
+    position, redirect, is_piped, ended = 0, "", False, f"{command}\n\n"
     while token := _TOKEN.search(ended, position):
         position, text = token.end(), token[0]
         if token["skipped"]:
@@ -208,7 +208,8 @@ def _pipelines(command: str) -> list[Pipeline | str]:
             waiting += [(step, *one) for one in redirects if one[0] in {"<<", "<<-"}]
             words, redirects = [], []
         redirect = token["redirect"] or ""
-        if token["operator"] and text not in {"|", "|&"} and steps:
+        is_piped = text in {"|", "|&"} or (is_piped and text == "\n" and position <= len(command))
+        if token["operator"] and not is_piped and steps:
             found.append(steps)
             steps = []
         if text in {"(", ")"}:
