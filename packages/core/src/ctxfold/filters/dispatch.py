@@ -9,21 +9,7 @@ from importlib.metadata import entry_points
 
 from ctxfold.filters import VERBATIM, Filter, FilterContext, Filtered, overflow, terminal
 from ctxfold.filters.data import csv_data, html_page, json_data, web_page, xml_data
-from ctxfold.filters.lines import (
-    diagnostics,
-    diffs,
-    embedded,
-    git,
-    installs,
-    listings,
-    logs,
-    repeats,
-    runners,
-    search,
-    tables,
-    testruns,
-    trees,
-)
+from ctxfold.filters.lines import diagnostics, embedded, git, installs, listings, logs, repeats, tables, testruns, trees
 from ctxfold.filters.output import Output
 from ctxfold.history.actions import files
 from ctxfold.history.actions.envelope import SURROGATE, unwrap
@@ -48,9 +34,10 @@ Family = tuple[str, Callable[[Output], bool]]
 
 # Those that hold code come first, to put it out of the others' reach.
 _LAYOUTS: tuple[Family, ...] = (
-    ("diff", diffs.compact),
-    ("search", search.tighten_headed_hits),
-    ("search", search.group_hits),
+    ("diff", git.compact_diff),
+    ("diff", git.seal_other_hunks),
+    ("search", listings.tighten_headed_hits),
+    ("search", listings.group_hits),
     ("progress", terminal.settle),
     ("git", git.compact),
     ("listing", listings.compact),
@@ -111,11 +98,11 @@ def _built_in(body: str, intent: Intent, context: FilterContext, *, lossless: bo
         return Filtered(overflow.skim(body, first_line), "overflow", lossy=True)
 
     plain = body if _escapes_are_content(body, intent) else terminal.strip_escapes(body)
-    if (printed := runners.go_test_output(plain)) and not narrowed:
+    if (printed := testruns.go_test_output(plain)) and not narrowed:
         result = _built_in(printed, Intent(""), context, lossless=lossless, first_line=None)
         return Filtered(f"[the output in Go's test events]\n{result.text}", "tests", lossy=True)
     headers = found[0] if (found := _HTTP_HEADERS.match(plain)) else ""
-    output = Output(plain, intent, lossless=lossless or narrowed, first_line=first_line, context=context)
+    output = Output(plain, intent, context, lossless or narrowed, first_line)
     if document := _document(output.with_text(plain.removeprefix(headers)) if headers else output):
         return Filtered(headers + document.text, document.filter, document.lossy)
     if not intent.file_text and (tree := trees.compact(plain)):
@@ -123,13 +110,13 @@ def _built_in(body: str, intent: Intent, context: FilterContext, *, lossless: bo
     if _is_prose(output):
         text = plain if output.fits or output.lossless else web_page.shortened(plain, context, first_line)
         return Filtered(text, "page", lossy=text != plain)
-    if (intent.file_kind == "data" and not logs.is_log(output.shown())) or _is_file_text(output):
+    if (intent.file_kind == "data" and not logs.is_log(output.lines)) or _is_file_text(output):
         return unchanged
     only_layout = narrowed and (intent.selected or intent.windowed or lines <= _SHORT_TAIL)
     for name, family in _LAYOUTS if only_layout else _LAYOUTS + _CUTS:
         if family(output):
-            output.families.append(name)
-    recognised = [name for name in output.families if name != "progress"] or output.families
+            output.families += (name,)
+    recognised = [name for name in output.families if name != "progress"] or list(output.families)
     if overflow.trim(output):
         recognised.append("overflow")
     text = output.render()
@@ -176,7 +163,7 @@ def _is_prose(output: Output) -> bool:
 
 
 def _is_file_text(output: Output) -> bool:
-    if output.intent.runs(*SEARCHERS, "git diff", "git show", "git log") or search.has_headed_hits(output):
+    if output.intent.runs(*SEARCHERS, "git diff", "git show", "git log") or listings.has_headed_hits(output):
         return False
     if files.has_gutter(output.text):
         return True

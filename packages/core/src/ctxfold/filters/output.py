@@ -1,6 +1,7 @@
 """An output as numbered lines that filters cut or lay out anew, and the markers that show the gaps."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+import re
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from ctxfold.caches import cached_property
@@ -35,24 +36,26 @@ class Line:
         return not self.text.strip()
 
 
+@dataclass
 class Output:
     """The lines of one output. `first_line` is None where they are not lines of the original text."""
 
-    def __init__(
-        self, text: str, intent: Intent, *, lossless: bool, first_line: int | None, context: FilterContext
-    ) -> None:
-        self.text = text
-        self.intent = intent
-        self.lossless = lossless
-        self.context = context
-        self.first_line = first_line
-        self.lossy = False
-        self.families: list[str] = []
-        self.lines = [Line(*pair) for pair in enumerate(text.removesuffix("\n").split("\n"), first_line or 1)]
+    text: str
+    intent: Intent
+    context: FilterContext
+    lossless: bool
+    first_line: int | None = None
+    lossy: bool = False
+    families: tuple[str, ...] = ()
+    """The filters that have recognised it so far."""
+
+    @cached_property
+    def lines(self) -> list[Line]:
+        return [Line(*pair) for pair in enumerate(self.text.removesuffix("\n").split("\n"), self.first_line or 1)]
 
     def with_text(self, text: str) -> "Output":
         """An output with the same settings, for a part of this one or for what a filter made of it."""
-        return Output(text, self.intent, lossless=self.lossless, first_line=None, context=self.context)
+        return Output(text, self.intent, self.context, self.lossless)
 
     @cached_property
     def fits(self) -> bool:
@@ -65,11 +68,8 @@ class Output:
 
     def overflows(self, size: int | None = None) -> bool:
         """Whether so many characters, or the lines that are left, are too many. Only then may more than noise go."""
-        size = length(self.shown()) if size is None else size
+        size = length(line for line in self.lines if line.cut is None) if size is None else size
         return not self.lossless and size > max(LEAST_CAP, self.context.room) and size > self.cap
-
-    def shown(self) -> list[Line]:
-        return [line for line in self.lines if line.cut is None]
 
     def editable(self) -> list[Line]:
         """The lines that no filter has cut or marked as exact."""
@@ -130,12 +130,16 @@ def adjacent(lines: Iterable[Line]) -> list[list[Line]]:
     return runs(lines, lambda above, line: line.number == above.number + 1)
 
 
-def sections(lines: Iterable[Line], opens: Callable[[str], object], goes_on: Callable[[str], object]) -> Iterator[Line]:
-    """The lines that open a section of some kind, and those that go on with one."""
-    inside = False
+def sections(lines: Iterable[Line], *kinds: tuple[re.Pattern[str], re.Pattern[str]]) -> list[list[Line]]:
+    """The sections of these kinds. Each kind has a pattern for its first line, and one for the lines that go on."""
+    found: list[list[Line]] = []
+    goes_on = None
     for line in lines:
-        if inside := bool(opens(line.text) or (inside and goes_on(line.text))):
-            yield line
+        if goes_on and goes_on.match(line.text):
+            found[-1].append(line)
+        elif goes_on := next((rest for first, rest in kinds if first.match(line.text)), None):
+            found.append([line])
+    return found
 
 
 def length(lines: Iterable[Line]) -> int:

@@ -100,7 +100,7 @@ def drop_system_notes(output: Output) -> bool:
     """Cut a C++ compiler's notes on the standard library. The error and the caller's line stay."""
     if output.lossless or "/include/c++/" not in output.text:
         return False
-    notes = list(sections(output.unclaimed(), _SYSTEM_NOTE.match, _SOURCE_GUTTER.match))
+    notes = [line for note in sections(output.unclaimed(), (_SYSTEM_NOTE, _SOURCE_GUTTER)) for line in note]
     cut(notes, "notes on the standard library")
     return bool(notes)
 

@@ -1,27 +1,27 @@
 """Data inside other output: JSON after a notice or broken off, and YAML strings wrapped with backslashes."""
 
 import re
-from collections.abc import Iterator
 from itertools import pairwise
 
 from ctxfold.filters import Filtered
 from ctxfold.filters.data import json_data
-from ctxfold.filters.output import Line, Output, adjacent, replace
+from ctxfold.filters.output import Line, Output, adjacent, replace, sections
 
 _STRING = r'"(?:[^"\\]++|\\.)*+"'
 _JSON_LINE = re.compile(
     rf"[ \t]++(?:({_STRING}): )?((?:{_STRING}|-?\d[\d.eE+-]*+|true|false|null|\[\]|\{{\}}|[\]}}]),?|[\[{{])"
 )
-_WRAPPED_STRING = re.compile(r'[ -]*+[\w.-]++: "(?:[^"\\]++|\\.)*+\\')
-_CONTINUED = re.compile(r' ++(?:[^"\\]++|\\.)*+(\\|")')
+_JSON_BLOCK = re.compile(r"[\[{]\Z"), re.compile(rf"(?:{_JSON_LINE.pattern}|[\]}}])\Z")
+_WRAPPED_STRING = re.compile(r'[ -]*+[\w.-]++: "(?:[^"\\]++|\\.)*+\\\Z')
+_CONTINUED = re.compile(r' ++(?:[^"\\]++|\\.)*+[\\"]\Z')
 _MIN_LINES = 8
 
 
 def compact_json(output: Output) -> bool:
     if "tests" in output.families or not ("{\n" in output.text or "[\n" in output.text):
         return False  # in a test run, the layout of a value is part of a comparison
-    lines = output.editable()
-    blocks = [(block, new) for run in adjacent(lines) for block in _json_blocks(run) if (new := _tight(output, block))]
+    found = [_closed(block) for run in adjacent(output.editable()) for block in sections(run, _JSON_BLOCK)]
+    blocks = [(block, new) for block in found if len(block) >= _MIN_LINES and (new := _tight(output, block))]
     if output.overflows(sum(len(new.text) for _, new in blocks)):
         return False
     changed = [new for block, new in blocks if replace(block, new.text)]
@@ -29,19 +29,9 @@ def compact_json(output: Output) -> bool:
     return bool(changed)
 
 
-def _json_blocks(lines: list[Line]) -> Iterator[list[Line]]:
+def _closed(block: list[Line]) -> list[Line]:
     """From a bracket at the margin to the one that closes it, or to the last line that reads as JSON."""
-    block: list[Line] = []
-    for line in lines:
-        if block and (line.text in ("}", "]") or _JSON_LINE.fullmatch(line.text)):
-            block.append(line)
-            if line.indent:
-                continue
-        if len(block) >= _MIN_LINES:
-            yield block
-        block = [line] if line.text in ("{", "[") else []
-    if len(block) >= _MIN_LINES:
-        yield block
+    return next((block[:size] for size, line in enumerate(block, 1) if line.text in ("}", "]")), block)
 
 
 def _tight(output: Output, block: list[Line]) -> Filtered | None:
@@ -60,15 +50,9 @@ def join_yaml_strings(output: Output) -> bool:
         return False
     found = False
     for run in adjacent(output.unclaimed()):
-        parts: list[Line] = []
-        for line in run:
-            rest = _CONTINUED.fullmatch(line.text) if parts else None
-            if rest is None:
-                parts = [line] if _WRAPPED_STRING.fullmatch(line.text) else []
-                continue
-            parts.append(line)
-            if rest[1] == '"':
-                pieces = (re.sub(r"^ +(?:\\(?= ))?", "", part.text[:-1]) for part in parts[1:])
-                found |= replace(parts, parts[0].text[:-1] + "".join(pieces) + '"')
-                parts[0].exact, parts = False, []  # the size cap still applies
+        for first, *others in sections(run, (_WRAPPED_STRING, _CONTINUED)):
+            if count := next((count for count, line in enumerate(others, 1) if line.text.endswith('"')), 0):
+                pieces = (re.sub(r"^ +(?:\\(?= ))?", "", line.text[:-1]) for line in others[:count])
+                found |= replace([first, *others[:count]], first.text[:-1] + "".join(pieces) + '"')
+                first.exact = False  # the size cap still applies
     return found

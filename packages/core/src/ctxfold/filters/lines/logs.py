@@ -5,9 +5,12 @@ Records such as payments look like a log too, so while a log fits, only entries 
 
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import pairwise
+from statistics import median
+from typing import NamedTuple
 
-from ctxfold.filters.lines.log_fields import FEW_VALUES, differences_in, is_routine
+from ctxfold.filters.data.records import total_of
 from ctxfold.filters.lines.testruns import is_test_command
 from ctxfold.filters.output import Line, Output, cut
 from ctxfold.text.pack import grouped, runs
@@ -38,6 +41,18 @@ _FIELD = re.compile(r'(\b\w++=|"\w++": ?)("[^" ]*+"|[^\s",]++)|(?<=[" ])(/)([^" 
 _SERIAL = re.compile(r"\b(?:[\da-f-]{6,}+|\d++(?:\.\d++)++|\d++ ?m?s|\d{4,}+)\b")
 _VALUE = re.compile(rf"(?:(?<![\w.-])(?:-\.?|\.))?{NUMBER_OR_ID.pattern}")  # with its sign, or its leading point
 _LABEL = re.compile(r"([^\W\d]\w{0,30})[^\w\n]{0,4}$")
+# Ways to write a number, each with what its comma stands for.
+_NOTATIONS = (
+    (re.compile(r"-?(?:\d{1,15}|\d{1,3}(?:,\d{3}){1,4})?(?:\.\d{1,20})?(?<=\d)"), ""),
+    (re.compile(r"-?\d{1,15}(?:,\d{1,20})?"), "."),
+)
+_TIME = re.compile(r"(?:\d{4}-\d\d-\d\d|(?:\d{4}:)?\d\d:\d\d:\d\d(?:[.,]\d+)?)(?:[-:]\d\d)*")
+# Of these, nobody wants each value: how long something took, and the ids that tie a log's lines together.
+_INCIDENTAL = re.compile(
+    r"ms|took|duration|elapsed|latency|(?:duration|elapsed|latency|time)_?[mnµu]?s|[pt]id|thread|ts|time(?:stamp)?"
+    r"|(?:req(?:uest)?|trace|span|correlation)_?id",
+    re.I,
+)
 _BLANKED = "\x00"
 _MIN_SIZE = 4000
 _MANY_SHAPES = 40
@@ -45,9 +60,21 @@ _COMMON = 4
 _ERROR_VARIANTS = 20
 _ERROR_ROOM = 4000  # characters
 _WORTH_COUNTING = 150  # characters
+_FEW_VALUES = 10
+_FAR = 20  # times the median
+_LONGEST_LISTED = 40  # characters
 _HEAD, _TAIL = 2, 3
 
 Entry = list[Line]
+
+
+class _Field(NamedTuple):
+    """A value that differs among the entries of one shape."""
+
+    label: str
+    values: Sequence[str]
+    is_detail: bool
+    """It is one of those that any access log gives of a request."""
 
 
 def is_log(lines: list[Line]) -> bool:
@@ -131,7 +158,7 @@ def _without_fields(entry: Entry, ignored: set[str]) -> tuple[str, list[tuple[st
 def _ever_changing_fields(entries: list[Entry]) -> set[str]:
     """The paths, addresses and `key=value` fields with many values. One with few tells entries apart."""
     values = grouped(_name_and_value(field) for entry in entries for field in _FIELD.finditer(entry[0].text))
-    return {name for name, seen in values.items() if len(set(seen)) > FEW_VALUES}
+    return {name for name, seen in values.items() if len(set(seen)) > _FEW_VALUES}
 
 
 def _name_and_value(field: re.Match[str]) -> tuple[str, str]:
@@ -140,13 +167,12 @@ def _name_and_value(field: re.Match[str]) -> tuple[str, str]:
 
 def _variants(errors: list[Entry]) -> list[Entry]:
     """Which errors of one shape to show: all that differ or, of many, those that differ beyond ids and durations."""
-    for serial in (re.compile("(?!)"), _SERIAL):
-        firsts: dict[tuple[str, ...], Entry] = {}
-        for entry in errors:
-            firsts.setdefault(tuple(serial.sub("", without_time(line.text)) for line in entry), entry)
-        if len(firsts) <= _ERROR_VARIANTS or (serial is _SERIAL and _size(firsts.values()) <= _ERROR_ROOM):
-            return [*firsts.values(), *errors[-1:] * (serial is _SERIAL)]
-    return errors[:2] + errors[-1:]
+    wordings = grouped((without_time("\n".join(line.text for line in entry)), entry) for entry in errors)
+    if len(wordings) <= _ERROR_VARIANTS:
+        return [alike[0] for alike in wordings.values()]
+    kinds = grouped((_SERIAL.sub("", wording), alike[0]) for wording, alike in wordings.items())
+    firsts = [alike[0] for alike in kinds.values()]
+    return (firsts if len(firsts) <= _ERROR_VARIANTS or _size(firsts) <= _ERROR_ROOM else errors[:2]) + errors[-1:]
 
 
 def _size(entries: Iterable[Entry]) -> int:
@@ -162,15 +188,12 @@ def _count(
     may_be_routine = forced or in_test_run or is_request or _LEVEL.search(first)
     if not may_be_routine or _size(group) - _size(examples) < _WORTH_COUNTING:
         return False
-    parts = [_without_fields(entry, ignored) for entry in group]
-    text, fields = parts[0]
-    labels = [_label(text, number) for number in _VALUE.finditer(text)] + [name.strip('"=: ') for name, _ in fields]
-    rows = [[*_VALUE.findall(text), *(value for _, value in fields)] for text, fields in parts]
-    details = _request_details(text, labels, rows[0]) if is_request else set()
-    is_noise = is_routine(labels, rows, apart_from=details)
+    fields = _varying_fields(group, ignored)
+    is_noise = _is_routine([field for field in fields if not (is_request and field.is_detail)])
     if not (forced or is_noise):
         return False
-    different, words = differences_in(labels, rows, with_sums=not is_noise)
+    different, differences = _differences(fields, with_sums=not is_noise)
+    words = f"{len(group)} like this" + (f", differing in: {differences}" if differences else "")
     kept = ends | {entry[0] for entry in (*examples, *(group[at] for at in different))}
     others = [entry for entry in group if entry[0] not in kept]
     if _size(others) < _WORTH_COUNTING + len(words):
@@ -180,15 +203,101 @@ def _count(
     return True
 
 
-def _request_details(text: str, labels: list[str], values: list[str]) -> set[int]:
-    befores = (text[max(number.start() - 200, 0) : number.start()] for number in _VALUE.finditer(text))
-    placed = {at for at, before in enumerate(befores) if _BEFORE_A_DETAIL.search(before)}
-    return placed | {
-        at for at, label in enumerate(labels) if _DETAIL.fullmatch(label) or _IP_ADDRESS.fullmatch(values[at])
-    }
+def _varying_fields(group: list[Entry], ignored: set[str]) -> list[_Field]:
+    parts = [_without_fields(entry, ignored) for entry in group]
+    rows = [[*_VALUE.findall(text), *(value for _, value in taken)] for text, taken in parts]
+    text, taken = parts[0]
+    places = [_place(text, number) for number in _VALUE.finditer(text)]
+    places += [(name.strip('"=: '), False) for name, _ in taken]
+    return [
+        _Field(label, values, is_detail or bool(_DETAIL.fullmatch(label) or _IP_ADDRESS.fullmatch(values[0])))
+        for (label, is_detail), values in zip(places, zip(*rows, strict=True), strict=True)
+        if len(set(values)) > 1
+    ]
 
 
-def _label(text: str, number: re.Match[str]) -> str:
-    if _UNIT.match(text, number.end()):
-        return "duration"
-    return word[1] if (word := _LABEL.search(text[max(number.start() - 30, 0) : number.start()])) else ""
+def _place(text: str, number: re.Match[str]) -> tuple[str, bool]:
+    """The word for a number in an entry, and whether it stands where an access log has a detail."""
+    before = text[max(number.start() - 200, 0) : number.start()]
+    label = word[1] if (word := _LABEL.search(before[-30:])) else ""
+    return "duration" if _UNIT.match(text, number.end()) else label, _BEFORE_A_DETAIL.search(before) is not None
+
+
+def _is_routine(fields: list[_Field]) -> bool:
+    """Whether a count says all that matters of entries: they differ only in time, a few codes and one counter."""
+    others = [field for field in fields if not _is_counter(field.values)]
+    return len(fields) - len(others) <= 1 and all(
+        _are_codes(values) or _INCIDENTAL.fullmatch(label) or _is_clock(values, is_first=values is fields[0].values)
+        for label, values, _ in others
+    )
+
+
+def _are_codes(values: Sequence[str]) -> bool:
+    are_few = len(set(values)) <= min(_FEW_VALUES, len(values) // 4)
+    return are_few and all(value.isdecimal() and len(value) <= 3 for value in values)
+
+
+def _differences(fields: list[_Field], *, with_sums: bool) -> tuple[list[int], str]:
+    """The entries to show, and words that are true of all entries, so that a count of them hides no value."""
+    shown: list[int] = []
+    remarks: list[str] = []
+    for label, values, _ in fields:
+        if _is_clock(values, is_first=not remarks):
+            remarks.append("time")
+            continue
+        examples, words = _described(values)
+        is_amount = with_sums and " to " in words and not (_INCIDENTAL.fullmatch(label) or _is_counter(values))
+        if is_amount and (total := total_of(values)):
+            words += f", sum {total}"
+        shown += examples
+        remarks.append(f"{label} {words}".lstrip())
+    return shown, "; ".join(dict.fromkeys(remarks))
+
+
+def _is_counter(values: Sequence[str]) -> bool:
+    """Whether the values count up by one. They may start again, as in each test of a run."""
+    are_whole = all(value.isdecimal() and len(value) < 20 for value in values)
+    return are_whole and all(value == values[0] or int(value) == int(before) + 1 for before, value in pairwise(values))
+
+
+def _is_clock(values: Sequence[str], *, is_first: bool) -> bool:
+    """Whether the values are the log's own times, and not durations. Threads may disorder the first field."""
+    may_be_unordered = is_first and len(set(values)) > _FEW_VALUES
+    return all(map(_TIME.fullmatch, values)) and (may_be_unordered or list(values) == sorted(values))
+
+
+def _described(values: Sequence[str]) -> tuple[list[int], str]:
+    counts = Counter(values)
+    usual, most = counts.most_common(1)[0]
+    if len(counts) <= _FEW_VALUES:
+        examples = [values.index(value) for value in counts]
+        if max(map(len, counts)) > _LONGEST_LISTED:
+            return examples, f"({len(counts)} values)"
+        listed = ", ".join(f"{value} ×{count}" if most > 1 else value for value, count in counts.most_common())
+        return examples if most > 1 else [], listed
+    others, shown, words = list(counts), [], ""
+    if most * 2 > len(values):
+        others = [value for value in counts if value != usual]
+        shown, words = [values.index(value) for value in (usual, *others[:2])], f"{usual} ×{most}, else "
+    if numbers := _numbers(others):
+        low, high = (pick(others, key=numbers.__getitem__) for pick in (min, max))
+        # Where 1.1 stands beside 1.10, they are versions, which have another order.
+        span = f"{low} to {high}" if len(set(numbers.values())) == len(others) else f"({len(others)} values)"
+        return shown + _outliers(values, _numbers(list(counts)) or numbers), words + span
+    rare = [value for value in others if counts[value] * _FAR <= median(counts.values())][:_FEW_VALUES]
+    return shown + [values.index(value) for value in rare], f"{words}({len(others)} values)"
+
+
+def _numbers(values: Sequence[str]) -> dict[str, float]:
+    """The values as numbers. Empty unless all are in one notation."""
+    for notation, comma in _NOTATIONS:
+        if all(map(notation.fullmatch, values)):
+            return {value: float(value.replace(",", comma)) for value in values}
+    return {}
+
+
+def _outliers(values: Sequence[str], numbers: Mapping[str, float]) -> list[int]:
+    """The largest numbers, if they are far above both the middle and nearly all of the rest."""
+    ranked = sorted((abs(numbers[value]), at) for at, value in enumerate(values) if value in numbers)
+    middle, high = ranked[len(ranked) // 2][0], ranked[len(ranked) * 4 // 5][0]
+    return [at for number, at in ranked[-_FEW_VALUES:] if number > max(middle * _FAR, high * 2)]

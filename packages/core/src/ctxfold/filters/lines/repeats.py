@@ -19,6 +19,7 @@ _LIBRARY_FRAME = re.compile(
 _PYTHON_LIBRARY_FRAME = re.compile(
     r'  File "(?:[^"]*[/\\](?:site-packages|dist-packages|lib/python[\d.]+)[/\\]|<frozen )'
 )
+_FRAME_SOURCE = re.compile("    ")
 _DEEP = 6  # frames
 
 
@@ -81,7 +82,7 @@ def drop_library_frames(output: Output) -> bool:
     lines = output.unclaimed()
     frames = (line for line in lines if _LIBRARY_FRAME.match(line.text))
     dropped = [line for run in adjacent(frames) if len(run) > 2 for line in run[1:]]
-    for run in adjacent(sections(lines, _PYTHON_LIBRARY_FRAME.match, lambda text: text.startswith("    "))):
+    for run in adjacent(line for frame in sections(lines, (_PYTHON_LIBRARY_FRAME, _FRAME_SOURCE)) for line in frame):
         starts = [at for at, line in enumerate(run) if line.text.startswith("  File ")]
         if len(starts) >= _DEEP:
             dropped += run[starts[1] : starts[-2]]

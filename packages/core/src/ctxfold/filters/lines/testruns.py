@@ -1,14 +1,56 @@
 """Test runs. Only lines known to report a pass are cut: failures, what tests printed and the verdict all stay."""
 
+import json
 import re
 from itertools import pairwise
 
-from ctxfold.filters.lines import runners
-from ctxfold.filters.output import Line, Output, cut, merge
+from ctxfold.filters.output import Line, Output, cut, merge, sections
 from ctxfold.history.actions.intent import Intent
 from ctxfold.text.signs import is_trouble
 
-_RUNNER = re.compile(
+# A sign of the runner, and its line for a pass. Another runner's way to say "pass" is something that a test printed.
+_RUNNERS = {
+    "pytest": (
+        r"^=+ test session starts|^(?:=+ )?\d+ (?:passed|failed)\b.{0,200} in [\d.]+s",
+        r"(?=\S*?::)\S++(?:(?!::).)*? PASSED(?: +\[ *\d+%\])?$|(?:\[gw\d+\] \[ *\d+%\] )?PASSED \S+::",
+    ),
+    "pytest-sugar": (r"^Test session starts \(platform", r" \S++.*? ✓++ ++\d+% "),
+    "robot": (r"^.{69} \| (?:PASS|FAIL) \|\n(?:.*\n)?[-=]{78}$", r".* \| PASS \|$"),
+    "unittest": (r"^Ran \d+ tests? in ", r"\S.* \.\.\. ok$"),
+    "cargo": (r"^running \d+ tests?$|^test result: |^ +Summary \[", r"test .* \.\.\. ok$| +PASS \["),
+    "deno": (r"^running \d+ tests? from ", r".* \.\.\. ok \([\d.]+[µm]?s\)$"),
+    "go": (r"^=== RUN |^(?:ok  |FAIL)\t", r"\s*+--- PASS: |\? +\t\S+\t\[no test files\]"),
+    "tap": (r"^TAP version|^1\.\.\d|^# pass +\d|^Files=\d", r"\s*+ok \d+\b(?!.*# *(?i:skip|todo))|\S+ \.{2,} ok$"),
+    "jest and its like": (
+        r"^Tests: +\d|^ +Tests +\d|^ +\d+ (?:passing|pass$|passed|tests? (?:passed|failed))|^ℹ pass \d|^PHPUnit \d",
+        r"\s*+(?:[✓✔√]|\(pass\)|\[PASS(?:ED)?\]|\[\+\]) (?!\d+ (?:tests?|pass))|\s*+PASS(?:ED)?:? +\S",
+    ),
+    "minitest": (r"^\d+ runs, \d+ assertions", r"[\w:]++.* = [\d.]+ s = \.$"),
+    "googletest": (r"^\[={10}\] ", r"\[ +OK \] "),
+    "ctest": (r"^Test project |% tests passed", r" *+\d+/\d+ +Test +#\d+:.* Passed +[\d.]+ sec$"),
+    "maven": (r"Tests run: \d", r"\[INFO\] Tests run: \d+, Failures: 0, Errors: 0,.* in \S+$"),
+    "gradle": (r"^> Task :|\d tests completed", r"(?=.*? > ).* PASSED$"),
+    "junit": (r"^Test run finished after", r"[│| ]*+(?:[├└]─|[+']--) .* (?:✔|\[OK\])$"),
+    "dotnet": (r"^Total tests: \d|Passed: +\d", r"\s*+Passed \S.*s\]$"),
+    "xctest": (r"Executed \d+ tests?", r"Test [Cc]ase '.*' passed"),
+    "unity": (r"^\d+ Tests \d+ Failures", r"[^:]+:\d+:\w+:PASS$"),
+    "rspec": (r"^\d+ examples?, \d+ failures?", r"(?!)"),
+}
+_SIGNS = {name: re.compile(sign, re.M) for name, (sign, _) in _RUNNERS.items()}
+# How a failure's report, or a test's own output, starts, and the line that ends it.
+_QUOTES = (
+    (r"=+ (?:FAILURES|ERRORS|PASSES) =+$", r"=+ (?:short test summary|warnings summary|\d+ \w+.* in )"),
+    (r"(?:FAIL|ERROR): \S+ \(", r"Ran \d+ tests?"),
+    (r"---- \S+ stdout ----", r"test result: "),
+    (r" +(?:● |console\.[a-z]+$)", r" ?\S"),
+    (r"std(?:out|err) \| ", r"$"),
+    (r"⎯+ (?:Failed|Unhandled) ", r" +Test Files "),
+    (r" +\d+ failing$", r"> | +\d+ passing"),
+    (r" +(?:error|actual|expected): [|>]", r" +\.\.\.$"),
+)
+_QUOTED = [(re.compile(start), re.compile(f"(?!{end})")) for start, end in _QUOTES]
+
+_COMMAND = re.compile(
     r"\b(?:py\.?test|(?:unit|c|vi|nex)?test|jest|mocha|ava|rspec|phpunit|prove|bats|tox|nox)(?::\S{1,100})?$"
 )
 _VERDICT = re.compile(
@@ -34,6 +76,7 @@ _START = re.compile(
     r"|Test [Cc]ase '.*' started|(?=\S*?::)\S++ ?$|\s++1\.\.\d+$|\[-{10}\] \d+ tests? from |\s*+▶ "
 )
 _DOTS = re.compile(r"(?:\S+\.\w+ )?[.sxSFE*]+ *(?:\[ *\d+%\]|\d+ / \d+ \( *\d+%\))|[.sxSFE*]{20,}")
+_FAILED_DOT = re.compile(r"(?:^| )[.sxS*]*[FE][.sxSFE*]*(?: |$)")
 _FAILURE_SECTION = re.compile(r"^(?:=+ (?:FAILURES|ERRORS) =+|(?:FAIL|ERROR): .*|Failures:| ++1\) .*)$", re.M)
 _FRAME_RULE = re.compile(r"(?:_ ){10,}_? ?")
 _BANNER = re.compile(r"([=_⎯!-])\1{5,}+( \S.* |\[\d+/\d+\])\1++")
@@ -47,25 +90,51 @@ _PASSES = "passing tests"
 
 
 def is_test_command(intent: Intent) -> bool:
-    return any(_RUNNER.search(program) for program in intent.programs if not program.startswith(("ls ", "find ")))
+    return any(_COMMAND.search(program) for program in intent.programs if not program.startswith(("ls ", "find ")))
+
+
+def go_test_output(text: str) -> str | None:
+    """The text inside the events of `go test -json`, and any lines between them. None for other output."""
+    if not (text.startswith(('{"Time":', '{"ImportPath":')) and '"Action":"' in text[:500]):
+        return None
+    lines = []
+    for line in text.splitlines(keepends=True):
+        try:
+            event = json.loads(line)
+        except (ValueError, RecursionError):
+            event = None
+        match event:
+            case {"Action": str(), "Output": str(output)}:
+                lines.append(output)
+            case {"Action": "start" | "run" | "pause" | "cont" | "pass" | "skip"}:
+                pass
+            case {"Action": "fail", "Test": str(test)} if any(f"--- FAIL: {test} " in seen for seen in lines[-50:]):
+                pass
+            case _:
+                lines.append(line)
+    return "".join(lines)
 
 
 def drop_passes(output: Output) -> bool:
     everything = output.unclaimed()
     text = "".join(f"\n{line.text}" for line in everything)
     was_asked_for = is_test_command(output.intent)
-    known = runners.recognise(text) if was_asked_for or _VERDICT.search(text) else []
+    signs = _SIGNS if was_asked_for or _VERDICT.search(text) else {}
+    known = [name for name, sign in signs.items() if sign.search(text)]
     if not (known or was_asked_for):
         return False  # a list of features has check marks too
-    for line in runners.quoted(everything):
+    for line in (line for _, *quote in sections(everything, *_QUOTED) for line in quote):
         line.quoted = True
     lines = [line for line in everything if not line.quoted]
-    is_pass = runners.pass_pattern(known).match
+    is_pass = re.compile("|".join(_RUNNERS[name][1] for name in known or _RUNNERS)).match
     passes = [line for line in lines if is_pass(line.text)] + _rspec_passes(lines, text)
     if not known and len(passes) < _FEW_PASSES:
-        passes += _passes_by_shape(lines)
-    failures_follow = _FAILURE_SECTION.search(text)
-    dots = [line for line in lines if _DOTS.fullmatch(line.text) and (failures_follow or _all_passed(line.text))]
+        # An unknown runner has many lines that start or end with a plain word for success.
+        alike = [line for line in lines if _PASS_BY_SHAPE.search(line.text) and not _says_more(line.text)]
+        passes += alike if len(alike) >= _FEW_PASSES * 2 else []
+    dots = [line for line in lines if _DOTS.fullmatch(line.text)]
+    if dots and not _FAILURE_SECTION.search(text):
+        dots = [line for line in dots if not _FAILED_DOT.search(line.text)]
     if not (passes or dots or known):
         return False
     if len(dots) >= 3:
@@ -84,16 +153,6 @@ def drop_passes(output: Output) -> bool:
         last.cut = None  # a run without a verdict shows how far it got
     _shorten_rules(everything)
     return True
-
-
-def _all_passed(dots: str) -> bool:
-    return not re.search(r"(?:^| )[.sxS*]*[FE][.sxSFE*]*(?: |$)", dots)
-
-
-def _passes_by_shape(lines: list[Line]) -> list[Line]:
-    """The passes of an unknown runner: many lines that start or end with a plain word for success."""
-    found = [line for line in lines if _PASS_BY_SHAPE.search(line.text) and not _says_more(line.text)]
-    return found if len(found) >= _FEW_PASSES * 2 else []
 
 
 def _says_more(text: str) -> bool:
