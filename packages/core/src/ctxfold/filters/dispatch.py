@@ -3,7 +3,7 @@
 import logging
 import math
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import cache
 from importlib.metadata import entry_points
 
@@ -28,12 +28,12 @@ _NARROW = 48_000  # characters
 _SHORT_TAIL = 40
 _WORTH_A_REFERENCE = 150  # characters; the caller adds a line to whatever is lossy
 _WORTH_A_CHANGE = 40
+_LINE_BREAK = 3  # characters more than its own, since it takes a token
 _HTTP_HEADERS = re.compile(r"(?:HTTP/[\d.]+ \d{3}.*\n(?:[\w-]+:.*\n)*+\r?\n)+")
 
-Family = tuple[str, Callable[[Output], bool]]
-
-# Those that hold code come first, to put it out of the others' reach.
-_LAYOUTS: tuple[Family, ...] = (
+# The filters for lines, each of which says whether it recognised some. Those that hold code come first, to put it out
+# of the others' reach.
+_LAYOUTS = (
     ("diff", git.compact_diff),
     ("diff", git.seal_other_hunks),
     ("search", listings.tighten_headed_hits),
@@ -42,7 +42,7 @@ _LAYOUTS: tuple[Family, ...] = (
     ("git", git.compact),
     ("listing", listings.compact),
 )
-_CUTS: tuple[Family, ...] = (
+_CUTS = (
     ("tests", testruns.drop_passes),
     ("install", installs.drop_chatter),
     ("json", embedded.compact_json),
@@ -72,15 +72,10 @@ def dispatch(
         return Filtered(text, VERBATIM)
     wrapped = envelope.wrap(result.text)
     worth = _WORTH_A_REFERENCE if result.lossy else _WORTH_A_CHANGE
-    too_little = len(wrapped) >= len(text) or _cost(text) - _cost(wrapped) < worth
-    if too_little or (SURROGATE.search(wrapped) and not SURROGATE.search(text)):
+    saved = len(text) - len(wrapped) + _LINE_BREAK * (text.count("\n") - wrapped.count("\n"))
+    if len(wrapped) >= len(text) or saved < worth or (SURROGATE.search(wrapped) and not SURROGATE.search(text)):
         return Filtered(text, result.filter)
     return Filtered(wrapped, result.filter or "plain", result.lossy)
-
-
-def _cost(text: str) -> int:
-    """Characters, with a line break at about what it costs: a token of its own."""
-    return len(text) + 3 * text.count("\n")
 
 
 def _built_in(body: str, intent: Intent, context: FilterContext, *, lossless: bool, first_line: int | None) -> Filtered:
@@ -90,14 +85,14 @@ def _built_in(body: str, intent: Intent, context: FilterContext, *, lossless: bo
     lines = body.count("\n") if len(body) <= _NARROW else math.inf
     narrowed = (intent.windowed or intent.tailed) and lines <= _WINDOW
     narrowed |= intent.selected and len(body) <= _NARROW
-    if (intent.file_text and (narrowed or not intent.file_kind)) or _is_word_diff(body[:PARSE_LIMIT], intent):
+    if (intent.file_text and (narrowed or not intent.file_kind)) or terminal.is_word_diff(body[:PARSE_LIMIT], intent):
         return unchanged
     if len(body) > PARSE_LIMIT or body.count("\n") > LINE_LIMIT:
         if lossless or files.has_gutter(body):
             return Filtered(body)
         return Filtered(overflow.skim(body, first_line), "overflow", lossy=True)
 
-    plain = body if _escapes_are_content(body, intent) else terminal.strip_escapes(body)
+    plain = body if terminal.escapes_are_content(body, intent) else terminal.strip_escapes(body)
     if (printed := testruns.go_test_output(plain)) and not narrowed:
         result = _built_in(printed, Intent(""), context, lossless=lossless, first_line=None)
         return Filtered(f"[the output in Go's test events]\n{result.text}", "tests", lossy=True)
@@ -116,27 +111,12 @@ def _built_in(body: str, intent: Intent, context: FilterContext, *, lossless: bo
     for name, family in _LAYOUTS if only_layout else _LAYOUTS + _CUTS:
         if family(output):
             output.families += (name,)
-    recognised = [name for name in output.families if name != "progress"] or list(output.families)
-    if overflow.trim(output):
-        recognised.append("overflow")
+    recognised = [name for name in output.families if name != "progress"] or output.families
+    fallback = "overflow" if overflow.trim(output) else None
     text = output.render()
     if only_layout and text == body:
         return unchanged
-    return Filtered(text, recognised[0] if recognised else None, output.lossy)
-
-
-def _is_word_diff(body: str, intent: Intent) -> bool:
-    """Whether it is a word diff. That must stay as it is: without colours, 30 changed to 60 would read as 3060."""
-    asked = any(word.startswith(("--color-words", "--word-diff")) for word in intent.arguments)
-    return asked or (terminal.colour_is_content(body) and not intent.runs(*SEARCHERS))
-
-
-def _escapes_are_content(body: str, intent: Intent) -> bool:
-    """Whether escape codes belong to the files shown, as in a diff or a search that is not itself in colour."""
-    if "\x1b" not in body or body.startswith("\x1b") or "\n\x1b" in body:
-        return False
-    in_colour = any(word.startswith("--colo") and "never" not in word for word in intent.arguments)
-    return "\n@@ -" in body or (intent.runs(*SEARCHERS) and not in_colour)
+    return Filtered(text, recognised[0] if recognised else fallback, output.lossy)
 
 
 def _document(output: Output) -> Filtered | None:

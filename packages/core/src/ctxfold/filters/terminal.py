@@ -4,6 +4,8 @@ import re
 from itertools import pairwise
 
 from ctxfold.filters.output import Line, Output, merge
+from ctxfold.history.actions.intent import Intent
+from ctxfold.history.actions.shell.reads import SEARCHERS
 from ctxfold.text.signs import is_trouble
 
 _ESCAPE = re.compile(r"\x1b(?:\[[0-?]{0,64}[ -/]?[@-~]|\][^\x07\x1b\n]{0,2000}(?:\x07|\x1b\\)|[()][AB0]|[78=>M])")
@@ -24,31 +26,37 @@ _SURELY_A_METER = re.compile(r"[\u2800-\u28ff█━]|%\||[#=]{5}|\b100(?:\.0+)?%
 _DRAWN_METER = re.compile(r"(.{0,200}?) *(\d{1,3})%\|[█▉▊▋▌▍▎▏# \d]{5,}\| ")
 
 
-def colour_is_content(text: str) -> bool:
-    """Whether only colour tells old words from new ones, as in `git diff --color-words`."""
-    if "\x1b" not in text:
-        return False
+def is_word_diff(text: str, intent: Intent) -> bool:
+    """Whether only colour tells old words from new ones. Without it, 30 changed to 60 would read as 3060."""
+    asked = any(word.startswith(("--color-words", "--word-diff")) for word in intent.arguments)
+    if asked or "\x1b" not in text or intent.runs(*SEARCHERS):
+        return asked
     hunk = _HUNK.search(text)
     return bool(_MEANT.search(text) or (hunk and _UNSIGNED_CHANGE.search(text, hunk.end())))
+
+
+def escapes_are_content(text: str, intent: Intent) -> bool:
+    """Whether escape codes belong to the files shown, as in a diff or a search that is not itself in colour."""
+    if "\x1b" not in text or text.startswith("\x1b") or "\n\x1b" in text:
+        return False
+    in_colour = any(word.startswith("--colo") and "never" not in word for word in intent.arguments)
+    return "\n@@ -" in text or (intent.runs(*SEARCHERS) and not in_colour)
 
 
 def strip_escapes(text: str) -> str:
     """Drop colour codes and a byte order mark, and read CRLF, or a table's CR, as LF where every line ends so."""
     text = text.removeprefix("\ufeff")
     if "\x1b" in text:
-        text = _ESCAPE.sub("", _without_moves(text))
+        # Cursor moves and links become plain text, so that words do not run together and addresses stay.
+        text = _BACK.sub(lambda back: "\b" * min(int(back[1] or 1), 200), _LINE_START.sub("\r", text))
+        text = _ELSEWHERE.sub("\r", _FORWARD.sub(" ", text))
+        text = _LINK.sub(lambda link: link[2] if link[1] in link[2] else f"{link[2]} ({link[1]})", text)
+        text = _ESCAPE.sub("", text)
     if "\r\n" in text and text.count("\r\n") == text.count("\n"):
         text = text.replace("\r\n", "\n")
     if _HEADER_ENDING_IN_CR.match(text) and "\n" not in text:
         text = text.replace("\r", "\n")
     return text
-
-
-def _without_moves(text: str) -> str:
-    """Replace cursor moves and links with plain text, so that words do not run together and addresses stay."""
-    text = _BACK.sub(lambda back: "\b" * min(int(back[1] or 1), 200), _LINE_START.sub("\r", text))
-    text = _ELSEWHERE.sub("\r", _FORWARD.sub(" ", text))
-    return _LINK.sub(lambda link: link[2] if link[1] in link[2] else f"{link[2]} ({link[1]})", text)
 
 
 def settle(output: Output) -> bool:
@@ -98,9 +106,5 @@ def _superseded(state: str, following: str) -> bool:
         return True
     if not _METER.search(state) or is_trouble(state):
         return False
-    label, next_label = _label(state), _label(following)
+    label, next_label = (_PROGRESS.sub("", one[:200]).partition("[")[0] for one in (state, following))
     return label[:8] == next_label[:8] or next_label.startswith(label) or not label.strip("%")
-
-
-def _label(state: str) -> str:
-    return _PROGRESS.sub("", state[:200]).partition("[")[0]

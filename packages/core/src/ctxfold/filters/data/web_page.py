@@ -9,7 +9,6 @@ from ctxfold.text import tokens
 from ctxfold.text.markers import line_range
 from ctxfold.text.pack import pack
 from ctxfold.text.passages import Passage, passages
-from ctxfold.text.search import Index
 
 NO_ADDRESSES = "[most links are shown without their address]\n"
 
@@ -50,6 +49,8 @@ def shortened(text: str, context: FilterContext, first_line: int | None) -> str:
 
 def without_addresses(text: str, context: FilterContext) -> str:
     """Drop the addresses of links, but for a few that match the task. Every line stays where it was."""
+    from ctxfold.text.search import Index  # slow to load, and most output needs no search
+
     rest = _IMAGE.sub(lambda image: image[0] if image["words"] is None else f"![{_words_of(image)}]", text)
     bare = _unlinked(rest, lambda link: False)
     links = [link for link in _LINK.finditer(rest) if link["words"] is not None]
@@ -138,6 +139,8 @@ def _table_heads(parts: list[Passage], sizes: list[float], most: float) -> dict[
 
 
 def _ranked(parts: list[Passage], texts: list[str], topics: Sequence[str]) -> list[int]:
+    from ctxfold.text.search import Index
+
     relevance = Index(texts).relevance(topics, decay=0.5)  # each topic counts twice as much as the next
     worth, heading = [], 0.0
     for at, part in enumerate(parts):

@@ -9,23 +9,25 @@ from ctxfold.filters.output import Line, Output, cut, replace, sections
 from ctxfold.text.pack import grouped
 
 _PATH = r"(?:[A-Za-z]:)?[^\s:(]{1,400}\.\w{1,10}"
+_AT = rf"(?P<path>{_PATH}):(?P<place>\d+:\d+)"
 _ONE_LINE = (
-    re.compile(rf"(?P<path>{_PATH}):(?P<place>\d+:\d+)(?::| -) (?P<message>\S.*)"),
+    re.compile(rf"{_AT}(?::| -) (?P<message>\S.*)"),
     re.compile(rf"(?P<path>{_PATH}):(?P<place>\d+): (?P<message>(?:fatal|error|warning|note|[A-Z]+\d+)\b.*)"),
     re.compile(rf"(?P<path>{_PATH})\((?P<place>\d+,\d+)\): (?P<message>\S.*)"),  # tsc, MSBuild
-    re.compile(rf" +(?P<path>{_PATH}):(?P<place>\d+:\d+) - (?P<message>(?:error|warning).*)"),  # pyright
+    re.compile(rf" +{_AT} - (?P<message>(?:error|warning).*)"),  # pyright
     re.compile(rf"(?P<level>\[(?:ERROR|WARNING)\] )(?P<path>{_PATH}):\[(?P<place>\d+,\d+)\] (?P<message>.*)"),  # maven
     re.compile(rf"  (?P<path>{_PATH}):(?P<place>\d+): (?P<message>\w*Warning: .*)"),  # pytest's warnings summary
 )
 _PLACE = re.compile(r":\[?\d|\(\d+,\d| line \d+:")
-_ARROW = re.compile(rf" *--> (?P<path>{_PATH}):(?P<place>\d+:\d+)")  # rustc, ruff
+_ARROW = re.compile(rf" *--> {_AT}")  # rustc, ruff
 _UNDER_HEADING = re.compile(r" +(?P<place>\d+:\d+) +(?P<message>(?:error|warning|[✖⚠])  .*)")  # eslint, stylelint
 _SHELLCHECK = re.compile(r"In (?P<path>\S+) line (?P<place>\d+):")
-_BIOME = re.compile(rf"(?P<path>{_PATH}):(?P<place>\d+:\d+) (?P<rule>\S+)(?:  FIXABLE )? ━+")
-_FRAME = re.compile(rf" +(?:,-|╭─)\[(?P<path>{_PATH}):(?P<place>\d+:\d+)\]")  # oxlint
+_SHELLCHECK_TEXT = re.compile(r"(?!In \S+ line \d+:\Z)\s*+\S")
+_BIOME = re.compile(rf"{_AT} (?P<rule>\S+)(?:  FIXABLE )? ━+")
+_FRAME = re.compile(rf" +(?:,-|╭─)\[{_AT}\]")  # oxlint
 _SIGNED = re.compile(r"  ([×x✖!⚠iℹ]) (.*)")
 _LEVELS = dict.fromkeys("×x✖", "error") | dict.fromkeys("!⚠", "warning") | dict.fromkeys("iℹ", "info")
-_BANDIT = re.compile(rf"   Location: (?P<path>{_PATH}):(?P<place>\d+:\d+)")
+_BANDIT = re.compile(rf"   Location: {_AT}")
 _SYSTEM_HEADER = r"(?>/(?:\S*?/)??include/c\+\+/)\S+"
 _SYSTEM_NOTE = re.compile(
     rf"{_SYSTEM_HEADER}(?: note: |   (?:recursively )?required (?:from|by) )"
@@ -148,8 +150,10 @@ def _parse(lines: list[Line]) -> list[list[_Entry]]:
         at += len(entry.lines) + len(entry.excerpt)
         first = (lead or entry.lines)[0]
         if entry.message.startswith("note") and previous and previous.tail[-1].number + 1 == first.number:
-            entry.lines[:0] = lead
-            _attach_note(previous, entry)
+            elsewhere = (entry.path, entry.place) != (previous.path, previous.place)
+            previous.message += f"\n    {f'{entry.path}:{entry.place}: ' * elsewhere}{entry.message}"
+            previous.tail.extend(lead + entry.lines)
+            previous.excerpt += entry.excerpt
         else:
             entry.lead = lead or (previous.lead if previous and previous.path == entry.path else [])
             blocks[-1].append(entry)
@@ -164,13 +168,6 @@ def _under_heading(lines: list[Line], at: int, previous: _Entry | None) -> _Entr
     if not (row and at and (continued or re.fullmatch(r"\S.*\.\w+", above.text))):
         return None
     return _Entry(continued or above.text, row["place"], re.sub(r" {2,}", " ", row["message"]), [lines[at]], [])
-
-
-def _attach_note(entry: _Entry, note: _Entry) -> None:
-    elsewhere = (note.path, note.place) != (entry.path, entry.place)
-    entry.message += f"\n    {f'{note.path}:{note.place}: ' * elsewhere}{note.message}"
-    entry.tail.extend(note.lines)
-    entry.excerpt += note.excerpt
 
 
 def _following(lines: list[Line], at: int, belongs: Callable[[str], object]) -> list[Line]:
@@ -196,11 +193,12 @@ def _on_one_line(lines: list[Line], at: int) -> _Entry | None:
         return None
     message = match.groupdict().get("level", "") + match["message"]
     entry = _Entry(match["path"], match["place"].replace(",", ":"), message, [line], [])
-    below = lines[at + 1 : at + 3]
-    if len(below) == 2 and _CARETS.fullmatch(below[1].text):  # javac, flake8, rubocop
-        entry.excerpt = below + _following(lines, at + 2, re.compile(r" +\w[\w ]*: ").match)
-    elif len(below) == 2 and below[0].blank and _is_underlined(lines[at + 2 : at + 4]):  # tsc --pretty
-        entry.excerpt = lines[at + 1 : at + 4]
+    below = lines[at + 1 : at + 4]
+    underlined = [_CARETS.fullmatch(other.text) is not None for other in below[1:]]
+    if underlined[:1] == [True]:  # javac, flake8, rubocop
+        entry.excerpt = below[:2] + _following(lines, at + 2, re.compile(r" +\w[\w ]*: ").match)
+    elif underlined == [False, True] and below[0].blank and below[1].text[:1].isdigit():  # tsc --pretty
+        entry.excerpt = below
     elif below and _SOURCE_GUTTER.match(below[0].text):
         entry.excerpt = _following(lines, at, _EXCERPT.match)
     else:
@@ -211,29 +209,21 @@ def _on_one_line(lines: list[Line], at: int) -> _Entry | None:
     return entry
 
 
-def _is_underlined(pair: list[Line]) -> bool:
-    return len(pair) == 2 and pair[0].text[:1].isdigit() and _CARETS.fullmatch(pair[1].text) is not None
-
-
 def _one_line_entry(text: str) -> re.Match[str] | None:
     return next((match for pattern in _ONE_LINE if (match := pattern.fullmatch(text))), None)
 
 
 def _from_shellcheck(lines: list[Line], at: int) -> _Entry | None:
     match = _SHELLCHECK.fullmatch(lines[at].text)
-    excerpt = _following(lines, at, _in_paragraph) if match else []
+    excerpt = _following(lines, at, _SHELLCHECK_TEXT.match) if match else []
     findings = [finding[0] for line in excerpt[1:] if (finding := re.search(r"SC\d{4}\b.*", line.text))]
     if not match or not findings or len(findings) < len(excerpt) - 1:
         return None
     after = at + len(excerpt) + 1
     if after + 1 < len(lines) and lines[after + 1].text.startswith("Did you mean:"):
-        suggestion = _following(lines, after, _in_paragraph)
+        suggestion = _following(lines, after, _SHELLCHECK_TEXT.match)
         excerpt += [lines[after], *suggestion] if len(suggestion) == 2 else []
     return _Entry(match["path"], match["place"], "\n  ".join(dict.fromkeys(findings)), [lines[at]], excerpt)
-
-
-def _in_paragraph(text: str) -> bool:
-    return bool(text.strip()) and not _SHELLCHECK.fullmatch(text)
 
 
 def _from_biome(lines: list[Line], at: int) -> _Entry | None:

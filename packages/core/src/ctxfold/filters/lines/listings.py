@@ -68,7 +68,7 @@ def _compact_paths(output: Output, lines: list[Line]) -> bool:
         root = shared_folder([line.text for line in run])
         for line in run:
             line.text, line.exact = line.text.removeprefix(root), True
-        for folder, members in groupby(list(run), key=lambda line: line.text.rstrip("/").rpartition("/")[0]):
+        for folder, members in groupby(run, key=lambda line: line.text.rstrip("/").rpartition("/")[0]):
             group = list(members)
             if folder and len(group) > 1:
                 replace(group, f"{folder}/: " + " ".join(line.text[len(folder) + 1 :] for line in group))

@@ -88,8 +88,7 @@ def is_log(lines: list[Line]) -> bool:
 
 def collapse(output: Output) -> bool:
     lines = output.editable()
-    size = sum(len(line.text) for line in lines)
-    if output.lossless or size < _MIN_SIZE or {"table", "listing", "git"} & set(output.families):
+    if output.lossless or _size([lines]) < _MIN_SIZE or {"table", "listing", "git"} & set(output.families):
         return False
     labelled = is_log(lines)
     if not labelled and not (output.intent.shell and output.overflows() and _is_monotonous(lines)):

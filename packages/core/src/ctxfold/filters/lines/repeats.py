@@ -19,7 +19,7 @@ _LIBRARY_FRAME = re.compile(
 _PYTHON_LIBRARY_FRAME = re.compile(
     r'  File "(?:[^"]*[/\\](?:site-packages|dist-packages|lib/python[\d.]+)[/\\]|<frozen )'
 )
-_FRAME_SOURCE = re.compile("    ")
+_FRAME_SOURCE = re.compile(" {4}")
 _DEEP = 6  # frames
 
 

@@ -13,7 +13,7 @@ def compact(output: Output) -> bool:
         return False
     found = False
     below: list[Line] = []  # up to the next header
-    for run in reversed(list(adjacent(line for line in output.unclaimed() if not line.blank))):
+    for run in reversed(adjacent(line for line in output.unclaimed() if not line.blank)):
         start = next((at for at, line in enumerate(run) if _HEADER.fullmatch(line.text)), len(run))
         table = run[start:]
         is_whole = len(table) > _MIN_ROWS and not _goes_on(table[0], below)
