@@ -11,9 +11,9 @@ _STRING = r'"(?:[^"\\]++|\\.)*+"'
 _JSON_LINE = re.compile(
     rf"[ \t]++(?:({_STRING}): )?((?:{_STRING}|-?\d[\d.eE+-]*+|true|false|null|\[\]|\{{\}}|[\]}}]),?|[\[{{])"
 )
-_JSON_BLOCK = re.compile(r"[\[{]\Z"), re.compile(rf"(?:{_JSON_LINE.pattern}|[\]}}])\Z")
-_WRAPPED_STRING = re.compile(r'[ -]*+[\w.-]++: "(?:[^"\\]++|\\.)*+\\\Z')
-_CONTINUED = re.compile(r' ++(?:[^"\\]++|\\.)*+[\\"]\Z')
+_JSON_BLOCK = re.compile(r"^[\[{]\Z"), re.compile(rf"^(?:{_JSON_LINE.pattern}|[\]}}])\Z")
+_WRAPPED_STRING = re.compile(r'^[ -]*+[\w.-]++: "(?:[^"\\]++|\\.)*+\\\Z')
+_CONTINUED = re.compile(r'^ ++(?:[^"\\]++|\\.)*+[\\"]\Z')
 _MIN_LINES = 8
 
 

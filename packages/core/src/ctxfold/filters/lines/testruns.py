@@ -39,7 +39,7 @@ _RUNNERS = {
 _SIGNS = {name: re.compile(sign, re.M) for name, (sign, _) in _RUNNERS.items()}
 # How a failure's report, or a test's own output, starts, and the line that ends it.
 _QUOTES = (
-    (r"=+ (?:FAILURES|ERRORS|PASSES) =+$", r"=+ (?:short test summary|warnings summary|\d+ \w+.* in )"),
+    (r"=+ (?:FAILURES|ERRORS|PASSES) =+$", r"=+ (?:short test summary|warnings summary|\d+ \w.* in )"),
     (r"(?:FAIL|ERROR): \S+ \(", r"Ran \d+ tests?"),
     (r"---- \S+ stdout ----", r"test result: "),
     (r" +(?:● |console\.[a-z]+$)", r" ?\S"),
@@ -48,7 +48,7 @@ _QUOTES = (
     (r" +\d+ failing$", r"> | +\d+ passing"),
     (r" +(?:error|actual|expected): [|>]", r" +\.\.\.$"),
 )
-_QUOTED = [(re.compile(start), re.compile(f"(?!{end})")) for start, end in _QUOTES]
+_QUOTED = [(re.compile(f"^{start}"), re.compile(f"^(?!{end})")) for start, end in _QUOTES]
 
 _COMMAND = re.compile(
     r"\b(?:py\.?test|(?:unit|c|vi|nex)?test|jest|mocha|ava|rspec|phpunit|prove|bats|tox|nox)(?::\S{1,100})?$"
