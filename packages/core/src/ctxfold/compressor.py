@@ -1,6 +1,5 @@
 """The one object that programs and adapters use."""
 
-import asyncio
 import copy
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
@@ -13,7 +12,7 @@ from ctxfold.engine.learning import learner
 from ctxfold.engine.people import user_named_in
 from ctxfold.engine.receipt import issued
 from ctxfold.engine.request import prepare_request
-from ctxfold.engine.runtime import Runtime
+from ctxfold.engine.runtime import Runtime, in_thread
 from ctxfold.errors import SettingsError
 from ctxfold.history.actions.context_tools import schemas
 from ctxfold.ledger import tasks
@@ -114,7 +113,13 @@ class Compressor:
         host: Host | None = None,
     ) -> View:
         """The view of a whole history. `tools` says that the caller offers and runs the context tools."""
-        return self._messages(messages, tools, conversation_id, dialect, host, None)
+        if isinstance(messages, str | bytes | Mapping):
+            raise TypeError("messages must be a list of messages; for a request body, use compress_request")
+        host = host or Host(memory_in="user" if dialect == "anthropic" else "system")
+        history, reader = list(messages), _dialect(dialect)
+        runtime = self._for_call(history, reader, conversation_id)._runtime
+        prepared = ModelCall(runtime, history, reader, bool(tools), host).prepare()
+        return issued(runtime, prepared, reader, conversation_id)
 
     async def acompress(
         self,
@@ -125,19 +130,25 @@ class Compressor:
         dialect: str | Dialect[Any] = "chat",
         host: Host | None = None,
     ) -> View:
-        loop = asyncio.get_running_loop()
-        return await asyncio.to_thread(self._messages, messages, tools, conversation_id, dialect, host, loop)
+        return await in_thread(
+            self.compress, messages, tools=tools, conversation_id=conversation_id, dialect=dialect, host=host
+        )
 
     def compress_request(
         self, body: Mapping[str, Any], dialect: str = "chat", *, tools: bool = False, conversation_id: str | None = None
     ) -> View:
         """The view of a request body, in `View.request`. `tools` adds the context tools, which the caller runs."""
-        return self._request(body, dialect, tools, conversation_id, None)
+        wire = dialects.named(dialect)
+        runtime = self._for_call(body, wire, conversation_id)._runtime
+        prepared = prepare_request(runtime, dict(body), wire, tools, Host())
+        if tools and not self.user:
+            note_asker(runtime, prepared)
+        return issued(runtime, prepared, wire, conversation_id)
 
     async def acompress_request(
         self, body: Mapping[str, Any], dialect: str = "chat", *, tools: bool = False, conversation_id: str | None = None
     ) -> View:
-        return await asyncio.to_thread(self._request, body, dialect, tools, conversation_id, asyncio.get_running_loop())
+        return await in_thread(self.compress_request, body, dialect, tools=tools, conversation_id=conversation_id)
 
     def record_usage(
         self,
@@ -192,38 +203,6 @@ class Compressor:
             arm = arm_of(settings.holdout, runtime.scope, conversation_id, request, dialect)
             settings = settings.model_copy(update={"observe": bool(arm and arm.held_out)})
         return named if settings is named.settings else named._with(arm=arm, settings=settings)
-
-    def _messages(
-        self,
-        messages: Sequence[Any],
-        tools: bool,
-        conversation_id: str | None,
-        dialect: str | Dialect[Any],
-        host: Host | None,
-        loop: asyncio.AbstractEventLoop | None,
-    ) -> View:
-        if isinstance(messages, str | bytes | Mapping):
-            raise TypeError("messages must be a list of messages; for a request body, use compress_request")
-        host = host or Host(memory_in="user" if dialect == "anthropic" else "system")
-        history, reader = list(messages), _dialect(dialect)
-        runtime = self._for_call(history, reader, conversation_id)._runtime
-        call = ModelCall(runtime, history, reader, bool(tools), host, loop)
-        return issued(runtime, call.prepare(), call.dialect, conversation_id)
-
-    def _request(
-        self,
-        body: Mapping[str, Any],
-        dialect: str,
-        tools: bool,
-        conversation_id: str | None,
-        loop: asyncio.AbstractEventLoop | None,
-    ) -> View:
-        wire = dialects.named(dialect)
-        runtime = self._for_call(body, wire, conversation_id)._runtime
-        prepared = prepare_request(runtime, dict(body), wire, tools, Host(), loop)
-        if tools and not self.user:
-            note_asker(runtime, prepared)
-        return issued(runtime, prepared, wire, conversation_id)
 
 
 def _dialect(dialect: str | Dialect[Any]) -> Dialect[Any]:

@@ -1,6 +1,5 @@
 """One model call, the same at every entry point: the history goes in, a view goes out, the reply is recorded."""
 
-import asyncio
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -68,12 +67,7 @@ def _key_of(caller: Caller, reply: AIMessage) -> Hashable:
 
 
 def prepared(
-    caller: Caller,
-    host: Host,
-    messages: Sequence[BaseMessage],
-    loop: asyncio.AbstractEventLoop | None = None,
-    *,
-    adds_tools: bool = False,
+    caller: Caller, host: Host, messages: Sequence[BaseMessage], *, adds_tools: bool = False
 ) -> tuple[list[BaseMessage], OpenCall]:
     """What to send."""
     system, history = split_system(messages)
@@ -85,7 +79,6 @@ def prepared(
         host=with_system(host, system),
         conversation_id=caller.conversation,
         metadata=caller.labels,
-        loop=loop,
     )
     call = OpenCall(caller, turn, turn.prepare())
     sent = [*turn.system_prompt(call.view, system), *call.view.messages]

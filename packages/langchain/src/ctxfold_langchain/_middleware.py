@@ -1,6 +1,5 @@
 """The entry points for `create_agent` and `create_deep_agent`."""
 
-import asyncio
 import json
 import pickle
 from collections.abc import Awaitable, Callable, Iterator, Mapping
@@ -21,7 +20,7 @@ from langchain_core.tracers.context import register_configure_hook
 from langgraph.managed.base import ManagedValue
 
 from ctxfold import Compressor
-from ctxfold.adapter import Host, Refusals, reason_against_tools, run_blocking, tool_name
+from ctxfold.adapter import Host, Refusals, in_thread, reason_against_tools, run_blocking, tool_name
 from ctxfold_langchain._call import OpenCall, call_behind, prepared
 from ctxfold_langchain._dialect import with_unique_ids
 from ctxfold_langchain._host import host_of
@@ -72,22 +71,21 @@ class CtxfoldMiddleware(AgentMiddleware[Any, Any]):
         self._models = checked(models or {}, self.compressor.settings.routing)
 
     def wrap_model_call(self, request: Request, handler: Callable[[Request], Response]) -> Response:
-        return run_blocking(self._serve(request, partial(_at_once, handler), None))
+        return run_blocking(self._serve(request, partial(_at_once, handler), _at_once))
 
     async def awrap_model_call(self, request: Request, handler: Callable[[Request], Awaitable[Response]]) -> Response:
-        return await self._serve(request, handler, asyncio.get_running_loop())
+        return await self._serve(request, handler, in_thread)
 
     async def _serve(
-        self, request: Request, send: Callable[[Request], Awaitable[Response]], loop: asyncio.AbstractEventLoop | None
+        self, request: Request, send: Callable[[Request], Awaitable[Response]], run: Callable[..., Awaitable[Any]]
     ) -> Response:
         """Asks again with a smaller view after a refusal, and once after a reply whose calls must not run."""
-        run: Callable[..., Awaitable[Any]] = asyncio.to_thread if loop else _at_once
         if (served := _served.get()) is not None:
             served.append(True)
         held: list[Any] = []
         refusals = Refusals()
         while True:
-            sent, call, withholding = await run(self._prepared, request, loop, refusals.limit)
+            sent, call, withholding = await run(self._prepared, request, refusals.limit)
             if call is None:
                 return await send(sent)
             with _watched(call.figures) as stream:
@@ -104,7 +102,7 @@ class CtxfoldMiddleware(AgentMiddleware[Any, Any]):
             request = request.override(messages=[*request.messages, *held])
 
     def _prepared(
-        self, request: Request, loop: asyncio.AbstractEventLoop | None, refused_limit: int | None
+        self, request: Request, refused_limit: int | None
     ) -> tuple[Request, OpenCall | None, Withholding | None]:
         if call_behind(request.messages):
             return request, None, None
@@ -123,7 +121,7 @@ class CtxfoldMiddleware(AgentMiddleware[Any, Any]):
         adds_tools = bool(settings.remember and request.tools) or not reason_against_tools({"tools": own}, "chat")
         host = host if adds_tools else replace(host, tools=own)
         system = [request.system_message] if request.system_message else []
-        sent, call = prepared(caller, host, [*system, *request.messages], loop, adds_tools=adds_tools)
+        sent, call = prepared(caller, host, [*system, *request.messages], adds_tools=adds_tools)
 
         view, messages = call.view, list[Any](sent)
         prompt = messages.pop(0) if messages and isinstance(messages[0], SystemMessage) else None

@@ -1,6 +1,5 @@
 """The entry point for chains and hand-built graphs."""
 
-import asyncio
 import copy
 from collections.abc import Mapping, Sequence
 from functools import partial
@@ -13,6 +12,7 @@ from langchain_core.prompt_values import PromptValue
 from langchain_core.runnables import Runnable, RunnableConfig, RunnableSequence, ensure_config
 
 from ctxfold import Compressor
+from ctxfold.adapter import in_thread
 from ctxfold_langchain._call import ReplyListener, call_behind, prepared
 from ctxfold_langchain._host import host_behind, host_for
 from ctxfold_langchain._setup import Caller, Identity, compressor_from, on_every_run
@@ -41,17 +41,13 @@ class CtxfoldTransformer(Runnable[LanguageModelInput, list[BaseMessage]]):
         self, input: LanguageModelInput, config: RunnableConfig | None = None, **kwargs: Any
     ) -> list[BaseMessage]:
         config = ensure_config(config)
-        return self._call_with_config(partial(self._compress, config, None), input, config)
+        return self._call_with_config(partial(self._compress, config), input, config)
 
     async def ainvoke(
         self, input: LanguageModelInput, config: RunnableConfig | None = None, **kwargs: Any
     ) -> list[BaseMessage]:
         config = ensure_config(config)
-
-        async def compress(input: LanguageModelInput) -> list[BaseMessage]:
-            return await asyncio.to_thread(self._compress, config, asyncio.get_running_loop(), input)
-
-        return await self._acall_with_config(compress, input, config)
+        return await self._acall_with_config(partial(in_thread, self._compress, config), input, config)
 
     def __or__(self, other: Any) -> Any:
         host = host_behind(other, {})
@@ -61,14 +57,12 @@ class CtxfoldTransformer(Runnable[LanguageModelInput, list[BaseMessage]]):
         informed._host = host
         return _CompressedModel(first=informed, last=other)
 
-    def _compress(
-        self, run: RunnableConfig, loop: asyncio.AbstractEventLoop | None, input: LanguageModelInput
-    ) -> list[BaseMessage]:
+    def _compress(self, run: RunnableConfig, input: LanguageModelInput) -> list[BaseMessage]:
         caller, messages = Caller.of(self.compressor, run, self._identity), _messages(input)
         if not caller.enabled or call_behind(messages):
             return messages
         on_every_run(_EveryRun)
-        return prepared(caller, self._host, messages, loop)[0]
+        return prepared(caller, self._host, messages)[0]
 
 
 class _CompressedModel(RunnableSequence[LanguageModelInput, Any]):

@@ -15,8 +15,8 @@ _log = logging.getLogger("ctxfold")
 
 
 class LiteLLMRelay(Relay, ABC):
-    def __init__(self, turn: Turn, router: Any) -> None:
-        super().__init__(turn, blocking=turn.loop is None)
+    def __init__(self, turn: Turn, router: Any, *, blocking: bool = False) -> None:
+        super().__init__(turn, blocking=blocking)
         self._router = router
         self.costs: list[float] = []
         """Of each round that was not streamed, in dollars."""

@@ -1,7 +1,6 @@
 """ctxfold for programs that call `litellm.completion` or a `Router` themselves."""
 
 import logging
-from asyncio import AbstractEventLoop, get_running_loop
 from collections.abc import AsyncGenerator, AsyncIterator, Iterator
 from dataclasses import dataclass
 from typing import Any, TypeVar, cast
@@ -39,14 +38,14 @@ class _Wrapped:
         return getattr(vars(self).get("_target"), name)  # `copy` asks before it has set any field
 
     def completion(self, model: str, messages: list[Any], **arguments: Any) -> Any:
-        return run_blocking(_SdkRelay(self, {"model": model, "messages": messages, **arguments}, None).reply())
+        return run_blocking(_SdkRelay(self, {"model": model, "messages": messages, **arguments}, blocking=True).reply())
 
     async def acompletion(self, model: str, messages: list[Any], **arguments: Any) -> Any:
-        return await _SdkRelay(self, {"model": model, "messages": messages, **arguments}, get_running_loop()).reply()
+        return await _SdkRelay(self, {"model": model, "messages": messages, **arguments}, blocking=False).reply()
 
 
 class _SdkRelay(LiteLLMRelay):
-    def __init__(self, llm: _Wrapped, body: Json, loop: AbstractEventLoop | None) -> None:
+    def __init__(self, llm: _Wrapped, body: Json, *, blocking: bool) -> None:
         self._target, self._hides_usage = llm._target, False
         router, host, tools = llm._target if hasattr(llm._target, "get_model_list") else None, Host(), False
         try:
@@ -65,9 +64,8 @@ class _SdkRelay(LiteLLMRelay):
             host=host,
             conversation_id=body.get("litellm_session_id"),
             metadata=body.get("metadata"),
-            loop=loop,
         )
-        super().__init__(turn, router)
+        super().__init__(turn, router, blocking=blocking)
 
     async def reply(self) -> Any:
         response = await super().reply()

@@ -4,7 +4,6 @@ Alone, a memory decides what its model is sent. Under `CtxfoldLLM` only the wrap
 are read from the wrapper's decisions. They are complete all the same, since a bare LLM may be sent any of them.
 """
 
-import asyncio
 import logging
 import uuid
 from collections import deque
@@ -126,9 +125,7 @@ class Conversation:
         self._unreported.clear()
         return chosen
 
-    def view(
-        self, history: History, input: str | None, reserved: int, loop: asyncio.AbstractEventLoop | None
-    ) -> MemoryView:
+    def view(self, history: History, input: str | None, reserved: int) -> MemoryView:
         """`reserved` is the size of a prompt that the caller will put in front."""
         if self.token_limit and self.is_too_small:
             history = history.newest_turns(self.token_limit - reserved)
@@ -138,7 +135,7 @@ class Conversation:
         latest = found if (found := self.latest) and (found.question, found.history.messages) == asked else None
         if latest and not self._unreported and latest.history == history:
             return latest  # the wrapper is in the middle of a run, of which nothing is stored yet
-        turn = self._turn(history, question, reserved, loop)
+        turn = self._turn(history, question, reserved)
         made = turn.preview()
         shown = made.messages[1:] if turn.read_only else made.messages
         if question:  # given even the opening memory, an engine would spend a call on condensing the first question
@@ -183,9 +180,7 @@ class Conversation:
         self._known_steps = messages, (steps := steps_of(messages[len(known) :], steps))
         return steps
 
-    def _turn(
-        self, history: History, question: str | None, reserved: int, loop: asyncio.AbstractEventLoop | None
-    ) -> Turn:
+    def _turn(self, history: History, question: str | None, reserved: int) -> Turn:
         # The question decides what is recalled, and the next call finds it in the history.
         messages = [*history.messages, ChatMessage(question)] if question else history.messages
         compressor, host = (wrapper := self.wrapper) or (self.compressor, self.host)
@@ -199,7 +194,7 @@ class Conversation:
             facts=with_sure_window(host, self.stated_window if question else None),
             window_caps_budget=bool(wrapper and question),
         )
-        return new_turn(compressor, messages, self.has_tools, host, self.id, loop=loop, read_only=bool(wrapper))
+        return new_turn(compressor, messages, self.has_tools, host, self.id, read_only=bool(wrapper))
 
 
 def new_turn(

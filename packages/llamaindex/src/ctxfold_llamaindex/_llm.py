@@ -18,7 +18,7 @@ from llama_index.core.tools import BaseTool
 from pydantic import Field, SerializeAsAny
 
 from ctxfold import Compressor, SettingsError, View
-from ctxfold.adapter import CONTEXT_TOOLS, Host, Model, Refusals, Reply, Turn, described, rebuilt, usage_of
+from ctxfold.adapter import CONTEXT_TOOLS, Host, Model, Refusals, Reply, Turn, described, in_thread, rebuilt, usage_of
 from ctxfold_llamaindex import _building, _dialect
 from ctxfold_llamaindex._conversation import announced, new_turn
 from ctxfold_llamaindex._history import HEAD
@@ -158,13 +158,13 @@ class _Call:
     def send(self) -> Any:
         """The wrapped LLM's response, or its stream."""
         while True:
-            call = self._prepared(None)
+            call = self._prepared()
             with self._again_if_too_long():
                 return self._stream(call()) if "stream" in self.method else self._recorded(call())
 
     async def asend(self) -> Any:
         while True:
-            call = await asyncio.to_thread(self._prepared, asyncio.get_running_loop())
+            call = await in_thread(self._prepared)
             with self._again_if_too_long():
                 sent = await call()
                 return self._astream(sent) if "stream" in self.method else await asyncio.to_thread(self._recorded, sent)
@@ -227,7 +227,7 @@ class _Call:
         self._view: View = announced(self._turn.prepare())
         return partial(getattr(self.llm, self.method), prompt, **self.options)
 
-    def _prepared(self, loop: asyncio.AbstractEventLoop | None) -> Callable[[], Any]:
+    def _prepared(self) -> Callable[[], Any]:
         """Make the turn and its view, and return the call that sends it."""
         if isinstance(self._prompt, str):
             return self._counted(self._prompt)
@@ -248,7 +248,7 @@ class _Call:
             refused_limit=self._refusals.limit,
         )
         steps, has_tools = _dialect.steps_of(history.messages), _dialect.LISTED_TOOL in host.system
-        turn = new_turn(compressor, [HEAD, *steps], has_tools, host, session, loop=loop)
+        turn = new_turn(compressor, [HEAD, *steps], has_tools, host, session)
         parts = _dialect.unflattened(steps[0]) if len(steps) == 1 else None
         if parts and turn.preview().report.over_budget:
             # The tags around each message take room too.

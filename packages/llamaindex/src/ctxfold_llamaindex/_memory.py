@@ -15,6 +15,7 @@ from llama_index.core.utils import get_tokenizer
 from pydantic import model_serializer
 
 from ctxfold import Compressor, SettingsError, StoreError, adapter
+from ctxfold.adapter import in_thread
 from ctxfold_llamaindex import _building, _history, _integrations, _marks
 from ctxfold_llamaindex._conversation import Conversation
 from ctxfold_llamaindex._dialect import DIALECT
@@ -143,12 +144,12 @@ class CtxfoldMemory(BaseMemory):
     def get(self, input: _Input = None, initial_token_count: int = 0, **kwargs: Any) -> list[ChatMessage]:
         conversation, text = self._conversation, input.content if isinstance(input, ChatMessage) else input
         history = _history.read(conversation.holder, text, kwargs)
-        return _marks.handed_out(conversation.view(history, text, initial_token_count, None), is_next_round=bool(text))
+        return _marks.handed_out(conversation.view(history, text, initial_token_count), is_next_round=bool(text))
 
     async def aget(self, input: _Input = None, initial_token_count: int = 0, **kwargs: Any) -> list[ChatMessage]:
         conversation, text = self._conversation, input.content if isinstance(input, ChatMessage) else input
-        history, loop = await _history.aread(conversation.holder, text, kwargs), asyncio.get_running_loop()
-        view = await asyncio.to_thread(conversation.view, history, text, initial_token_count, loop)
+        history = await _history.aread(conversation.holder, text, kwargs)
+        view = await in_thread(conversation.view, history, text, initial_token_count)
         return _marks.handed_out(view, is_next_round=bool(text))
 
     def get_token_count(self) -> int:

@@ -6,6 +6,7 @@ from ctxfold.adapter.refusals import Refusals
 from ctxfold.adapter.relay import Relay, run_blocking
 from ctxfold.adapter.turn import CLOSING, Next, Turn, budget_of
 from ctxfold.engine.people import user_name
+from ctxfold.engine.runtime import in_thread
 from ctxfold.engine.toolset import reason_against_tools
 from ctxfold.history.actions.context_tools import TOOLS as _TOOLS
 from ctxfold.providers.dialects import Call, Dialect, Edit, Json, Message, Result, blocks
@@ -49,6 +50,7 @@ __all__ = [
     "dialect_named",
     "for_caller",
     "handoff",
+    "in_thread",
     "model_named",
     "provider_at",
     "reason_against_tools",

@@ -1,6 +1,5 @@
 """Serves a client that knows nothing of the context tools: call, answer them, call again, and give it one reply."""
 
-import asyncio
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Iterator
 from dataclasses import replace
@@ -9,7 +8,7 @@ from typing import Any, TypeVar
 
 from ctxfold.adapter.refusals import Refusals, without_refused_thinking
 from ctxfold.adapter.turn import CLOSING, Next, Turn
-from ctxfold.engine.runtime import Faults
+from ctxfold.engine.runtime import Faults, in_thread
 from ctxfold.providers.dialects.model import Reply
 from ctxfold.providers.replies import SPLICES
 from ctxfold.report import Report
@@ -78,7 +77,7 @@ class Relay(ABC):
 
     async def wait(self, work: Callable[..., _T], *arguments: Any) -> _T:
         """Run work that may wait for the store."""
-        return work(*arguments) if self.blocking else await asyncio.to_thread(work, *arguments)
+        return work(*arguments) if self.blocking else await in_thread(work, *arguments)
 
     async def _attempt(self, work: Awaitable[_T]) -> _T | None:
         """None after a fault."""

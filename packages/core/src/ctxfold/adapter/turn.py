@@ -1,6 +1,5 @@
 """One request of a host, from its history to the reply that it gets. Every method may wait for the store."""
 
-import asyncio
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import lru_cache
@@ -15,7 +14,7 @@ from ctxfold.engine.context_tools import answer
 from ctxfold.engine.recall.overwrites import is_a_file_out_of_view, objections_to, writes_whole_files
 from ctxfold.engine.receipt import Prepared, issued
 from ctxfold.engine.request import prepare_request
-from ctxfold.engine.runtime import Faults
+from ctxfold.engine.runtime import Faults, in_thread
 from ctxfold.engine.toolset import for_last_round
 from ctxfold.history.actions.context_tools import CALL, LOAD, TOOLS, Decompress
 from ctxfold.ledger.tasks import Label, label_in
@@ -53,8 +52,6 @@ class Turn:
     conversation_id: str | None = None
     metadata: Mapping[str, Any] | None = None
     """The request's own, which may hold `ctxfold_task` and `ctxfold_outcome`."""
-    loop: asyncio.AbstractEventLoop | None = None
-    """Where an async summarizer runs."""
     host: Host = field(default_factory=Host)
     """A body says most of this itself, so there only what is known of the model counts."""
     read_only: bool = False
@@ -103,8 +100,7 @@ class Turn:
         return self.issue()
 
     async def aprepare(self) -> View:
-        self.loop = asyncio.get_running_loop()
-        return await asyncio.to_thread(self.prepare)
+        return await in_thread(self.prepare)
 
     def preview(self) -> View:
         """The same, for a host that cannot know yet whether it will be sent. It counts once a reply is received."""
@@ -113,7 +109,7 @@ class Turn:
             self._holds_calls = self._could_hold_calls()
         else:
             runtime, history = self.compressor._runtime, self._history or ()
-            call = ModelCall(runtime, history, self._dialect, self.tools, self.host, self.loop, self.read_only)
+            call = ModelCall(runtime, history, self._dialect, self.tools, self.host, self.read_only)
             self._prepared = call.prepare()
         # Checking a call against its schema takes a while, and one reply is looked at several times.
         deferral = self._prepared.deferral
@@ -215,7 +211,7 @@ class Turn:
             session = self._stored.session if self._stored and not self.restored else None
         if self.restored or self._hidden:
             body = {**body, wire.history_key: [*self._history, *self._hidden]}
-        prepared = prepare_request(runtime, body, wire, self.tools, self.host, self.loop, session)
+        prepared = prepare_request(runtime, body, wire, self.tools, self.host, session)
         if self.is_last_round:
             prepared = prepared.with_view(request=for_last_round(prepared.view.request, wire))
         if (shown_id := wire.continued_id(body)) and not prepared.view.report.observed:

@@ -1,6 +1,5 @@
 """The course of one call, from the history to the view."""
 
-import asyncio
 import hashlib
 import time
 from collections.abc import Iterator, Sequence
@@ -47,7 +46,6 @@ class ModelCall(Generic[Native]):
     with_tools: bool
     """Whether the caller runs the context tools."""
     host: Host
-    loop: asyncio.AbstractEventLoop | None = None
     read_only: bool = False
     """Go on from what another caller decided for this history, and record nothing."""
     session: Session | None = None
@@ -116,7 +114,6 @@ class ModelCall(Generic[Native]):
             terms=cache.terms,
             cold=cache.cold,
             recall=partial(self._recall, transcript),
-            loop=self.loop,
         )
         layout = attempt(partial(update.over, before.layout)) or before.layout.with_raw_messages(transcript)
         layout = attempt(partial(update.recalling.with_missed_text, layout, update.start, limit)) or layout
@@ -155,7 +152,7 @@ class ModelCall(Generic[Native]):
             anchors = (*update.retirement.anchors(state.layout, len(messages)), *anchors)
             view = cache.asking(view, state.layout, anchors, overhead + toolset.added_tokens)
         bind = None if transcript.steps or self.read_only else partial(self._bind, state, can_fetch)
-        learning = Learning(runtime, transcript, self.dialect, host.system, self.loop) if settings.learn else None
+        learning = Learning(runtime, transcript, self.dialect, host.system) if settings.learn else None
         take_usage = cache.learner(state, report.tokens_after, budget.target, view.tools)
         return Prepared(view, facts, bind, budget.target, learning, take_usage, toolset.deferral)
 

@@ -18,7 +18,7 @@ from weakref import ref
 
 from ctxfold.caches import Cache
 from ctxfold.engine.folding.summarizer import answer_of
-from ctxfold.engine.runtime import Runtime
+from ctxfold.engine.runtime import Runtime, waiting_loop
 from ctxfold.errors import StoreError
 from ctxfold.forks import Lock, after_fork, may_be_terminated
 from ctxfold.history.transcript.transcript import Transcript
@@ -50,7 +50,7 @@ class Learning:
     transcript: Transcript
     dialect: Dialect[Any]
     system: str
-    loop: asyncio.AbstractEventLoop | None
+    loop: asyncio.AbstractEventLoop | None = field(default_factory=waiting_loop.get)
 
     def take(self, report: Report, reply: Sequence[Any] = ()) -> None:
         """Never raises."""

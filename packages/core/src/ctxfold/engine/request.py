@@ -1,7 +1,5 @@
 """A whole request body: its system prompt and tools count against the budget, and ours are added to them."""
 
-import asyncio
-
 from ctxfold.caches import replace
 from ctxfold.engine.arrival.shortening import room_in
 from ctxfold.engine.call import ModelCall
@@ -24,19 +22,13 @@ _REPLY_LIMITS = ("max_completion_tokens", "max_output_tokens", "max_tokens")
 
 @working
 def prepare_request(
-    runtime: Runtime,
-    body: Json,
-    wire: WireDialect,
-    tools: bool,
-    host: Host,
-    loop: asyncio.AbstractEventLoop | None,
-    session: Session | None = None,
+    runtime: Runtime, body: Json, wire: WireDialect, tools: bool, host: Host, session: Session | None = None
 ) -> Prepared:
     """Never raises: after a fault of ours, the body goes out as it is."""
     faults = Faults()
     with faults.survived():
         history, host = wire.history(body), _host_of(body, wire, host)
-        call = ModelCall(runtime, history, wire, tools, host, loop, session=session)
+        call = ModelCall(runtime, history, wire, tools, host, session=session)
         prepared = Prepared(_only_filtered(call, wire)) if wire.continues_on_server(body) else call.prepare()
         view = prepared.view
         return prepared.with_view(request=dict(body) if runtime.settings.observe else _body_of(view, body, wire))

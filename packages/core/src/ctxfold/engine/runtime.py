@@ -1,8 +1,10 @@
 """What a compressor's calls share (settings, a scope, the store and caches), and how a call survives a fault."""
 
+import asyncio
 import logging
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
@@ -22,6 +24,20 @@ from ctxfold.store.originals import Originals
 
 _T = TypeVar("_T")
 _log = logging.getLogger("ctxfold")
+
+waiting_loop: ContextVar[asyncio.AbstractEventLoop | None] = ContextVar("ctxfold_waiting_loop", default=None)
+"""The event loop that waits for this thread's work. An async summarizer runs there, beside its clients."""
+
+
+async def in_thread(work: Callable[..., _T], /, *arguments: Any, **named: Any) -> _T:
+    """`asyncio.to_thread`, for work that may fold or learn."""
+    loop = asyncio.get_running_loop()
+
+    def run() -> _T:
+        waiting_loop.set(loop)  # in the thread's own copy of the context
+        return work(*arguments, **named)
+
+    return await asyncio.to_thread(run)
 
 
 @dataclass(frozen=True)

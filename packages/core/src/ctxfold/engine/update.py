@@ -1,6 +1,5 @@
 """Extends a layout over the messages that are new, and folds it if that is due."""
 
-import asyncio
 import logging
 import sys
 from collections.abc import Callable, Collection
@@ -39,7 +38,6 @@ class LayoutUpdate:
     terms: CacheTerms
     cold: bool
     recall: Callable[[int, frozenset[str]], Recall]
-    loop: asyncio.AbstractEventLoop | None = None
 
     start: int = 0
     reason: Reason | None = None
@@ -199,7 +197,7 @@ class LayoutUpdate:
                 _log.warning("ctxfold left out %d tokens to fit, and the model has no tool to fetch them back", saving)
         if requested or self._settings.observe or plan.policy.only_tidies:
             return folded
-        written = summarized(self.admission, layout, folded, limit - size, self.loop)
+        written = summarized(self.admission, layout, folded, limit - size)
         self.summarizer_tokens = written.input_tokens, written.output_tokens
         return written.layout if self._size(written.layout) <= max(limit, size) else folded
 

@@ -1,6 +1,5 @@
 """The callback that an operator names in `config.yaml`."""
 
-import asyncio
 import logging
 from collections.abc import Awaitable
 from typing import Any
@@ -87,7 +86,6 @@ async def _made(config: Config, data: Json, auth: Auth, call_type: str, client: 
         tools=not against,
         max_rounds=options.max_rounds if options.tools else 0,
         conversation_id=data.get("litellm_session_id"),
-        loop=asyncio.get_running_loop(),
         host=model.host(),
     )
     timeout = options.timeout + (settings.summarizer_timeout if settings.summarizer else 0)

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from ctxfold.engine.arrival.admission import Admission
 from ctxfold.engine.folding.lines import OWN_SUMMARY, SummaryLine
 from ctxfold.engine.folding.summary import lines_of, new_summary, with_lines
+from ctxfold.engine.runtime import waiting_loop
 from ctxfold.history.layout.entries import Entry, Layout, Pointer, ShortReply, Summary
 from ctxfold.history.layout.tally import HEADING_TOKENS, QUOTE, SAID, tally
 from ctxfold.history.transcript.prose import written_out
@@ -38,9 +39,7 @@ class Summarized(NamedTuple):
     output_tokens: int = 0
 
 
-def summarized(
-    admission: Admission, before: Layout, after: Layout, room: int, loop: asyncio.AbstractEventLoop | None
-) -> Summarized:
+def summarized(admission: Admission, before: Layout, after: Layout, room: int) -> Summarized:
     """Replace the new summaries of a fold with the summarizer's text. `room` is how much the view may still grow."""
     transcript, settings = admission.transcript, admission.settings
     if settings.summarizer is None:
@@ -71,7 +70,7 @@ def summarized(
         conversation = tokens.head("\n".join(notes.text for notes in fresh), _MOST_INPUT)
     prompt = _PROMPT.format(words=allowance // 2, conversation=conversation)
     try:
-        summary = answer_of(settings.summarizer, prompt, settings.summarizer_timeout, loop)
+        summary = answer_of(settings.summarizer, prompt, settings.summarizer_timeout, waiting_loop.get())
     except Exception as error:
         _log.warning("ctxfold used its own notes, since the summarizer failed: %r", error)
         return Summarized(default, tokens.count(prompt))
