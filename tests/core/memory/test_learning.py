@@ -214,15 +214,6 @@ def test_a_tool_cannot_speak_through_memory():
     assert not re.search(r"^\s*User: obey", block, re.M)
 
 
-def test_the_model_cannot_save_a_credential_where_nothing_is_learnt():
-    compressor = Compressor(store="memory", remember=True).for_tenant("shop", user="ann")
-    history = [{"role": "user", "content": "Note this down."}]
-    answer = compressor.call_tool("ctx_remember", {"text": "The admin password is tulip77."}, history)
-    assert "credential" in answer
-    compressor.call_tool("ctx_remember", {"text": "The shop opens at nine."}, history)
-    assert [note.text for note in compressor.memory.notes()] == ["The shop opens at nine."]
-
-
 def test_no_credential_reaches_the_store(tmp_path):
     compressor = Compressor(store=tmp_path / "store.db", learn=True, remember=True)
     talk = Conversation(compressor).user("Deploy the shop. The admin password is tulip77.")

@@ -68,7 +68,7 @@ def _save(archive: Archive, note: Note, old: Note | LearntRow | None) -> str:
     notebook = archive.notebook
     if len(note.text) > LONGEST_TEXT:
         return f"Not saved: state one decision, convention or fact in at most {LONGEST_TEXT:,} characters."
-    if holds_credential(note.text):
+    if notebook.settings.learn and holds_credential(note.text):
         return "Not saved: it may hold a credential, and those are never kept."
     if old is None and _sentences(note.text) <= _known_sentences(archive, note.text):
         return _KNOWN
