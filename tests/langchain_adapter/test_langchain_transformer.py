@@ -1,16 +1,20 @@
 """The transformer in chains and graphs, and what it keeps of LangChain's messages."""
 
+import asyncio
 import copy
+import gc
 import json
 import pickle
 import subprocess
 import sys
 import threading
+import weakref
 from pathlib import Path
 
 import pytest
 from langchain_adapter.rig import RULE, SECRET, SYSTEM, TASK, Reviewer, client, graph, read_file, sizes, source
 from langchain_core.chat_history import InMemoryChatMessageHistory
+from langchain_core.language_models import FakeListChatModel
 from langchain_core.messages import AIMessage, HumanMessage, SystemMessage, ToolMessage
 from langchain_core.output_parsers import StrOutputParser
 from langchain_core.prompts import ChatPromptTemplate, MessagesPlaceholder
@@ -186,3 +190,23 @@ def test_a_fold_takes_out_only_the_reasoning_that_openrouter_got_signed(detail, 
         history.append(ToolMessage(source(f"m{number}.py"), tool_call_id=call["id"]))
     view = CtxfoldTransformer(budget=4_000).invoke(history)
     assert len(view) < len(history) and ("reasoning_details" in view[-2].additional_kwargs) == stays
+
+
+async def test_a_cancelled_run_is_not_kept():
+    started = asyncio.Event()
+
+    class Hanging(FakeListChatModel):
+        async def _agenerate(self, *arguments, **options):
+            started.set()
+            await asyncio.Event().wait()
+
+    transformer, question = CtxfoldTransformer(), HumanMessage("Are you there?")
+    run, kept = asyncio.create_task((transformer | Hanging(responses=[])).ainvoke([question])), weakref.ref(question)
+    await started.wait()
+    run.cancel()
+    await asyncio.wait([run])
+    transformer.compressor.flush()
+    del run, question
+    await asyncio.sleep(0.05)  # the model's own task ends after the chain's
+    gc.collect()
+    assert kept() is None

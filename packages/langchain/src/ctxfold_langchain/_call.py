@@ -4,6 +4,7 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any
 from uuid import UUID
+from weakref import WeakValueDictionary
 
 from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.messages import AIMessage, BaseMessage
@@ -106,7 +107,8 @@ class ReplyListener(BaseCallbackHandler):
     """Hears the reply to a view, for the entry points that never meet the model."""
 
     def __init__(self) -> None:
-        self._awaited: dict[UUID, OpenCall] = {}
+        # Older versions of LangChain report no end of a cancelled run. A call lives as long as its messages.
+        self._awaited: WeakValueDictionary[UUID, OpenCall] = WeakValueDictionary()
 
     def _await_reply(self, run_id: UUID, metadata: dict[str, Any], call: OpenCall) -> None:
         self._awaited[run_id] = call
