@@ -2,7 +2,7 @@
 
 import json
 import uuid
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from importlib.metadata import PackageNotFoundError, version
 from typing import Any
@@ -92,9 +92,9 @@ class LangChain(Dialect[BaseMessage]):
             return native
         return native.model_copy(update={"content": blocks.with_breakpoint(native.content, cache_control)})
 
-    def comparable(self, natives: Sequence[BaseMessage]) -> Sequence[object]:
+    def comparable(self, natives: Sequence[BaseMessage]) -> Iterable[object]:
         """Not the messages themselves: an artifact may be huge, or impossible to copy or compare."""
-        return [
+        return (
             (
                 fields["type"],
                 fields["content"],
@@ -107,7 +107,7 @@ class LangChain(Dialect[BaseMessage]):
                 (extras := fields["additional_kwargs"]) and [*map(extras.get, _READ_EXTRAS)],
             )
             for fields in map(vars, natives)
-        ]
+        )
 
 
 DIALECT = LangChain()

@@ -121,9 +121,9 @@ class _LlamaIndex(Dialect[ChatMessage]):
         point = CachePoint(cache_control=CacheControl(**cache_control))
         return changed(native, blocks=[*native.blocks, point])
 
-    def comparable(self, natives: Sequence[ChatMessage]) -> Sequence[object]:
+    def comparable(self, natives: Sequence[ChatMessage]) -> Iterable[object]:
         """A tuple tries identity first, which spares pydantic's slow `==`."""
-        return [(one,) if type(one) is StoredMessage else [type(one), *values([one])] for one in natives]
+        return ((one,) if type(one) is StoredMessage else [type(one), *values([one])] for one in natives)
 
     def snapshot(self, value: Any) -> object:
         return value if type(value) is tuple else super().snapshot(value)

@@ -3,6 +3,8 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
+from operator import is_not
 from typing import Any, Literal, NamedTuple
 
 from ctxfold.engine.arrival.images import ASKED_FOR, restored_images
@@ -69,7 +71,7 @@ def rendered(
         for place, parts in enumerate(plan.parts):
             if marks := [moved[part] for part in parts if part in moved]:
                 messages[place] = dialect.with_breakpoint(messages[place], marks[-1])
-    messages = [message for message in messages if message is not None]
+    messages = [*filter(partial(is_not, None), messages)]
     if not preamble or host.memory_in == "caller":
         return messages
     lead = transcript.prompt_end

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from sqlalchemy import ClauseElement, bindparam, func, select
+from sqlalchemy import ClauseElement, bindparam, select
 
 from ctxfold.store.rows import ScopedRows, in_scope, table
 
@@ -27,11 +27,9 @@ _TOUCH = decisions.update().where(_MINE, _c.key == bindparam("of_key")).values(u
 
 
 @lru_cache(maxsize=128)
-def _newest_of(count: int) -> ClauseElement:
+def _heads_under(count: int) -> ClauseElement:
     """One statement for each number of keys, since a list parameter is expanded anew on every call."""
-    among = _c.key.in_([bindparam(f"key{place}") for place in range(count)])
-    order = _c.position.desc(), func.length(_c.key), _c.revision.desc()
-    return select(*_HEAD).where(_MINE, among).order_by(*order).limit(1)
+    return select(*_HEAD).where(_MINE, _c.key.in_([bindparam(f"key{place}") for place in range(count)]))
 
 
 def _packed(body: Any) -> str:
@@ -61,8 +59,9 @@ class Decisions(ScopedRows):
     def newest(self, keys: Sequence[str]) -> Head | None:
         """The latest revision under the last of the keys that has one. Of two for a position, the shorter counts."""
         values = {f"key{place}": key for place, key in enumerate(keys)}
-        rows = self._database.run(_newest_of(len(keys)), self._mine | values).rows
-        return Head(*rows[0]) if rows else None
+        heads = map(Head._make, self._database.run(_heads_under(len(keys)), self._mine | values).rows)
+        # SQLite would take longer to set up its sorter than to find the rows.
+        return max(heads, key=lambda head: (head.position, -len(head.key), head.revision), default=None)
 
     def bodies(self, conversation: str, low: int, high: int) -> dict[tuple[str, int], Any]:
         """The bodies between two positions, by key and revision."""

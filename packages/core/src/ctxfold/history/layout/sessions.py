@@ -45,19 +45,19 @@ class Sessions:
 
     def open(self, scope: Scope, natives: Sequence[Any], dialect: Dialect[Any]) -> Session:
         """The session of a history. Only what no recent session shares with it is read."""
-        owner, values = (_seed(scope), type(dialect)), dialect.comparable(natives)
-        old, shared, retouched = self._closest(owner, natives, values, dialect)
+        owner = _seed(scope), type(dialect)
+        old, shared, retouched = self._closest(owner, natives, dialect)
         known = old.transcript
         if shared == len(natives) == len(known.messages) and not retouched:
             return self._recent.put(old, old, old.weight)
         transcript = known.continued(map(dialect.read, natives[shared:]), shared, retouched)
         snapshots, weights = old.snapshots[:shared], old.weights[:shared]
         weight = old.weight - sum(old.weights[shared:])
-        snapshots += map(dialect.snapshot, values[shared:])
+        snapshots += map(dialect.snapshot, dialect.comparable(natives[shared:]))
         weights.extend(map(_weight, transcript.messages[shared:], snapshots[shared:]))
         weight += sum(weights[shared:])
         for at in retouched:
-            snapshots[at] = dialect.snapshot(values[at])
+            snapshots[at] = dialect.snapshot(*dialect.comparable([natives[at]]))
             weights[at] = _weight(transcript.messages[at], snapshots[at])
             weight += weights[at] - old.weights[at]
         if shared == len(known.messages) or shared >= known.tail_start() > 0:
@@ -72,7 +72,7 @@ class Sessions:
         return self._recent.put(session, session, weight)
 
     def _closest(
-        self, owner: tuple[str, type], natives: Sequence[Any], values: Sequence[object], dialect: Dialect[Any]
+        self, owner: tuple[str, type], natives: Sequence[Any], dialect: Dialect[Any]
     ) -> tuple[Session, int, dict[int, Message]]:
         """The session that shares the most messages by digest, their number, and those that differ in other ways."""
         best: tuple[Session, int, dict[int, Message]] | None = None
@@ -81,7 +81,7 @@ class Sessions:
             shared, retouched = min(len(natives), len(session.snapshots)), {}
             if session.owner != owner or (best and shared <= best[1]):
                 continue
-            for at in compress(count(), map(ne, session.snapshots, values)):
+            for at in compress(count(), map(ne, session.snapshots, dialect.comparable(natives))):
                 message = read[at] = read.get(at) or dialect.read(natives[at])
                 if message.digest != session.transcript.messages[at].digest:
                     shared = at

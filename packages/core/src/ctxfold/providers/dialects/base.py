@@ -2,7 +2,7 @@
 
 import copy
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Generic
 
 from typing_extensions import TypeVar
@@ -59,9 +59,9 @@ class Dialect(ABC, Generic[Native]):
         """A copy that ends in a cache breakpoint, for one of the client's own whose message was folded."""
         return native
 
-    def comparable(self, natives: Sequence[Native]) -> Sequence[object]:
+    def comparable(self, natives: Sequence[Native]) -> Iterable[object]:
         """For each message, a value that holds all that `read` looks at. Every call compares the whole history by
-        these, so dicts, lists, tuples and strings are best."""
+        these, so dicts, lists, tuples and strings are best, and made only as they are asked for."""
         return natives
 
     def snapshot(self, value: Any) -> object:
