@@ -92,7 +92,7 @@ def check(world, text):
     for found in VALUE.finditer(story):
         if step := world.ended.get(found[0]):
             after = story[found.start() :]
-            is_told = re.search(rf"\b[rs]{step}\b|\ncall_{2 * step - 2}\n|, \d+ times: | and \d+ more", after)
+            is_told = re.search(rf"\b[rs]{step}\b|\ncall_{2 * step - 2}\n|, \d+ times[:,] | and \d+ more", after)
             assert is_told or "not listed may have changed" in story, found[0]
 
 

@@ -182,6 +182,25 @@ def folded(*calls):
     return talk.text
 
 
+@pytest.mark.parametrize(
+    ("call", "results", "line"),
+    [
+        (("get_payment", {}), ["paid", "paid"], 'get_payment(), 2 times: "paid" (r3)'),
+        (("get_payment", {}), ["paid", "charged back"], 'get_payment(), 2 times, the last: "charged back" (r3)'),
+        (("refund", {}), ["ok", "no", "no", "no"], 'refund(), 4 times, the last 3: earlier "no" (r3); then'),
+        (("grep", {"pattern": "x"}), ["a.py:1:x\nb.py:1:x", "c.py:1:x\nd.py:1:x"], 'Searched "x" (r3): 2 hits'),
+        (("read_file", {"path": "a.md"}), ["No such file", f"# Fees\n{LOADING}"], "a.md gave 15 lines (r3)"),
+        (
+            ("read_file", {"path": "a.py"}),
+            [numbered(f"def {name}():\n    pass\n\nrun()") for name in ("old", "new", "new")],
+            "Read a.py 1-4 (r3, r4): new 1\n",
+        ),
+    ],
+)
+def test_the_last_result_does_not_speak_for_repeats_that_gave_another(call, results, line):
+    assert line in folded(*((*call, result) for result in results))
+
+
 def test_repeated_calls_stand_where_the_last_of_them_did():
     text = folded(*(("set_state", {"to": state}, "ok") for state in ("open", "closed", "open")))
     assert 'set_state(to=closed): "ok" (r3)\nset_state(to=open): earlier "ok" (r2); then "ok" (r4)' in text

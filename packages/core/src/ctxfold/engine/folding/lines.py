@@ -165,6 +165,7 @@ def _of_reads(reads: Sequence[Exchange]) -> str:
     paths, last = reads[0].paths, reads[-1]
     if not last.confirmed and (last.failed or whole_of(last) is not None):
         return _of_runs(reads)
+    reads = _still_true(reads)
     seen: set[int] = set()
     names: dict[str, int | None] = {}
     for read in reads:
@@ -177,6 +178,18 @@ def _of_reads(reads: Sequence[Exchange]) -> str:
     where = f" {_some(spans, 6)}" if spans and len(paths) == 1 else ""
     what = f"Read {_paths(paths)}{where}" if last.confirmed else f"A read of {_paths(paths)} gave {_size_of(last)}"
     return f"{what} ({_refs(reads)}){': ' + outline if outline else ''}"
+
+
+def _still_true(calls: Sequence[Exchange]) -> Sequence[Exchange]:
+    """The reads or searches after the last one that a later one contradicts, in a numbered line or as a whole."""
+    known: dict[Hashable, str] = {}
+    for at, one in reversed(list(enumerate(calls))) if len(calls) > 1 else ():
+        lines = one.body_lines()
+        numbered = {number: line for number, line in zip(lines.numbers, lines.bare, strict=True) if number}
+        shown = numbered if numbered and one.confirmed else {one.command or one.call.arguments: one.envelope.body}
+        if any(known.setdefault(key, text) != text for key, text in shown.items()):
+            return calls[at + 1 :]
+    return calls
 
 
 def _edited(edits: Sequence[Exchange]) -> str:
@@ -228,7 +241,7 @@ def _of_searches(searches: Sequence[Exchange]) -> str:
         found = _paths(paths)
     else:
         found = f"{len(lines)} lines, naming {_paths(paths[:_MOST_FILES])}, …"
-    return f"Searched {asked} ({_refs(searches)}): {found}"
+    return f"Searched {asked} ({_refs(_still_true(searches))}): {found}"
 
 
 def _of_runs(calls: Sequence[Exchange]) -> str:
@@ -236,6 +249,8 @@ def _of_runs(calls: Sequence[Exchange]) -> str:
     last = calls[-1]
     shown = [last] if last.only_reads else calls[-_MOST_OUTCOMES:]
     times = f", {len(calls)} times" if len(shown) < len(calls) else ""
+    if times and len({(one.envelope.body, one.envelope.exit_code, one.flagged) for one in calls}) > 1:
+        times += ", the last" if len(shown) == 1 else f", the last {len(shown)}"
     call = f"Edit of {_paths(last.paths)}" if last.kind == "edit" and last.command is None else _described(last)
     return f"{call}{times}: {'earlier ' * (len(shown) > 1)}{'; then '.join(map(outcome_of, shown))}"
 
