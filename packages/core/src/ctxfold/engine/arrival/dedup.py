@@ -179,7 +179,8 @@ def _runs_in_view(
     lines: Lines, texts: list[str], seen: set[str], sources: Iterable[Source], keep_numbers: bool
 ) -> Iterator[Run]:
     """The longest runs worth a marker that some source holds, in order and not overlapping."""
-    holders = [source for source in sources if not source.places.keys().isdisjoint(seen)]
+    wanted = dict.fromkeys(seen).keys()  # two views intersect by walking the smaller
+    holders = grouped((line, source) for source in sources for line in source.places.keys() & wanted)
 
     def is_same(at: int, source: Source, place: int) -> bool:
         if not (floor <= at < len(texts) and 0 <= place < len(source.compared)) or texts[at] != source.compared[place]:
@@ -199,9 +200,8 @@ def _runs_in_view(
 
     at = floor = 0
     while holders and at < len(texts):
-        runs = (grown(source, place) for source in holders for place in source.places.get(texts[at], ()))
-        candidates = islice(runs, _MOST_CANDIDATES) if texts[at] in seen else ()
-        run = max(candidates, key=lambda run: run.end - run.start, default=None)
+        runs = (grown(source, place) for source in holders.get(texts[at], ()) for place in source.places[texts[at]])
+        run = max(islice(runs, _MOST_CANDIDATES), key=lambda run: run.end - run.start, default=None)
         if run and sum(map(len, texts[run.start : run.end])) >= _WORTH_A_MARKER:
             yield run
             at = floor = run.end

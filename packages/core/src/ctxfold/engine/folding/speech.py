@@ -81,7 +81,8 @@ def with_quotes(transcript: Transcript, entries: Sequence[Entry], allowance: int
         return list(entries)
     hidden = (at for summary in summaries for at in range(summary.start, summary.end) if at not in shown)
     folded = {at for at in hidden if transcript.messages[at].role != "assistant" and words_in(transcript, at)}
-    quotes, written = _Statements(transcript, folded).lines(allowance, tools), dict[Entry, Entry]()
+    quotes = _Statements(transcript, folded).lines(allowance, tools)
+    written: dict[Entry, Entry] = {}
     for summary in summaries:
         lines = [line for at in range(summary.start, summary.end) for line in quotes.pop(at, ())]
         lines += [line for line in lines_of(summary) if not is_quote(line)]
