@@ -122,7 +122,7 @@ def leaves(value: Any, path: str = "") -> Iterator[tuple[str, str]]:
 
 def as_text(value: Any) -> str:
     """A value as text: empty for null and empty containers, and still `Raw` for a number."""
-    if isinstance(value, Raw):  # an SQL driver's dates and decimals, in the form in which people compare them
+    if isinstance(value, Raw) and value.endswith(")"):  # an SQL driver's dates and decimals, as people compare them
         if date := _DATE.fullmatch(value):
             year, month, day, hour, minute, second = (int(part or 0) for part in date.groups())
             return f"{year:04}-{month:02}-{day:02}" + f" {hour:02}:{minute:02}:{second:02}" * bool(date[4])

@@ -94,8 +94,11 @@ def sums_of(records: Iterable[Mapping[str, str]]) -> dict[str, str]:
 
 def _columns(records: Iterable[Mapping[str, str]]) -> dict[str, dict[int, str]]:
     """The values of each field, by the place of their record."""
-    cells = grouped((field, (at, value)) for at, record in enumerate(records) for field, value in record.items())
-    return {field: dict(column) for field, column in cells.items()}
+    columns: dict[str, dict[int, str]] = defaultdict(dict)
+    for at, record in enumerate(records):
+        for field, value in record.items():
+            columns[field][at] = value
+    return columns
 
 
 def _may_be_units(name: str, values: set[str]) -> bool:
