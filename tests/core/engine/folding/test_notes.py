@@ -41,6 +41,19 @@ def test_notes_say_what_was_read_searched_changed_and_what_failed():
     ]
 
 
+@pytest.mark.parametrize(
+    ("tool", "arguments", "said"),
+    [
+        ("grep", {"pattern": "refund", "path": "shop/api", "glob": "*.py"}, "path=shop/api, glob=*.py"),
+        ("search_files", {"limit": 3, "query": "refund", "archived": False}, "limit=3, archived=False"),
+    ],
+)
+def test_a_searchs_totals_come_with_what_narrowed_it(tool, arguments, said):
+    talk = started().call(tool, arguments, "a.py:1:refund\nb.py:2:refund\nb.py:9:refund")
+    talk.read("c.py", numbered(source_file("c", 60)))
+    assert f'Searched "refund" with {said} (r1): 3 hits in 2 files: b.py, a.py' in notes_of(talk)
+
+
 def test_a_plan_restated_at_every_step_appears_once():
     talk = started().call("shell", {"command": "ls"}, "auth.py")
     for number in range(6):

@@ -233,6 +233,9 @@ def _of_searches(searches: Sequence[Exchange]) -> str:
         return _of_runs(searches)
     paths = [path for path, count in files.most_common() if count]
     asked = _described(search) if search.query is None else quoted(search.query, _CALL)
+    # A folder, a filter or a limit says what the totals are totals of.
+    if search.query is not None and (others := _arguments(search, but=search.query)):
+        asked += f" with {others}"
     if are_counts:
         found = _some([f"{one_line(path, 200)}:{files[path]}" for path in paths], _MOST_FILES) or "every count is 0"
     elif is_uniform and numbered:
@@ -260,8 +263,7 @@ def _described(exchange: Exchange) -> str:
     if exchange.command is None and exchange.only_reads:
         return exchange.described(_CALL)
     if exchange.command is None:
-        values = [f"{key}={one_line(str(value), _CALL // 2)}" for key, value in exchange.call.values.items()]
-        return one_line(f"{exchange.call.name}({_some(values, _MOST_NAMES)})", _CALL * _MOST_NAMES)
+        return one_line(f"{exchange.call.name}({_arguments(exchange)})", _CALL * _MOST_NAMES)
     command, folder = exchange.command.strip(), exchange.workdir
     if change := _CHANGE_OF_FOLDER.match(command):
         command, folder = command[change.end() :], change[1]
@@ -271,6 +273,11 @@ def _described(exchange: Exchange) -> str:
     name = file_name(folder.strip("\"'").rstrip("/\\"))
     where = one_line(name if name.strip(".") else folder, _CALL)
     return f"`{one_line(command, most)}`" + f" in {where}" * (where not in ("", "."))
+
+
+def _arguments(exchange: Exchange, but: str | None = None) -> str:
+    given = ((key, value) for key, value in exchange.call.values.items() if but is None or value != but)
+    return _some([f"{one_line(key, _CALL)}={one_line(str(value), _CALL // 2)}" for key, value in given], _MOST_NAMES)
 
 
 def _paths(paths: Sequence[str]) -> str:
