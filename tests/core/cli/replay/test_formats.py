@@ -207,14 +207,44 @@ def test_a_spend_log_whose_long_messages_were_cut_is_refused(read):
         {"role": "assistant", "parts": [{"type": "hologram"}]},
         {"role": "tool", "content": {"city": "Oslo"}},
         {"type": "observation", "text": "Oslo"},
-        {"type": "ai", "content": [{"type": "tool_use", "id": "a", "name": "track", "input": {}}]},
     ],
-    ids=range(9),
+    ids=range(8),
 )
 def test_a_shape_that_would_be_misread_is_refused(message, tmp_path):
     (tmp_path / "run.json").write_text(json.dumps([USER, message, USER, DONE]))
     result = invoke("replay", tmp_path / "run.json")
     assert (result.exit_code, result.stdout) == (1, "") and "know" in result.stderr
+
+
+@pytest.mark.parametrize(
+    "block",
+    [
+        {"type": "tool_use", "id": "a", "input": {"parcel": 7}},
+        {"type": "tool_call", "id": "a", "args": {"parcel": 7}},
+        {"type": "function_call", "id": "fc_1", "call_id": "a", "arguments": '{"parcel": 7}'},
+    ],
+    ids=lambda block: block["type"],
+)
+def test_langchain_calls_that_stand_only_in_the_content_are_read(read, block):
+    calls = [block | {"name": "track"}, {"type": "tool_use", "id": "b", "name": "track", "input": {"parcel": 8}}]
+    results = [{"type": "tool", "tool_call_id": id, "content": "Oslo"} for id in "ab"]
+    (recording,) = read([USER, {"type": "ai", "content": ["Looking.", *calls]}, *results, DONE])
+    assert said(recording)[1] == TASK[1]
+    assert [call["id"] for call in recording.messages[1]["tool_calls"]] == ["a", "b"]
+
+
+@pytest.mark.parametrize(
+    "block",
+    [
+        {"summary": [], "content": [{"type": "reasoning_text", "text": "Hm."}]},
+        {"summary": [{"type": "summary_text", "text": "Hm."}], "content": None},
+        {"reasoning": "Hm.", "summary": None, "content": []},
+    ],
+    ids=range(3),
+)
+def test_langchain_reasoning_is_read_wherever_the_provider_put_it(read, block):
+    (recording,) = read([USER, {"type": "ai", "content": [{"type": "reasoning", **block}, "Done"]}])
+    assert recording.messages[1] == DONE | {"reasoning_content": "Hm."}
 
 
 def test_zstandard_in_several_frames_and_cut_short(tmp_path):

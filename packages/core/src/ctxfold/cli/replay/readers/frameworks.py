@@ -13,9 +13,9 @@ from ctxfold.providers.dialects.usage import Billed
 
 _LANGCHAIN_KINDS = ("human", "ai", "system", "tool", "function", "chat")
 _ROLES = {"human": "user", "ai": "assistant", "model": "assistant", "chatbot": "assistant", "function": "tool"}
-_ALSO_IN_TOOL_CALLS = ("tool_use", "tool_call", "function_call", "invalid_tool_call", "tool_call_chunk")
+_CALL_BLOCKS = ("tool_use", "tool_call", "function_call", "invalid_tool_call", "tool_call_chunk")
 _MEDIA = ("image", "audio", "video", "document", "file", "media", "blob", "uri", "binary")
-_IDS = ("toolCallId", "tool_call_id", "id")
+_IDS = ("toolCallId", "tool_call_id", "call_id", "id")
 _NEVER_SENT = ("source", "data-", "tool-approval-")
 
 
@@ -98,8 +98,8 @@ class _Draft:
         if kind == "text":
             self._say(part["text"] if "block_type" in part else _first(part, "text", "content"))
         elif kind in ("reasoning", "thinking"):
-            summary = "".join(one["text"] for one in part.get("summary", ()))
-            self.reasoning += _first(part, "text", "content", "reasoning") or summary
+            thought = next(filter(None, map(part.get, ("text", "reasoning", "summary", "content"))), "")
+            self.reasoning += thought if isinstance(thought, str) else "".join(one["text"] for one in thought)
         elif kind.removesuffix("-data").removesuffix("-url") in _MEDIA:
             source = _as_text(_first(part, "image", "audio", "video", "data", "url", "uri", "content", "path"))
             if str(_first(part, "mediaType", "mimeType", "mime_type", "modality") or kind).startswith("image"):
@@ -124,14 +124,17 @@ class _Draft:
             raise Unreadable(f"a message has a part of the unknown type {kind!a}")
 
     def add_content(self, content: Any) -> None:
-        """Text, or blocks as a provider gave them."""
+        """Text, or blocks as a provider gave them. Those of calls count only if the message lists none."""
+        has_listed_calls = bool(self.calls)
         for block in content if isinstance(content, list) else [content]:
             if isinstance(block, str) or "type" not in block:
                 self._say(_as_text(block))
             elif block["type"] == "reasoning":
                 self.add(block)
-            elif not (self.calls and block["type"] in _ALSO_IN_TOOL_CALLS):
+            elif block["type"] not in _CALL_BLOCKS:
                 self.blocks.append(block)
+            elif not has_listed_calls:
+                self.call(block | {"name": block.get("name") or "unknown"})
 
     def call(self, given: Json) -> None:
         inner = given.get("function", given)
