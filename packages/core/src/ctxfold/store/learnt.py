@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple
 from sqlalchemy import BigInteger, Connection, bindparam, func, select
 
 from ctxfold.store.database import Database, Scope
-from ctxfold.store.rows import table
+from ctxfold.store.rows import delete_by_key, table
 from ctxfold.text.search import Ranker
 
 Kind = Literal["fact", "record", "replaced", "forgotten"]
@@ -34,6 +34,7 @@ _REVISION = (
     .select_from(learnt)
     .filter_by(tenant=bindparam("tenant"), user_id=bindparam("user_id"), kind="fact")
 )
+_UNINDEX = delete_by_key(postings)
 _HOLDERS = (
     select(postings.c.item)
     .where(*(postings.c[name] == bindparam(name) for name in ("tenant", "user_id", "term")))
@@ -158,8 +159,8 @@ def expiry(database: Database, before: float) -> Iterator[int]:
 
 
 def _unindex(connection: Connection, owner: dict[str, str], row: LearntRow, terms: Collection[str]) -> None:
-    if keys := [keyed(row.project, term) for term in terms]:
-        connection.execute(postings.delete().filter_by(**owner, item=row.number).where(postings.c.term.in_(keys)))
+    if keys := [{**owner, "term": keyed(row.project, term), "item": row.number} for term in terms]:
+        connection.execute(_UNINDEX, keys)
 
 
 def keyed(project: str, term: str) -> str:

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from sqlalchemy import BigInteger, Boolean, ColumnElement, Connection, bindparam, case, func, literal_column, select
 
 from ctxfold.store.database import Database, Scope
-from ctxfold.store.rows import table
+from ctxfold.store.rows import delete_by_key, table
 from ctxfold.text.search import Ranker
 
 _MOST_POSTINGS = 12_000
@@ -37,8 +37,8 @@ _VISIBLE = (
 # Literals, so that the partial indexes apply.
 _PINNED: ColumnElement[bool] = literal_column("pinned")
 _REPLACING = notes.c.replaces > literal_column("''")
-_UNINDEX = postings.delete().where(postings.c.term.in_(bindparam("terms")))
-_UNCOUNT = counts.delete().where(counts.c.term.in_(bindparam("terms")), counts.c.notes == 0)
+_UNINDEX = delete_by_key(postings)
+_UNCOUNT = delete_by_key(counts).where(counts.c.notes == 0)
 _INDEX = "INSERT INTO ctxfold_note_terms {rows}"
 _RECOUNT = (
     "INSERT INTO ctxfold_term_counts {rows}"
@@ -162,9 +162,10 @@ class Notes:
             self._resize(shelf, 0, 0)  # writers lock the shelf first, so they cannot deadlock over a note
             if execute(notes.delete().filter_by(number=row.number)).rowcount:
                 execute(vectors.delete().filter_by(note=row.number))
-                execute(_UNINDEX.filter_by(shelf=shelf, note=row.number), {"terms": terms})
-                self._write_terms(_RECOUNT, shelf, [(term, -1) for term in terms])
-                execute(_UNCOUNT.filter_by(shelf=shelf), {"terms": terms})
+                if keys := [{"shelf": shelf, "term": term, "note": row.number} for term in terms]:
+                    execute(_UNINDEX, keys)
+                    self._write_terms(_RECOUNT, shelf, [(term, -1) for term in terms])
+                    execute(_UNCOUNT, keys)
                 self._resize(shelf, -1, -len(row.terms))
 
     def numbers(self) -> set[int]:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from sqlalchemy import Column, ColumnElement, MetaData, Table, bindparam
+from sqlalchemy import Column, ColumnElement, Delete, MetaData, Table, bindparam
 from sqlalchemy.types import TypeEngine
 
 from ctxfold.store.database import Database, Scope
@@ -18,6 +18,11 @@ def table(name: str, key: str, others: str = "", **converted: type[TypeEngine[An
 def in_scope(rows: Table) -> ColumnElement[bool]:
     """The condition whose parameters are `ScopedRows._mine`."""
     return (rows.c.tenant == bindparam("of_tenant")) & (rows.c.user_id == bindparam("of_user"))
+
+
+def delete_by_key(rows: Table) -> Delete:
+    """To run once for each row. Given a list of keys instead, PostgreSQL may scan all that their owner has."""
+    return rows.delete().where(*(column == bindparam(column.name) for column in rows.primary_key))
 
 
 class ScopedRows:
