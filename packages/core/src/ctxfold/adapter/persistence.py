@@ -12,7 +12,7 @@ from ctxfold.compressor import Compressor
 from ctxfold.errors import StoreError
 from ctxfold.providers.dialects import Json
 from ctxfold.providers.dialects.base import Native
-from ctxfold.store import Database, owners
+from ctxfold.store import Database, erasure
 from ctxfold.store.chats import ChatLog
 
 _NOT_PORTABLE = {"store", "filters", "summarizer", "embedder", "on_report", "clock"}
@@ -94,7 +94,7 @@ def record_owner(compressor: Compressor, owner: str) -> None:
     row = compressor._runtime.database, compressor.tenant, owner
     try:
         if not _owners.get(row):
-            owners.record(*row)
+            erasure.record_owner(*row)
             _owners.put(row, True, weight=500)
     except StoreError as error:
         logging.getLogger("ctxfold").warning("ctxfold could not record who owns a key: %s", error)

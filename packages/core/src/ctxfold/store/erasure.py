@@ -11,10 +11,9 @@ from urllib.parse import quote
 
 from sqlalchemy import ColumnElement, Connection, MetaData, Table, func, select
 
-from ctxfold.store import ledger, notes
+from ctxfold.store import ledger, notes, rows
 from ctxfold.store.database import Database, Scope
 from ctxfold.store.decisions import OPENING
-from ctxfold.store.owners import owners
 
 # The proxy's tenants. In a team a user is OWNER or OWNER/END_USER, with the owner quoted; elsewhere, the end user.
 TEAM, KEY, USER = "team:", "key:", "user:"
@@ -29,6 +28,8 @@ _LABELS = {
     "outputs": "ledger totals",
 }
 _USERS_PER_STATEMENT = 500
+
+owners = rows.table("owners", "tenant owner")
 
 
 @dataclass(frozen=True)
@@ -70,6 +71,11 @@ class Erased:
     """Keys that have data, and whose owner the store does not know."""
 
 
+def record_owner(database: Database, tenant: str, owner: str) -> None:
+    """For a tenant that is one person's, such as a proxy key with no team. Erasing that person takes the tenant."""
+    database.run(database.insert_new(owners), {"tenant": tenant, "owner": owner})
+
+
 def erase(database: Database, target: Erasure, *, dry_run: bool = False) -> Erased:
     """In one transaction. Follow it with `Database.empty_log`."""
     with database.transaction() as connection:
@@ -92,8 +98,8 @@ def _matches(connection: Connection, tables: list[Table], target: Erasure) -> Er
     scopes: set[tuple[str, str]] = set()
     for table in tables:
         names = select(table.c.tenant, table.c.user_id).distinct()
-        rows = connection.execute(names if target.tenant is None else names.where(table.c.tenant == target.tenant))
-        scopes.update((tenant, user) for tenant, user in rows)
+        found = connection.execute(names if target.tenant is None else names.where(table.c.tenant == target.tenant))
+        scopes.update((tenant, user) for tenant, user in found)
     known = connection.execute(select(owners)).all()
     owned = {tenant for tenant, owner in known if owner == target.user}
     erased = Erased()
