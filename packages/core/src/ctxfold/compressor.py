@@ -131,7 +131,7 @@ class Compressor:
         host: Host | None = None,
     ) -> View:
         return await in_thread(
-            self.compress, messages, tools=tools, conversation_id=conversation_id, dialect=dialect, host=host
+            lambda: self.compress(messages, tools=tools, conversation_id=conversation_id, dialect=dialect, host=host)
         )
 
     def compress_request(
@@ -148,7 +148,9 @@ class Compressor:
     async def acompress_request(
         self, body: Mapping[str, Any], dialect: str = "chat", *, tools: bool = False, conversation_id: str | None = None
     ) -> View:
-        return await in_thread(self.compress_request, body, dialect, tools=tools, conversation_id=conversation_id)
+        return await in_thread(
+            lambda: self.compress_request(body, dialect, tools=tools, conversation_id=conversation_id)
+        )
 
     def record_usage(
         self,

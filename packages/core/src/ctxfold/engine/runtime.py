@@ -3,8 +3,9 @@
 import asyncio
 import logging
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Executor
 from contextlib import contextmanager
-from contextvars import ContextVar
+from contextvars import ContextVar, copy_context
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
@@ -29,15 +30,11 @@ waiting_loop: ContextVar[asyncio.AbstractEventLoop | None] = ContextVar("ctxfold
 """The event loop that waits for this thread's work. An async summarizer runs there, beside its clients."""
 
 
-async def in_thread(work: Callable[..., _T], /, *arguments: Any, **named: Any) -> _T:
+async def in_thread(work: Callable[..., _T], *arguments: Any, threads: Executor | None = None) -> _T:
     """`asyncio.to_thread`, for work that may fold or learn."""
-    loop = asyncio.get_running_loop()
-
-    def run() -> _T:
-        waiting_loop.set(loop)  # in the thread's own copy of the context
-        return work(*arguments, **named)
-
-    return await asyncio.to_thread(run)
+    loop, context = asyncio.get_running_loop(), copy_context()
+    context.run(waiting_loop.set, loop)
+    return await loop.run_in_executor(threads, context.run, work, *arguments)
 
 
 @dataclass(frozen=True)

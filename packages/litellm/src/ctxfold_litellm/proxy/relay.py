@@ -6,7 +6,7 @@ import copy
 import logging
 import uuid
 from collections.abc import AsyncGenerator, Callable
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
 import litellm
@@ -15,7 +15,7 @@ from litellm.exceptions import APIError, RateLimitError
 from litellm.integrations.custom_guardrail import CustomGuardrail
 
 from ctxfold import View
-from ctxfold.adapter import Json, Next, Reply, Turn, record_owner
+from ctxfold.adapter import Json, Next, Reply, Turn, in_thread, record_owner
 from ctxfold_litellm.proxy import figures, internals
 from ctxfold_litellm.proxy.internals import Auth, ClientRequest
 from ctxfold_litellm.relay import LiteLLMRelay
@@ -56,7 +56,7 @@ class ProxyRelay(LiteLLMRelay):
         self._own = {key: value for key, value in data.items() if value != self.turn.body.get(key)}
         """What goes into each round besides the view. At first: what hooks changed after the turn was made."""
         if self._auth.user_id and self.turn.compressor.tenant.startswith("key:"):  # so that `forget --user` finds it
-            _in_thread(record_owner, self.turn.compressor, self._auth.user_id)
+            _in_background(record_owner, self.turn.compressor, self._auth.user_id)
         response = await self.reply()
         if len(self.costs) > 1:
             self._client.headers["x-litellm-response-cost"] = str(sum(self.costs))
@@ -110,13 +110,12 @@ class ProxyRelay(LiteLLMRelay):
         if not self.turn.is_routine(reply):
             return await super().take(reply)
         # Any wait here lets LiteLLM do its logging first, which holds up the reply by milliseconds.
-        _in_thread(self.turn.receive, self.view, reply)
+        _in_background(self.turn.receive, self.view, reply)
         return "done"
 
     async def wait(self, work: Callable[..., _T], *arguments: Any) -> _T:
-        job = asyncio.wrap_future(_in_thread(work, *arguments))
         try:
-            return await asyncio.wait_for(job, self._timeout)
+            return await asyncio.wait_for(in_thread(work, *arguments, threads=_threads), self._timeout)
         except Exception as error:
             self._client.headers["x-ctxfold"] = "failed"
             if isinstance(error, TimeoutError):
@@ -152,8 +151,8 @@ class ProxyRelay(LiteLLMRelay):
             await chunks.aclose()
 
 
-def _in_thread(work: Callable[..., _T], *arguments: Any) -> Future[_T]:
-    return _threads.submit(contextvars.copy_context().run, work, *arguments)
+def _in_background(work: Callable[..., object], *arguments: Any) -> None:
+    _threads.submit(contextvars.copy_context().run, work, *arguments)
 
 
 def _copied(metadata: Json) -> Json:
