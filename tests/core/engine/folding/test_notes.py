@@ -46,6 +46,7 @@ def test_notes_say_what_was_read_searched_changed_and_what_failed():
     [
         ("grep", {"pattern": "refund", "path": "shop/api", "glob": "*.py"}, "path=shop/api, glob=*.py"),
         ("search_files", {"limit": 3, "query": "refund", "archived": False}, "limit=3, archived=False"),
+        ("grep", {"path": "refund", "pattern": "refund"}, "path=refund, pattern=refund"),
     ],
 )
 def test_a_searchs_totals_come_with_what_narrowed_it(tool, arguments, said):

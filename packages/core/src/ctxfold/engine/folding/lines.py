@@ -5,7 +5,7 @@ A text is quoted whole or not at all, since a part can say the opposite of the w
 
 import re
 from collections import Counter
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from ctxfold.engine.folding.copies import definitions
@@ -232,10 +232,6 @@ def _of_searches(searches: Sequence[Exchange]) -> str:
     if len(files) < 2 or search.failed:
         return _of_runs(searches)
     paths = [path for path, count in files.most_common() if count]
-    asked = _described(search) if search.query is None else quoted(search.query, _CALL)
-    # A folder, a filter or a limit says what the totals are totals of.
-    if search.query is not None and (others := _arguments(search, but=search.query)):
-        asked += f" with {others}"
     if are_counts:
         found = _some([f"{one_line(path, 200)}:{files[path]}" for path in paths], _MOST_FILES) or "every count is 0"
     elif is_uniform and numbered:
@@ -244,7 +240,18 @@ def _of_searches(searches: Sequence[Exchange]) -> str:
         found = _paths(paths)
     else:
         found = f"{len(lines)} lines, naming {_paths(paths[:_MOST_FILES])}, …"
-    return f"Searched {asked} ({_refs(_still_true(searches))}): {found}"
+    return f"Searched {_sought(search)} ({_refs(_still_true(searches))}): {found}"
+
+
+def _sought(search: Exchange) -> str:
+    """The query with the other arguments: a folder, a filter or a limit says what the totals are totals of."""
+    if search.query is None:
+        return _described(search)
+    given = search.call.values
+    others = {key: value for key, value in given.items() if value != search.query}
+    if len(others) < len(given) - 1:  # a folder may have the very name that is sought
+        others = given
+    return quoted(search.query, _CALL) + (f" with {_arguments(others)}" if others else "")
 
 
 def _of_runs(calls: Sequence[Exchange]) -> str:
@@ -263,7 +270,7 @@ def _described(exchange: Exchange) -> str:
     if exchange.command is None and exchange.only_reads:
         return exchange.described(_CALL)
     if exchange.command is None:
-        return one_line(f"{exchange.call.name}({_arguments(exchange)})", _CALL * _MOST_NAMES)
+        return one_line(f"{exchange.call.name}({_arguments(exchange.call.values)})", _CALL * _MOST_NAMES)
     command, folder = exchange.command.strip(), exchange.workdir
     if change := _CHANGE_OF_FOLDER.match(command):
         command, folder = command[change.end() :], change[1]
@@ -275,9 +282,9 @@ def _described(exchange: Exchange) -> str:
     return f"`{one_line(command, most)}`" + f" in {where}" * (where not in ("", "."))
 
 
-def _arguments(exchange: Exchange, but: str | None = None) -> str:
-    given = ((key, value) for key, value in exchange.call.values.items() if but is None or value != but)
-    return _some([f"{one_line(key, _CALL)}={one_line(str(value), _CALL // 2)}" for key, value in given], _MOST_NAMES)
+def _arguments(values: Mapping[str, object]) -> str:
+    pairs = [f"{one_line(key, _CALL)}={one_line(str(value), _CALL // 2)}" for key, value in values.items()]
+    return _some(pairs, _MOST_NAMES)
 
 
 def _paths(paths: Sequence[str]) -> str:
