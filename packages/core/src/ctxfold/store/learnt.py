@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple
 from sqlalchemy import BigInteger, Connection, bindparam, func, select
 
 from ctxfold.store.database import Database, Scope
-from ctxfold.store.rows import delete_by_key, table
+from ctxfold.store.rows import ScopedRows, delete_by_key, table
 from ctxfold.text.search import Ranker
 
 Kind = Literal["fact", "record", "replaced", "forgotten"]
@@ -54,13 +54,12 @@ class LearntRow(NamedTuple):
     number: int = 0
 
 
-class LearntStore:
+class LearntStore(ScopedRows):
     """Within one transaction and one user."""
 
     def __init__(self, database: Database, connection: Connection, scope: Scope, clock: Callable[[], float]) -> None:
-        self._database = database
+        super().__init__(database, scope)
         self._connection = connection
-        self._owner = {"tenant": scope.tenant, "user_id": scope.user}
         self._clock = clock
 
     def revision(self) -> tuple[Any, ...]:

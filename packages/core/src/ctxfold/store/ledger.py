@@ -11,7 +11,7 @@ from sqlalchemy import Connection, Executable, Table, bindparam, exists, select,
 
 from ctxfold.store.database import Scope
 from ctxfold.store.figures import COUNTS, NAMES, CallRow
-from ctxfold.store.rows import in_scope, table
+from ctxfold.store.rows import in_scope, scope_values, table
 
 calls = table("calls", "id", " ".join(name for name in vars(CallRow()) if name != "id"))
 totals = table("totals", "kind name tenant user_id day model asked_model", " ".join(NAMES))
@@ -50,20 +50,20 @@ class Ledger:
     def ending_at(self, scope: Scope, key: str, conversation: str, now: float) -> CallRow | None:
         """The call whose history has this hash. Among unnamed ones that open alike, one that nothing follows yet."""
         if conversation:
-            return self._first(_BY_KEY_AND_NAME, **_mine(scope), of_key=key, of_conversation=conversation)
-        latest = self._first(_BY_OPEN_KEY, **_mine(scope), of_key=key, since=now - _RETRY_SECONDS)
-        return latest or self._first(_BY_KEY, **_mine(scope), of_key=key)
+            return self._first(_BY_KEY_AND_NAME, **scope_values(scope), of_key=key, of_conversation=conversation)
+        latest = self._first(_BY_OPEN_KEY, **scope_values(scope), of_key=key, since=now - _RETRY_SECONDS)
+        return latest or self._first(_BY_KEY, **scope_values(scope), of_key=key)
 
     def latest_in(self, scope: Scope, conversation: str) -> CallRow | None:
-        return self._first(_BY_NAME, **_mine(scope), of_conversation=conversation)
+        return self._first(_BY_NAME, **scope_values(scope), of_conversation=conversation)
 
     def conversation_through(self, scope: Scope, keys: Sequence[str]) -> str:
         """The conversation that shares the longest of these histories."""
-        return str(self.connection.scalar(_DEEPEST, {**_mine(scope), "keys": keys}) or "")
+        return str(self.connection.scalar(_DEEPEST, {**scope_values(scope), "keys": keys}) or "")
 
     def unanswered(self, scope: Scope, key: str, now: float) -> list[CallRow]:
         """Recent attempts at the same request, for which no usage came."""
-        return self._rows(_UNANSWERED, **_mine(scope), of_key=key, since=now - _RETRY_SECONDS, until=now)
+        return self._rows(_UNANSWERED, **scope_values(scope), of_key=key, since=now - _RETRY_SECONDS, until=now)
 
     def write(self, call: CallRow, replacing: CallRow | None = None) -> None:
         row = call.dump()
@@ -122,10 +122,6 @@ class Ledger:
 
 def day_of(at: float) -> str:
     return time.strftime("%Y-%m-%d", time.gmtime(at))
-
-
-def _mine(scope: Scope) -> dict[str, str]:
-    return {"of_tenant": scope.tenant, "of_user": scope.user}
 
 
 @cache

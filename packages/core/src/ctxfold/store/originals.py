@@ -9,7 +9,7 @@ from sqlalchemy import bindparam, select
 
 from ctxfold.errors import StoreError
 from ctxfold.store.database import Scope
-from ctxfold.store.rows import ScopedRows, in_scope, table
+from ctxfold.store.rows import ScopedRows, in_scope, scope_values, table
 
 originals = table("originals", "tenant user_id ref", "used_at body")
 
@@ -53,5 +53,5 @@ class Originals(ScopedRows):
         """
         if refs := {ref for text in results if "ctxfold show" in text for ref in REF.findall(text)}:
             with self._database.transaction(urgent=True) as connection:
-                for owner in (self, Originals(self._database, Scope())):
-                    connection.execute(_RENEW, {**owner._mine, "refs": list(refs), "used_at": now})
+                for owner in (self._mine, scope_values(Scope())):
+                    connection.execute(_RENEW, {**owner, "refs": list(refs), "used_at": now})

@@ -16,8 +16,12 @@ def table(name: str, key: str, others: str = "", **converted: type[TypeEngine[An
 
 
 def in_scope(rows: Table) -> ColumnElement[bool]:
-    """The condition whose parameters are `ScopedRows._mine`."""
+    """The condition whose parameters are `scope_values`."""
     return (rows.c.tenant == bindparam("of_tenant")) & (rows.c.user_id == bindparam("of_user"))
+
+
+def scope_values(scope: Scope) -> dict[str, str]:
+    return {"of_tenant": scope.tenant, "of_user": scope.user}
 
 
 def delete_by_key(rows: Table) -> Delete:
@@ -28,6 +32,6 @@ def delete_by_key(rows: Table) -> Delete:
 class ScopedRows:
     def __init__(self, database: Database, scope: Scope) -> None:
         self._database = database
-        self._mine = {"of_tenant": scope.tenant, "of_user": scope.user}
+        self._mine = scope_values(scope)
         self._owner = {"tenant": scope.tenant, "user_id": scope.user}
         """The same as the columns of a new row."""
