@@ -3,12 +3,12 @@
 All but LangChain make a message of typed parts, which differ only in their names.
 """
 
-import json
 from dataclasses import dataclass, field
 from typing import Any
 
 from ctxfold.cli.replay.conversation import Unreadable, billed
 from ctxfold.providers.dialects import Json
+from ctxfold.providers.dialects.blocks import as_text
 from ctxfold.providers.dialects.usage import Billed
 
 _LANGCHAIN_KINDS = ("human", "ai", "system", "tool", "function", "chat")
@@ -175,7 +175,7 @@ def _tool_message(id: str | None, content: str | list[Json]) -> Json:
 
 
 def _as_text(value: Any) -> str:
-    return value if isinstance(value, str) else "" if value is None else json.dumps(value, ensure_ascii=False)
+    return "" if value is None else as_text(value)
 
 
 def _first(part: Json, *names: str) -> Any:
