@@ -67,6 +67,45 @@ def test_a_memory_sees_what_another_worker_wrote(store_url):
     assert said(other) == []
 
 
+@pytest.mark.parametrize(
+    "edit",
+    [
+        lambda message: setattr(message, "role", "user"),
+        lambda message: setattr(message, "blocks", []),
+        lambda message: setattr(message.blocks[0], "text", "edited"),
+        lambda message: message.blocks.reverse(),
+        lambda message: message.blocks[1].tool_kwargs["paths"].append("b.py"),
+        lambda message: message.additional_kwargs["tags"].clear(),
+        lambda message: message.additional_kwargs.update(cache_control={"type": "ephemeral"}),
+    ],
+)
+def test_an_edit_of_one_view_reaches_neither_the_next_nor_the_history(edit):
+    call = ToolCallBlock(tool_call_id="c", tool_name="read", tool_kwargs={"paths": ["a.py"]})
+    messages = [
+        ChatMessage("Read it."),
+        ChatMessage([TextBlock(text="Reading."), call], role="assistant", additional_kwargs={"tags": ["x"]}),
+        ChatMessage("pass", role="tool", additional_kwargs={"tool_call_id": "c"}),
+    ]
+    memory = CtxfoldMemory(chat_history=messages)
+    for _ in range(3):
+        view = memory.get()
+        assert view == memory.get_all() == messages
+        edit(view[1])
+
+
+def test_a_later_view_copies_only_its_new_messages_and_its_ends():
+    turns = [ChatMessage(f"Turn {n}", role="assistant" if n % 2 else "user") for n in range(8)]
+    memory = CtxfoldMemory(chat_history=turns[:6])
+    memory.get()
+    earlier = memory.get()
+    memory.put_messages(turns[6:])
+
+    later = memory.get()
+
+    assert later == turns
+    assert [old is new for old, new in zip(earlier, later, strict=False)] == [False, True, True, True, True, False]
+
+
 def test_concurrent_writes_stay_whole(store_url):
     memories = [CtxfoldMemory(compressor=Compressor(store=store_url), session_id="s") for _ in range(4)]
     with ThreadPoolExecutor(4) as pool:

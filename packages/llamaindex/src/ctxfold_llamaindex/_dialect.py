@@ -141,12 +141,14 @@ def is_signed(reply: ChatMessage) -> bool:
     return any(one.additional_information.get("signature") for one in reply.blocks if one.block_type == "thinking")
 
 
-def steps_of(messages: Iterable[ChatMessage], after: Sequence[ChatMessage] = ()) -> list[ChatMessage]:
+def steps_of(messages: Sequence[ChatMessage], after: Sequence[ChatMessage] = ()) -> list[ChatMessage]:
     """The messages as the core is to read them. `after` is what this gave for the messages before them.
 
     ReActAgent stores a whole run as one reply. It is split into what the model was sent, so that its steps keep their
     references, filters and folds.
     """
+    if not any(is_result(one) or _only_text(one).startswith(("Thought: ", _LABEL)) for one in messages):
+        return [*after, *messages]
     steps = list(after)
     parts = [part for whole in messages for part in _split(whole)]
     while steps and is_result(steps[-1]):  # more results of that step may follow

@@ -10,13 +10,13 @@ from contextvars import ContextVar
 from dataclasses import replace
 from itertools import takewhile
 from operator import eq
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from llama_index.core.llms import ChatMessage, MessageRole
 
 from ctxfold_llamaindex._conversation import MemoryView
 from ctxfold_llamaindex._history import History
-from ctxfold_llamaindex._messages import copies, values
+from ctxfold_llamaindex._messages import StoredMessage, copies, values
 
 
 class _Marked(ChatMessage):
@@ -36,13 +36,53 @@ class _Marked(ChatMessage):
 _empty_views: ContextVar[list[MemoryView]] = ContextVar("ctxfold_empty_views")
 
 
-def handed_out(view: MemoryView, *, is_next_round: bool) -> list[ChatMessage]:
-    """Marked copies of a view's messages. Call this in the context of the caller of `get`."""
-    _empty_views.set([] if view.messages else [view])
-    newest = [view.newest] if is_next_round and view.newest else view.messages[-1:]
-    messages = copies([*view.messages[:-1], *newest], _Marked, _view=view)
-    view.newest = messages[-1] if messages and not view.question else None
-    return copies(view.history.head) + messages
+class _Lent(NamedTuple):
+    """A marked copy of a stored message. It is unedited while its `fields` equal the `original` ones."""
+
+    message: ChatMessage
+    fields: list[dict[str, Any]]
+    original: list[dict[str, Any]]
+    source: ChatMessage
+    """Kept alive, since its id is the key."""
+
+
+class Lender:
+    """Hands out one memory's views. Like LlamaIndex's buffers it gives the same objects again, but never edited."""
+
+    def __init__(self) -> None:
+        self._lent: dict[int, _Lent] | None = None
+        self._mark: dict[str, Any] = {}
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return type(self)()
+
+    def handed_out(self, view: MemoryView, *, is_next_round: bool) -> list[ChatMessage]:
+        """Marked copies of a view's messages. Call this in the context of the caller of `get`."""
+        _empty_views.set([] if view.messages else [view])
+        newest = [view.newest] if is_next_round and view.newest else view.messages[-1:]
+        # Those at the ends are always new, so that an earlier view is still found from its own messages.
+        messages = copies([*view.messages[:-1][:1], *newest], _Marked, {"_view": view})
+        self._mark["_view"] = view
+        messages[1:1] = self._copies(view.messages[1:-1])
+        view.newest = messages[-1] if messages and not view.question else None
+        return copies(view.history.head) + messages
+
+    def _copies(self, sources: list[ChatMessage]) -> list[ChatMessage]:
+        if (known := self._lent) is None:  # a server's memory is often asked only once
+            self._lent = {}
+            return copies(sources, _Marked, self._mark)
+        messages, kept = [], {}
+        for source in sources:
+            if (lent := known.get(id(source))) and lent.fields == lent.original:
+                message, kept[id(source)] = lent.message, lent
+            else:
+                (message,) = copies([source], _Marked, self._mark)
+                if type(source) is StoredMessage:
+                    original = [{**vars(source), "blocks": message.blocks.copy()}, *map(vars, source.blocks)]
+                    kept[id(source)] = _Lent(message, [vars(message), *map(vars, message.blocks)], original, source)
+            messages.append(message)
+        self._lent = kept
+        return messages
 
 
 def as_history(messages: Sequence[ChatMessage]) -> list[ChatMessage]:

@@ -12,7 +12,7 @@ from llama_index.core.llms import LLM, ChatMessage
 from llama_index.core.memory import BaseMemory, Memory, SimpleComposableMemory
 from llama_index.core.tools import BaseTool
 from llama_index.core.utils import get_tokenizer
-from pydantic import model_serializer
+from pydantic import PrivateAttr, model_serializer
 
 from ctxfold import Compressor, SettingsError, StoreError, adapter
 from ctxfold.adapter import in_thread
@@ -41,6 +41,7 @@ class CtxfoldMemory(BaseMemory):
 
     _state: Conversation | dict[str, Any]
     """After `from_dict`, only a description until the memory is used."""
+    _lender: _marks.Lender = PrivateAttr(default_factory=_marks.Lender)
 
     def __init__(
         self,
@@ -144,13 +145,13 @@ class CtxfoldMemory(BaseMemory):
     def get(self, input: _Input = None, initial_token_count: int = 0, **kwargs: Any) -> list[ChatMessage]:
         conversation, text = self._conversation, input.content if isinstance(input, ChatMessage) else input
         history = _history.read(conversation.holder, text, kwargs)
-        return _marks.handed_out(conversation.view(history, text, initial_token_count), is_next_round=bool(text))
+        return self._lender.handed_out(conversation.view(history, text, initial_token_count), is_next_round=bool(text))
 
     async def aget(self, input: _Input = None, initial_token_count: int = 0, **kwargs: Any) -> list[ChatMessage]:
         conversation, text = self._conversation, input.content if isinstance(input, ChatMessage) else input
         history = await _history.aread(conversation.holder, text, kwargs)
         view = await in_thread(conversation.view, history, text, initial_token_count)
-        return _marks.handed_out(view, is_next_round=bool(text))
+        return self._lender.handed_out(view, is_next_round=bool(text))
 
     def get_token_count(self) -> int:
         return sum(DIALECT.read(message).tokens for message in self.get())

@@ -14,7 +14,11 @@ _SYSTEM_ROLES = {MessageRole.SYSTEM, MessageRole.DEVELOPER}
 _RESULT_ROLES = {MessageRole.TOOL, MessageRole.FUNCTION}
 _OTHER_THAN_REPLIES = {*_SYSTEM_ROLES, *_RESULT_ROLES, MessageRole.USER}
 
-_set = object.__setattr__
+# The slots' own setters take half as long as `object.__setattr__`, and whole histories are copied.
+_set_fields, _set_names, _set_extra, _set_private = (
+    vars(BaseModel)[slot].__set__
+    for slot in ("__dict__", "__pydantic_fields_set__", "__pydantic_extra__", "__pydantic_private__")
+)
 
 
 class StoredMessage(ChatMessage):
@@ -36,10 +40,10 @@ def is_reply(message: ChatMessage) -> bool:
 def built(kind: type[_Model], fields: dict[str, Any], private: dict[str, Any] | None = None) -> _Model:
     """Make a model from all of its fields, as pydantic's own copies do. `model_construct` takes ten times as long."""
     model = object.__new__(kind)
-    _set(model, "__dict__", fields)
-    _set(model, "__pydantic_fields_set__", _field_names(kind))
-    _set(model, "__pydantic_extra__", None)
-    _set(model, "__pydantic_private__", private)
+    _set_fields(model, fields)
+    _set_names(model, _field_names(kind))
+    _set_extra(model, None)
+    _set_private(model, private)
     return model
 
 
@@ -48,15 +52,18 @@ def changed(model: _Model, **fields: Any) -> _Model:
     return built(type(model), {**vars(model), **fields}, model.__pydantic_private__)
 
 
-def copies(messages: Iterable[ChatMessage], kind: type[ChatMessage] = ChatMessage, **private: Any) -> list[ChatMessage]:
+def copies(
+    messages: Iterable[ChatMessage], kind: type[ChatMessage] = ChatMessage, private: dict[str, Any] | None = None
+) -> list[ChatMessage]:
     """Deep copies, of that class and with those private attributes."""
     made = []
     for one in messages:
-        blocks = one.blocks.copy()
+        fields = one.__dict__
+        blocks, extras = fields["blocks"].copy(), fields["additional_kwargs"]
         for at, own in enumerate(blocks):
             blocks[at] = built(TextBlock, own.__dict__.copy()) if type(own) is TextBlock else _copy(own)
-        fields = {"role": one.role, "additional_kwargs": _copy(one.additional_kwargs), "blocks": blocks}
-        made.append(built(kind, fields, private or None))
+        fields = {"role": fields["role"], "additional_kwargs": _copy(extras) if extras else {}, "blocks": blocks}
+        made.append(built(kind, fields, private))
     return made
 
 
