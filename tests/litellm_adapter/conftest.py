@@ -40,6 +40,8 @@ def proxy(shared_provider, tmp_path_factory):
         model("small", "openai/small", info={"max_input_tokens": 8_000}),
         model("toolless", "openai/toolless", info={"supports_function_calling": False}),
         model("flaky", "openai/gpt-4o"),
+        model("shaky", "openai/gpt-4o"),
+        model("contract", "anthropic/claude-haiku-4-5", input_cost_per_token=7e-6, output_cost_per_token=9e-6),
         model("exempt-1", "openai/gpt-4.1"),
         model("cheap", "openai/gpt-4.1-mini"),
         model("haiku", "anthropic/claude-haiku-4-5"),
@@ -52,6 +54,7 @@ def proxy(shared_provider, tmp_path_factory):
     ]
     config["environment_variables"] = {"OLLAMA_API_BASE": shared_provider.url}
     config["router_settings"] = {"num_retries": 0, "disable_cooldowns": True, "fallbacks": [{"flaky": ["claude"]}]}
+    config["router_settings"]["fallbacks"].append({"shaky": ["contract"]})
     config["router_settings"]["context_window_fallbacks"] = [{"narrow": ["gpt"]}]
     config["general_settings"] = {"custom_auth": "plugins.authenticate"}
     mask = {"guardrail": "plugins.Mask", "mode": ["pre_call", "post_call"]}

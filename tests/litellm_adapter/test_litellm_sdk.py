@@ -138,6 +138,26 @@ def test_a_routers_fallback_resends_the_view(litellm, provider, compressor, repo
     assert len(reports) == 1
 
 
+@pytest.mark.parametrize("through", ["module", "fallback"])
+def test_a_stream_is_priced_with_the_deployments_prices_and_the_discount(through, litellm, provider, monkeypatch):
+    monkeypatch.setattr(litellm, "cost_discount_config", {"anthropic": 0.2})
+    provider.reset(lambda prompt: Reply("Down", status=503) if prompt.model == "gpt-4o" else "Fine.")
+    compressor, prices = Compressor(), {"input_cost_per_token": 7e-6, "output_cost_per_token": 9e-6}
+    if through == "module":
+        target, call = litellm, deployment("", "anthropic/claude-haiku-4-5", provider)["litellm_params"]
+        prices = litellm.model_cost["claude-haiku-4-5"]
+    else:
+        spare = deployment("spare", "anthropic/claude-haiku-4-5", provider, **prices)
+        models, call = [deployment("main", "openai/gpt-4o", provider), spare], {"model": "main"}
+        target = litellm.Router(models, fallbacks=[{"main": ["spare"]}], num_retries=0)
+    list(ctxfold_litellm.wrap(target, compressor).completion(messages=history(), stream=True, **call))
+    compressor.flush()
+
+    last = provider.exchanges[-1]
+    listed = last.tokens * prices["input_cost_per_token"] + output_of(last) * prices["output_cost_per_token"]
+    assert stats()["total"]["measured"]["cost"] == pytest.approx(0.8 * listed)
+
+
 @pytest.mark.parametrize("method", ["completion", "acompletion"])
 async def test_a_request_that_is_too_long_is_folded_harder(method, litellm, provider):
     provider.reset(window=5_000)

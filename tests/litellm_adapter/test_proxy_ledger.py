@@ -172,6 +172,30 @@ def test_a_fallback_is_priced_on_the_model_that_answered(connect, provider, prox
     assert row["measured"]["cost"] == pytest.approx(proxy.spend(agent.alias, 1)[0]["response_cost"], rel=0.01)
 
 
+@pytest.mark.splices
+@pytest.mark.parametrize("rounds", [1, 2])
+def test_the_ledger_has_the_spend_logs_cost_for_a_fallback_with_its_own_prices(rounds, connect, provider, proxy):
+    script = iter([SEARCH, "Fine."][-rounds:])
+    provider.reset(lambda prompt: Reply("Down", status=503) if prompt.model == "gpt-4o" else next(script))
+    team = uuid.uuid4().hex
+    agent = connect(model="shaky", key=new_key(team_id=team))
+    agent.say(source(0))
+
+    spent = pytest.approx(sum(row["response_cost"] for row in proxy.spend(agent.alias, rounds)))
+    wait_for(lambda: proxy.ledger(f"team:{team}", rounds)["total"]["measured"]["cost"] == spent)
+    if rounds > 1 and not agent.stream:
+        assert float(agent.headers["x-litellm-response-cost"]) == spent
+
+
+def test_a_request_that_is_kept_from_the_loggers_is_priced_all_the_same(connect, provider, proxy):
+    provider.reset(lambda prompt: Reply("Down", status=503) if prompt.model == "gpt-4o" else "Fine.")
+    team = uuid.uuid4().hex
+    answer = connect(model="shaky", key=new_key(team_id=team), extra_body={"no-log": True}).say("Hello")
+
+    spent = pytest.approx(answer.input * 7e-6 + answer.output * 9e-6)
+    wait_for(lambda: proxy.ledger(f"team:{team}", 1)["total"]["measured"]["cost"] == spent)
+
+
 @pytest.mark.sampled
 def test_a_reply_from_the_response_cache_is_no_call_and_keys_are_told_apart(connect, provider, proxy):
     team = uuid.uuid4().hex

@@ -31,16 +31,25 @@ class LiteLLMRelay(Relay, ABC):
         """Some APIs, such as Converse, cannot forbid calls. LiteLLM raises for those, unless it may leave that out."""
         return {**view.request, "drop_params": True} if self.turn.is_last_round else view.request
 
-    def billed(self, reply: Reply, **logged: Any) -> Reply:
-        """The reply, with who answered and at what cost, as far as LiteLLM's notes on it and its log say."""
+    def billed(self, reply: Reply, log: Any, *, prices: bool) -> Reply:
+        """The reply, with who answered and at what cost, as far as LiteLLM's notes on it and its `log` say.
+
+        With `prices`, a cost that is not among the notes is worked out as the log will.
+        """
         try:
-            notes = _notes_on(self.response) | logged
+            notes, is_stream = _notes_on(self.response), isinstance(self.response, AsyncIterator)
+            if isinstance(self.response, dict):  # Anthropic's own format, on which LiteLLM notes less
+                notes = notes | (log.caching_details or {})
             deployment = self._router and self._router.get_model_info(notes.get("model_id"))
             model = name_of(deployment) if deployment else notes.get("litellm_model_name") or ""
-            # A stream's cost is worked out only after its last chunk, so there the ledger prices the usage.
-            cost = None if isinstance(self.response, AsyncIterator) else notes.get("response_cost") or None
-            reply = reply._replace(model=model, cached=bool(notes.get("cache_hit")), cost=cost)
-            self.costs += [] if cost is None else [0 if reply.cached else cost]
+            reply = reply._replace(model=model, cached=bool(notes.get("cache_hit")))
+            cost = None if is_stream else notes.get("response_cost")  # a stream's notes are older than its usage
+            if prices and log and isinstance(reply.usage, dict) and not cost:
+                whole = litellm.ModelResponse(model=log.model, usage=reply.usage) if is_stream else self.response
+                # A cost in the usage is final: LiteLLM would take its discount off a second time.
+                cost = reply.usage.get("cost") or log.response_cost_calculator(result=whole)
+            reply = reply._replace(cost=cost or None)
+            self.costs += [0 if reply.cached else cost] if cost and not is_stream else []
         except Exception:
             _log.warning("ctxfold could not read who answered a call, and at what cost", exc_info=True)
         return reply

@@ -89,7 +89,7 @@ class _SdkRelay(LiteLLMRelay):
         return self._target.completion(**request) if self.blocking else await self._target.acompletion(**request)
 
     async def take(self, reply: Reply) -> Next:
-        return await super().take(self.billed(reply))
+        return await super().take(self.billed(reply, getattr(self.response, "logging_obj", None), prices=True))
 
     def stream(self, chunks: AsyncGenerator[Any, None]) -> "_SdkStream":
         return _SdkStream(self, (chunk async for chunk in chunks if not (self._hides_usage and _is_only_usage(chunk))))

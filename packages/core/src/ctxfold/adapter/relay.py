@@ -8,7 +8,9 @@ from typing import Any, TypeVar
 
 from ctxfold.adapter.refusals import Refusals, without_refused_thinking
 from ctxfold.adapter.turn import CLOSING, Next, Turn
+from ctxfold.engine.receipt import Receipt
 from ctxfold.engine.runtime import Faults, in_thread
+from ctxfold.ledger.writer import writer
 from ctxfold.providers.dialects.model import Reply
 from ctxfold.providers.replies import SPLICES
 from ctxfold.report import Report
@@ -78,6 +80,12 @@ class Relay(ABC):
     async def wait(self, work: Callable[..., _T], *arguments: Any) -> _T:
         """Run work that may wait for the store."""
         return work(*arguments) if self.blocking else await in_thread(work, *arguments)
+
+    @staticmethod
+    def cost_recorder(view: View) -> Callable[[float], None] | None:
+        """Takes a round's cost in dollars, from a host that learns it only later. It may wait for the store."""
+        entry = isinstance(view._receipt, Receipt) and view._receipt.entry
+        return partial(writer.set_cost, entry) if entry else None
 
     async def _attempt(self, work: Awaitable[_T]) -> _T | None:
         """None after a fault."""

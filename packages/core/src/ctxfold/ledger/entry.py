@@ -127,6 +127,8 @@ class CallRecord:
     recorder: "Recorder | None" = None
     """With `trace=True`."""
     response: Response | None = None
+    logged_cost: float | None = None
+    """Dollars, from a host that works them out apart from the response, and so before or after it is known here."""
     is_resent: bool = False
     written: bool = False
     ending: Outcome = ""

@@ -63,7 +63,7 @@ class Pricing:
 
     def _rate(self, row: CallRow) -> float | None:
         """Dollars for an uncached input token. The host's own figure holds its discounts."""
-        cost = self._response.cost
+        cost = self._response.cost or self._entry.logged_cost
         if isinstance(cost, int | float) and 0 < cost < math.inf and row.cost:
             return cost / row.cost
         return 0 if self._paid.is_self_hosted and not self._tariff.list_price else self._tariff.list_price

@@ -75,6 +75,11 @@ class Writer:
         if crowded:
             self._write_all(patient=True)
 
+    def set_cost(self, entry: CallRecord, dollars: float) -> None:
+        entry.logged_cost = dollars
+        if entry.response and not entry.response.cost:  # a response that is yet to come submits the entry itself
+            self.submit(entry)
+
     def end_task(self, task: Task) -> None:
         if task._last_call:
             self.submit(replace(task._last_call, ending=task.outcome, seen=RequestOutline(), recorder=None))

@@ -16,6 +16,8 @@ from functools import cache, partial, wraps
 from importlib.metadata import version
 from typing import TYPE_CHECKING, Any
 
+from litellm.integrations.custom_logger import CustomLogger
+
 from ctxfold import CtxfoldError
 from ctxfold.adapter import Json
 
@@ -56,7 +58,6 @@ _Limiter = _find(f"{_LIMITER}:_PROXY_MaxParallelRequestsHandler_v3")
 _function_setup, _Rules = _find("utils:function_setup"), _find("utils:Rules")
 _flush_log = _find(f"{_PROCESSOR}._flush_deferred_async_logging")
 _flush_stream_log = _find("proxy.utils:ProxyLogging.fire_deferred_stream_logging")
-_logged_cost = _find(f"{_PROCESSOR}._response_cost_from_logging_obj", taking=("response", "logging_obj"))
 _keep_open = _find("responses.streaming_iterator:keep_responses_stream_open_for_disconnect_drain")
 _settle = _find("responses.streaming_iterator:settle_responses_stream_after_consumer_left")
 _partial_response = _find("responses.streaming_iterator:partial_responses_incomplete_event_on_disconnect")
@@ -161,13 +162,20 @@ def finish_log(data: Json) -> None:
     _flush_stream_log(data)
 
 
-def logged_facts(response: Any, data: Json) -> Json:
-    """For a reply in Anthropic's own format, on which LiteLLM notes less. Without these the ledger prices the usage."""
-    if isinstance(response, dict):
-        with suppress(Exception):
-            log = data["litellm_logging_obj"]
-            return {"response_cost": _logged_cost(response=response, logging_obj=log), **(log.caching_details or {})}
-    return {}
+class CostListener(CustomLogger):
+    """Passes on what the spend log charges for one call, less the guardrails' fees, which no view changes."""
+
+    def __init__(self, log: Any, take: Callable[[float], object]) -> None:
+        super().__init__()
+        self._take = take
+        log.dynamic_async_success_callbacks = [*(log.dynamic_async_success_callbacks or ()), self]
+
+    # Unlike `async_log_success_event`, this is also called for a request with `no-log`.
+    async def async_logging_hook(self, kwargs: Json, result: Any, call_type: str) -> tuple[Json, Any]:
+        row = kwargs.get("standard_logging_object") or {}
+        if cost := row.get("response_cost"):
+            self._take(cost - ((row.get("cost_breakdown") or {}).get("guardrail_cost") or 0))
+        return kwargs, result
 
 
 class SplicedStream(_StreamWrapper):  # type: ignore[misc, valid-type]

@@ -5,8 +5,9 @@ import contextvars
 import copy
 import logging
 import uuid
-from collections.abc import AsyncGenerator, Callable
+from collections.abc import AsyncGenerator, AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any, TypeVar
 
 import litellm
@@ -58,7 +59,7 @@ class ProxyRelay(LiteLLMRelay):
         if self._auth.user_id and self.turn.compressor.tenant.startswith("key:"):  # so that `forget --user` finds it
             _in_background(record_owner, self.turn.compressor, self._auth.user_id)
         response = await self.reply()
-        if len(self.costs) > 1:
+        if self.turn.rounds and self.costs:
             self._client.headers["x-litellm-response-cost"] = str(sum(self.costs))
         return response
 
@@ -71,8 +72,11 @@ class ProxyRelay(LiteLLMRelay):
         holder = self._own if self.turn.rounds else self._data
         metadata = request[self._metadata_key] = holder.setdefault(self._metadata_key, {})
         figures.add_to_log(metadata, report, self.turn.rounds, self._data["litellm_call_id"])
+        log = self._data["litellm_logging_obj"]
         if messages := request.get("messages"):
-            self._data["litellm_logging_obj"].update_messages(messages)  # counted if the provider reports no usage
+            log.update_messages(messages)  # counted if the provider reports no usage
+        if record := self.cost_recorder(view):
+            internals.CostListener(log, partial(_in_background, record))
         return await (await internals.route(data=request, **self._arguments))
 
     def stream(self, chunks: AsyncGenerator[Any, None]) -> Any:
@@ -104,10 +108,12 @@ class ProxyRelay(LiteLLMRelay):
         return True
 
     async def take(self, reply: Reply) -> Next:
-        reply = self.billed(reply, **internals.logged_facts(self.response, self._data))
+        is_routine, log = self.turn.is_routine(reply), self._data["litellm_logging_obj"]
+        # Pricing takes milliseconds. The ledger can wait for the spend log, but the header that sums rounds cannot.
+        reply = self.billed(reply, log, prices=not (is_routine or isinstance(self.response, AsyncIterator)))
         if not reply.cached:
             figures.count(self.view.report, self.turn.rounds, reply.model, self._auth.team_id)
-        if not self.turn.is_routine(reply):
+        if not is_routine:
             return await super().take(reply)
         # Any wait here lets LiteLLM do its logging first, which holds up the reply by milliseconds.
         _in_background(self.turn.receive, self.view, reply)
