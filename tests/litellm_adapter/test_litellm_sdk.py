@@ -129,13 +129,14 @@ def test_a_copy_of_a_wrapper_keeps_its_compressor_and_task(litellm, provider, co
     assert [report.task for report in reports] == ["t"]
 
 
-def test_a_routers_fallback_resends_the_view(litellm, provider, compressor, reports):
+def test_a_routers_fallback_resends_the_view(litellm, provider, compressor, reports, recwarn):
     provider.reset([Reply("Down", status=503), "Fine."])
     models = [deployment(name, f"openai/{name}", provider) for name in ("main", "spare")]
     router = litellm.Router(models, fallbacks=[{"main": ["spare"]}], num_retries=0)
     ctxfold_litellm.wrap(router, compressor).completion(model="main", messages=history(source(0), source(0)))
     assert [exchange.prompt.text.count(source(0)) for exchange in provider.exchanges] == [1, 1]
     assert len(reports) == 1
+    assert not [warning for warning in recwarn if "ctxfold_litellm" in warning.filename]  # of deprecated members
 
 
 @pytest.mark.parametrize("through", ["module", "fallback"])

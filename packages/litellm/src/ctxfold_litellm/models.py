@@ -3,9 +3,9 @@
 import math
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import litellm
 
@@ -23,11 +23,28 @@ _PRICES = {
 }
 
 
+class RouterFacts(NamedTuple):
+    """What is read from a `Router`: deployments by model name and by id, and its settings."""
+
+    named: Callable[..., list[Json] | None]
+    with_id: Callable[..., Json | None]
+    settings: Any
+
+
+def facts_of(router: Any) -> RouterFacts | None:
+    """None for what is no `Router`. Newer ones deprecate the members that older ones are read by."""
+    if hasattr(router, "registry"):
+        return RouterFacts(router.registry().deployments, router.registry().deployment_dict, router.settings())
+    if hasattr(router, "get_model_list"):
+        return RouterFacts(router.get_model_list, router.get_model_info, router)
+    return None
+
+
 class Deployments:
     """Those that a request can reach: it must suit each. `routed` are the models that routing may choose instead."""
 
     def __init__(self, body: Json, *routed: str, router: Any = None, team: str | None = None) -> None:
-        self._body, self._router, self._team = body, router, team
+        self._body, self._router, self._team = body, facts_of(router), team
         self._given = {key: body[key] for key in _OF_A_REQUEST if body.get(key)}
         self._names = [body["model"], *routed]
         self._entries = self._named(*self._names)
@@ -65,7 +82,7 @@ class Deployments:
     def _named(self, *names: str) -> list[Json]:
         entries: list[Json] = []
         for name in names:
-            listed = self._router and self._router.get_model_list(model_name=name, team_id=self._team)
+            listed = self._router and self._router.named(name, team_id=self._team)
             entries += (_entry(one) | self._given for one in listed or [{"litellm_params": {"model": name}}])
         return entries
 
@@ -73,7 +90,8 @@ class Deployments:
         """A request's own rules win over its key's or team's, and those over the router's."""
         body = self._body
         own = body.get(kind) or (body.get("router_settings_override") or {}).get(kind)
-        rules = own or getattr(self._router, kind, None) or ([body.get(_SDK_TOO_LONG)] if kind == _TOO_LONG else [])
+        routers = self._router and getattr(self._router.settings, kind, None)
+        rules = own or routers or ([body.get(_SDK_TOO_LONG)] if kind == _TOO_LONG else [])
         if body.get("disable_fallbacks") or not any(rules):
             return []
         by_model = {key: to for rule in reversed(rules) if isinstance(rule, dict) for key, to in rule.items()}

@@ -9,7 +9,7 @@ import litellm
 
 from ctxfold import View
 from ctxfold.adapter import Json, Relay, Reply, Turn
-from ctxfold_litellm.models import name_of
+from ctxfold_litellm.models import facts_of, name_of
 
 _log = logging.getLogger("ctxfold")
 
@@ -40,7 +40,8 @@ class LiteLLMRelay(Relay, ABC):
             notes, is_stream = _notes_on(self.response), isinstance(self.response, AsyncIterator)
             if isinstance(self.response, dict):  # Anthropic's own format, on which LiteLLM notes less
                 notes = notes | (log.caching_details or {})
-            deployment = self._router and self._router.get_model_info(notes.get("model_id"))
+            router = facts_of(self._router)
+            deployment = router and router.with_id(notes.get("model_id"))
             model = name_of(deployment) if deployment else notes.get("litellm_model_name") or ""
             reply = reply._replace(model=model, cached=bool(notes.get("cache_hit")))
             cost = None if is_stream else notes.get("response_cost")  # a stream's notes are older than its usage

@@ -47,9 +47,9 @@ class _Wrapped:
 class _SdkRelay(LiteLLMRelay):
     def __init__(self, llm: _Wrapped, body: Json, *, blocking: bool) -> None:
         self._target, self._hides_usage = llm._target, False
-        router, host, tools = llm._target if hasattr(llm._target, "get_model_list") else None, Host(), False
+        host, tools = Host(), False
         try:
-            model = Deployments(body, router=router)
+            model = Deployments(body, router=llm._target)
             if model.is_a_proxy:
                 body["extra_headers"] = {**(body.get("extra_headers") or {}), "x-ctxfold": "off"}
             host, tools = model.host(), bool(llm._max_rounds) and not model.reason_against_tools("chat")
@@ -65,7 +65,7 @@ class _SdkRelay(LiteLLMRelay):
             conversation_id=body.get("litellm_session_id"),
             metadata=body.get("metadata"),
         )
-        super().__init__(turn, router, blocking=blocking)
+        super().__init__(turn, llm._target, blocking=blocking)
 
     async def reply(self) -> Any:
         response = await super().reply()
