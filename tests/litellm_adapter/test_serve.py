@@ -2,14 +2,18 @@
 
 import socket
 import sqlite3
-from contextlib import closing
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, suppress
+from subprocess import TimeoutExpired
 
 import openai
 import pytest
 from litellm_adapter.agents import KINDS, SEARCH, Chat, Messages, source
-from litellm_adapter.proxy_process import served
+from litellm_adapter.proxy_process import served, wait_for
 
 from support.cli import invoke
+from support.ledger import stats
+from support.provider import Reply
 
 
 @pytest.fixture(scope="module")
@@ -56,6 +60,24 @@ def test_a_store_that_is_slow_and_then_down_fails_no_request(server, provider):
             assert agent.send().text == "Found."
             assert agent.headers["x-ctxfold"] == "failed"
             assert provider.exchanges[0].prompt.text.count(source(0)) == 1
+
+
+@pytest.mark.slow
+def test_a_graceful_stop_waits_for_the_ledger(provider, tmp_path):
+    provider.reset(lambda prompt: Reply("OK", delay=1))
+    with served(tmp_path, "local-model", provider.openai_url) as server, ThreadPoolExecutor() as clients:
+        agent = Chat(server.url, key=server.variables["OPENAI_API_KEY"])
+        agent.recall([source(0)])
+        answer = clients.submit(agent.send)
+        wait_for(lambda: provider.exchanges)
+        with closing(sqlite3.connect(tmp_path / "store.db")) as store:
+            store.execute("BEGIN EXCLUSIVE")
+            server.process.terminate()
+            assert answer.result().text == "OK"
+            with suppress(TimeoutExpired):
+                server.process.wait(1)
+        server.process.wait(60)
+    assert stats("--store", tmp_path / "store.db")["total"]["measured"]["calls"] == 1
 
 
 @pytest.mark.parametrize(

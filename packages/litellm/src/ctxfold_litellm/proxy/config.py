@@ -62,7 +62,7 @@ class Config:
             compressor = Compressor(
                 **{key: value for key, value in settings.items() if key not in Options.model_fields}
             )
-        self._base = Configuration(Options(), compressor).changed(settings)
+        self.base = Configuration(Options(), compressor).changed(settings)
         self._groups = {
             group: {str(name): self._checked(table, f"{group}.{name}") for name, table in _mapping(of, group).items()}
             for group, of in groups.items()
@@ -75,7 +75,7 @@ class Config:
         team, key = teams.get(auth.team_id or ""), keys.get(key_hash(auth)) or keys.get(auth.key_alias or "")
         # The operator's locks come first, so that a team's or key's entry binds the metadata that it is read after.
         locks = [{"locked": table["locked"]} for table in (team, key) if table and "locked" in table]
-        choice = self._base
+        choice = self.base
         for table in filter(None, (*(models.get(name) for name in (*patterns, model)), *locks)):
             choice = choice.changed(table)
         for metadata, own in ((auth.team_metadata, team), (auth.metadata, key)):
@@ -88,7 +88,7 @@ class Config:
         try:
             if "store" in settings:
                 raise SettingsError("Bad ctxfold setting. store: a proxy has one store, named at the top level")
-            _ = self._base.changed(settings).compressor.memory
+            _ = self.base.changed(settings).compressor.memory
         except SettingsError as error:
             raise SettingsError(f"{error} (in {where})") from None
         return settings

@@ -13,7 +13,7 @@ from ctxfold_litellm.models import Deployments
 from ctxfold_litellm.proxy import caller, internals
 from ctxfold_litellm.proxy.config import Config
 from ctxfold_litellm.proxy.internals import Auth, ClientRequest
-from ctxfold_litellm.proxy.relay import ProxyRelay
+from ctxfold_litellm.proxy.relay import ProxyRelay, finish_work
 
 _DIALECTS = {"acompletion": "chat", "anthropic_messages": "anthropic", "aresponses": "responses"}
 
@@ -26,7 +26,7 @@ class CtxfoldHook(CustomLogger):
     def __init__(self, compressor: Compressor | None = None) -> None:
         super().__init__()
         self._config = Config(getattr(litellm, "callback_settings", {}).get("ctxfold"), compressor)
-        internals.install(_route, _over_token_limit)
+        internals.install(_route, _over_token_limit, _finish)
         model_named("gpt-5")  # loads the table of models now, rather than on the event loop
 
     async def async_post_call_response_headers_hook(self, *_: Any, **__: Any) -> dict[str, str] | None:
@@ -48,10 +48,19 @@ async def _over_token_limit(auth: Auth, data: Json, call_type: str) -> Json | No
     return await relay.admitted(data) if relay else None
 
 
+async def _finish() -> None:
+    if hook := _hook():
+        options, compressor = hook._config.base
+        await finish_work(compressor, options.timeout)
+
+
+def _hook() -> CtxfoldHook | None:
+    return next((callback for callback in litellm.callbacks if isinstance(callback, CtxfoldHook)), None)
+
+
 async def _relay(data: Json, auth: Auth, call_type: str) -> ProxyRelay | None:
     """None for a request that goes out unchanged."""
-    hook = next((callback for callback in litellm.callbacks if isinstance(callback, CtxfoldHook)), None)
-    client = internals.client.get()
+    hook, client = _hook(), internals.client.get()
     if not (hook and client and call_type in _DIALECTS):
         return None
     admitted, client.relay = client.relay, None

@@ -66,6 +66,7 @@ _StreamWrapper = _find(
     "router_utils.add_retry_fallback_headers:HiddenParamsAsyncIteratorWrapper",
 )
 _ResponsesConfig = _find("llms.openai.responses.transformation:OpenAIResponsesAPIConfig")
+_shut_down = _find("proxy.proxy_server:proxy_shutdown_event")
 _MASTER_KEY = _find("constants:LITELLM_PROXY_MASTER_KEY_ALIAS")
 route: Callable[..., Awaitable[Awaitable[Any]]]
 """Awaiting this chooses the call, and awaiting that makes it."""
@@ -89,8 +90,15 @@ client: ContextVar[ClientRequest | None] = ContextVar("ctxfold_client", default=
 
 
 @cache
-def install(serve: Callable[..., Awaitable[Any]], over_token_limit: Callable[..., Awaitable[Json | None]]) -> None:
-    """`serve` stands in for `route`. `over_token_limit` may admit a request that the limiter refused."""
+def install(
+    serve: Callable[..., Awaitable[Any]],
+    over_token_limit: Callable[..., Awaitable[Json | None]],
+    finish: Callable[[], Awaitable[None]],
+) -> None:
+    """`serve` stands in for `route`. `over_token_limit` may admit a request that the limiter refused.
+
+    `finish` runs when the proxy stops, after its last request. Uvicorn then dies of the signal, with no exit handlers.
+    """
 
     @wraps(_process)
     async def process(self: Any, request: "Request", *positional: Any, **named: Any) -> Any:
@@ -110,6 +118,12 @@ def install(serve: Callable[..., Awaitable[Any]], over_token_limit: Callable[...
                 return admitted
             raise
 
+    @wraps(_shut_down)
+    async def shut_down(*positional: Any, **named: Any) -> None:
+        await finish()
+        await _shut_down(*positional, **named)
+
+    _server.proxy_shutdown_event = shut_down
     _Processor.base_process_llm_request, _Logging.pre_call_hook = process, pre_call
     _processing.route_request = wraps(route)(partial(serve))  # so that it still passes the check above
 

@@ -6,7 +6,7 @@ import copy
 import logging
 import uuid
 from collections.abc import AsyncGenerator, AsyncIterator, Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from functools import partial
 from typing import Any, TypeVar
 
@@ -15,7 +15,7 @@ from fastapi import HTTPException
 from litellm.exceptions import APIError, RateLimitError
 from litellm.integrations.custom_guardrail import CustomGuardrail
 
-from ctxfold import View
+from ctxfold import Compressor, View
 from ctxfold.adapter import Json, Next, Reply, Turn, in_thread, record_owner
 from ctxfold_litellm.proxy import figures, internals
 from ctxfold_litellm.proxy.internals import Auth, ClientRequest
@@ -28,6 +28,7 @@ _T = TypeVar("_T")
 _log = logging.getLogger("ctxfold")
 # LiteLLM needs the event loop's own threads for every call, so a slow store must not fill those.
 _threads = ThreadPoolExecutor(32, "ctxfold")
+_unfinished: set[Future[object]] = set()
 
 
 class ProxyRelay(LiteLLMRelay):
@@ -157,8 +158,22 @@ class ProxyRelay(LiteLLMRelay):
             await chunks.aclose()
 
 
+async def finish_work(compressor: Compressor, timeout: float) -> None:
+    """Waits until what the answered requests left to do is in the store."""
+
+    def finish() -> None:
+        wait(_unfinished.copy())
+        compressor.flush()
+
+    try:
+        await asyncio.wait_for(in_thread(finish, threads=_threads), timeout)
+    except Exception:
+        _log.warning("ctxfold could not store its last calls within %g s of the proxy's stop", timeout, exc_info=True)
+
+
 def _in_background(work: Callable[..., object], *arguments: Any) -> None:
-    _threads.submit(contextvars.copy_context().run, work, *arguments)
+    _unfinished.add(future := _threads.submit(contextvars.copy_context().run, work, *arguments))
+    future.add_done_callback(_unfinished.discard)
 
 
 def _copied(metadata: Json) -> Json:
