@@ -269,3 +269,31 @@ def test_a_comment_in_a_code_block_is_no_heading():
     page = f"# Set-up\n{LOADING}```sh\n# wipe the database\nmake reset\n```\n## Usage\n{LOADING * 3}"
     line = line_on("read_file", {"path": "README.md"}, numbered(page))
     assert "Set-up" in line and "Usage" in line and "wipe" not in line
+
+
+LAID_OUT = [
+    "date\tdebit\tcredit\n05-01\t\t50.00\n05-02\t70.00\t",
+    "date   debit  credit\n05-01         50.00",
+    "outbound:\n  extras:\n    status: cancelled\nstatus: active",
+    " M a.py\nM  b.py",
+    "| seat | meal |\n| 3C | |\n| | vegan |",
+]
+
+
+@pytest.mark.parametrize("text", LAID_OUT)
+def test_a_quoted_result_keeps_its_columns_and_indentation(text):
+    assert line_on("get_record", {}, text) == f"get_record(): {json.dumps(text)} (r2)"
+
+
+def test_a_result_of_one_line_keeps_its_columns():
+    assert '" M a.py"' in line_on("bash", {"command": "git status --short"}, " M a.py\n")
+
+
+def test_quoted_words_keep_their_indentation():
+    words = "Always run this:\nif paid:\n    ship()\nnotify()"
+    assert f"You said: {json.dumps(words)}" in folded(("look", {}, "ok", words))
+    talk = Conversation(Compressor(budget=3_000, store="memory")).user(words).reply("Yes.")
+    talk.user(words.replace("this", "that")).reply("Yes.")
+    for number in range(20):
+        talk.user(f"{number}? {ASIDES[:900]}").reply("Yes.")
+    assert "if paid:\\n    ship()" in talk.text and "if paid: ship()" not in talk.text

@@ -3,6 +3,7 @@
 A text is quoted whole or not at all, since a part can say the opposite of the whole.
 """
 
+import json
 import re
 from collections import Counter
 from collections.abc import Hashable, Iterable, Mapping, Sequence
@@ -17,7 +18,7 @@ from ctxfold.history.layout.tally import QUOTE, SAID
 from ctxfold.history.transcript import references
 from ctxfold.history.transcript.exchange import Exchange
 from ctxfold.history.transcript.transcript import Step, Transcript
-from ctxfold.text.markers import one_line, quoted
+from ctxfold.text.markers import defused, in_marks, one_line, quoted
 from ctxfold.text.pack import runs
 from ctxfold.text.sentences import sentences
 from ctxfold.text.signs import is_trouble
@@ -57,7 +58,8 @@ _CAUSE = re.compile(
     r"\w(?:Error|Exception)\b ?[:(]|\berror(?:\[\w+\]| \w+)?:|\*\*\* |^(?:FAIL(?:ED)?\b|CONFLICT\b|fatal:|panic:)"
 )
 _NO_COMPLAINT = re.compile(r"\b(?:0|no) (?:fail|error)\w*|warn\w*", re.I)
-_RULE = re.compile(r"^([=_-])\1{2,}+(?: (.*) \1{3,})?$")
+_RULE = re.compile(r"^\s*+([=_-])\1{2,}+(?: (.*) \1{3,})?\s*+$")
+_LAID_OUT = re.compile(r"^\s|\t|\||[^.!? ]  ")
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 
 
@@ -126,7 +128,16 @@ def only_announces(said: str) -> bool:
 
 def _whole(text: str, most: int, ref: str) -> str:
     """Quote all of a text or, if it is too long, only give its size. A part of it could mean something else."""
-    return quoted(text, most + 1) if len(text) <= most else f"{len(text)} characters, not quoted ({ref})"
+    return quoted_whole(text) if len(text) <= most else f"{len(text)} characters, not quoted ({ref})"
+
+
+def quoted_whole(text: str, line_break: str = " ") -> str:
+    """Quote a text on one line. Indentation and columns say what a value belongs to, so they stay, in a JSON string."""
+    lines = [line.rstrip(" ") for line in text.splitlines() if line.strip()]
+    if not any(map(_LAID_OUT.search, lines)):
+        return in_marks(defused(" ".join(line_break.join(lines).split())))
+    exact = defused("\n".join(lines))
+    return json.dumps(exact, ensure_ascii=False) if len(lines) > 1 else in_marks(exact)
 
 
 def _subject(exchange: Exchange, folder: str) -> Hashable:
@@ -304,7 +315,7 @@ def outcome_of(run: Exchange) -> str:
     parts = [f"exit {code}"] if code else ["failed"] if run.flagged else []
     parts += [quoted(remark, _LINE) for remark in run.envelope.remarks]
     if (whole := whole_of(run)) is not None:
-        parts += [quoted(whole, 2 * _WHOLE_CHANGE)] if whole else []
+        parts += [quoted_whole(whole, " | ")] if whole else []
         return f"{', '.join(parts) or 'no text'} ({run.ref})"
     parts = parts or ["exit 0"] * (code == 0)
     parts.append(f"{_size_of(run)} not quoted")
@@ -314,13 +325,18 @@ def outcome_of(run: Exchange) -> str:
 
 
 def whole_of(run: Exchange) -> str | None:
-    """A result on one line, or None if it is too long for that. A program's output is filtered first."""
+    """A result to quote, or None if it is too long for one line. A program's output is filtered first."""
     text = run.whole_text if run.result.attached else run.envelope.body
     most = _WHOLE if run.only_reads else _WHOLE_CHANGE
     if run.kind == "run" and most < len(text) < _LARGEST_TO_FILTER:
         text = filter_output(text, run.command).text
-    whole = " | ".join(_lines(text)) if len(text) <= 4 * most else text
-    return whole if len(whole) <= most else None
+    if len(text) > 4 * most:
+        return None
+    lines = _lines(text)
+    bare = [line.strip() for line in lines]
+    if len(" | ".join(bare)) > most:
+        return None
+    return "\n".join(bare if bare[:1] in (["{"], ["["]) else lines)  # brackets show the nesting
 
 
 def _size_of(run: Exchange) -> str:
@@ -333,7 +349,8 @@ def _complaints(run: Exchange) -> list[str]:
     """The lines that speak of trouble, from a call that failed or a program that gave no exit code."""
     if not (run.flagged or (run.kind in ("run", "edit") and run.command and run.envelope.exit_code is None)):
         return []
-    lines = _lines(run.envelope.body[-_LAST_WORDS:])[len(run.envelope.body) > _LAST_WORDS :]
+    body = run.envelope.body
+    lines = [line.strip() for line in _lines(body[-_LAST_WORDS:])[len(body) > _LAST_WORDS :]]
     causes = [line for line in lines if _CAUSE.search(line[:1_000])][-_MOST_COMPLAINTS:]
     last = [line for line in lines[-6:] if is_trouble(_NO_COMPLAINT.sub("", line))][-1:]
     return list(dict.fromkeys([*causes, *last]))
@@ -341,5 +358,5 @@ def _complaints(run: Exchange) -> list[str]:
 
 def _lines(text: str) -> list[str]:
     """The lines that hold text, without colours and without the rules that a test runner draws around them."""
-    stripped = (raw.strip() for raw in _COLOUR.sub("", text).split("\n"))
-    return [line for raw in stripped if (line := _RULE.sub(r"\2", raw).strip() if len(raw) < 1_000 else raw)]
+    lines = (_RULE.sub(r"\2", line) if len(line) < 1_000 else line for line in _COLOUR.sub("", text).split("\n"))
+    return [line for line in lines if line.strip()]

@@ -5,14 +5,13 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import cache, partial
 from itertools import groupby
 
-from ctxfold.engine.folding.lines import SummaryLine, label_of
+from ctxfold.engine.folding.lines import SummaryLine, label_of, quoted_whole
 from ctxfold.engine.folding.summary import is_quote, lines_of, new_summary, with_lines
 from ctxfold.history.layout.entries import Background, Entry, ShortReply, Shown, Summary
 from ctxfold.history.layout.tally import POINTER_TOKENS, QUOTE, SHORTEST_REPLY, is_reply, is_step_part
 from ctxfold.history.transcript.search import NEWS, index_of, words_in
 from ctxfold.history.transcript.transcript import Step, Transcript
 from ctxfold.text import signs
-from ctxfold.text.markers import quoted
 from ctxfold.text.pack import grouped, pack
 from ctxfold.text.passages import Kind, introduces
 from ctxfold.text.sentences import sentences
@@ -143,7 +142,7 @@ class _Statements:
         lines: dict[int, list[SummaryLine]] = {}
         for index, places in groupby(filter(self._size, kept), key=lambda at: said[at].index):
             text, owner = self._index.quote(list(places)), min(at for at in self._folded if at >= index)
-            line = f"{label_of(self._transcript, index, tools)}: {quoted(text, len(text) + 1)}"
+            line = f"{label_of(self._transcript, index, tools)}: {quoted_whole(text)}"
             lines.setdefault(owner, []).append(SummaryLine(line, QUOTE + index))
         return lines
 
