@@ -23,7 +23,7 @@ COUNTS = "".join(f"./f{n}.py:{3 if n == 4 else 0}\n" for n in range(20))
         ("make", "cc -c a.c\n" * 60 + "make: *** [Makefile:2: a.o] Error 1", "Error 1", "exit"),
         ("./serve", "starting\nloading\n" * 60 + "Segmentation fault (core dumped)", "Segmentation fault", "exit"),
         ("grep -rc TODO .", COUNTS, "f4.py", "20 files"),
-        ("grep -rn TODO .", "".join(f"./my notes {n}/a b.txt:3:TODO x\n" for n in range(12)), "12 files", " 2 files"),
+        ("grep -rn TODO .", "".join(f"./my notes {n}/a b.txt:3:TODO x\n" for n in range(12)), "12 lines", " 2 lines"),
         ("./export", "".join(f"{n},paid,{n * 3},Town {n * 7}\n" for n in range(400)), "400", "399 records"),
     ],
     ids=["merge", "make", "segfault", "counts", "spaces", "no header"],

@@ -33,7 +33,7 @@ def test_notes_say_what_was_read_searched_changed_and_what_failed():
     assert notes_of(talk) == [
         "[Steps 1-5, folded. Exact text: ctx_decompress ref=s1-5]",
         "Read auth.py 18-20 (r1): class AuthMiddleware 18, resolve_tenant 19",
-        'Searched "tenant_id" (r2): 3 hits in 2 files: b.py, a.py',
+        'Searched "tenant_id" (r2): 3 lines, naming b.py, a.py',
         'You said: "Hmm. I\'ll validate in the middleware instead of each handler."',
         "Edited auth.py (s4): find_tenant",
         '`pytest`: earlier exit 1, 72 lines not quoted, among them "E KeyError: \'tenant\'", "2 failed in 0.1s" (r3); '
@@ -52,7 +52,7 @@ def test_notes_say_what_was_read_searched_changed_and_what_failed():
 def test_a_searchs_totals_come_with_what_narrowed_it(tool, arguments, said):
     talk = started().call(tool, arguments, "a.py:1:refund\nb.py:2:refund\nb.py:9:refund")
     talk.read("c.py", numbered(source_file("c", 60)))
-    assert f'Searched "refund" with {said} (r1): 3 hits in 2 files: b.py, a.py' in notes_of(talk)
+    assert f'Searched "refund" with {said} (r1): 3 lines, naming b.py, a.py' in notes_of(talk)
 
 
 def test_a_plan_restated_at_every_step_appears_once():
@@ -189,7 +189,7 @@ def test_without_an_exit_code_a_note_still_quotes_what_went_wrong(command, progr
         (
             "grep -rn tenant .",
             lines("./Annual report {}.txt:3:the tenant", 12),
-            ": 12 hits in 12 files: Annual report 0",
+            ": 12 lines, naming Annual report 0",
         ),
     ],
 )

@@ -129,6 +129,8 @@ def test_a_summary_that_has_lost_a_change_says_so():
         ("grep -h self a.py", "self.a: int\nself.b: int\n", "2 lines, naming self.a, self.b"),
         ("grep db hosts", "a.example.com:5432\nb.example.com:5432\n" * 2, "4 lines, naming a.example.com, b"),
         ("grep -rn -A1 f .", "a.py:1:f()\na.py-2-if x.y: z\nb.py:1:f()\n", "3 lines, naming a.py, b.py"),
+        ("grep 443 open.txt", "10.0.0.1:443: accepted\n10.0.0.2:443: refused\n", "2 lines, naming 10.0.0.1, 10"),
+        ("grep Ann charges", "Gym 12.99\nGym 12.99\nRent 900.00\n", "Gym 12.99, Gym 12.99, Rent 900.00"),
         ("grep -rn f .", "a.py:1:f()\nb.py:1:f()\nrun.sh: line 3: no such file\n", "3 lines, naming a.py, b.py"),
     ],
 )
@@ -188,7 +190,7 @@ def folded(*calls):
         (("get_payment", {}), ["paid", "paid"], 'get_payment(), 2 times: "paid" (r3)'),
         (("get_payment", {}), ["paid", "charged back"], 'get_payment(), 2 times, the last: "charged back" (r3)'),
         (("refund", {}), ["ok", "no", "no", "no"], 'refund(), 4 times, the last 3: earlier "no" (r3); then'),
-        (("grep", {"pattern": "x"}), ["a.py:1:x\nb.py:1:x", "c.py:1:x\nd.py:1:x"], 'Searched "x" (r3): 2 hits'),
+        (("grep", {"pattern": "x"}), ["a.py:1:x\nb.py:1:x", "c.py:1:x\nd.py:1:x"], 'Searched "x" (r3): 2 lines'),
         (("read_file", {"path": "a.md"}), ["No such file", f"# Fees\n{LOADING}"], "a.md gave 15 lines (r3)"),
         (
             ("read_file", {"path": "a.py"}),
@@ -297,3 +299,14 @@ def test_quoted_words_keep_their_indentation():
     for number in range(20):
         talk.user(f"{number}? {ASIDES[:900]}").reply("Yes.")
     assert "if paid:\\n    ship()" in talk.text and "if paid: ship()" not in talk.text
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        ["No such user. Other people with similar addresses", "anna@example.com", "anne@example.com"],
+        ["INV/2027/001: paid", "INV/2027/002: overdue"],
+    ],
+)
+def test_a_search_of_records_is_quoted_and_not_read_as_one_of_files(lines):
+    assert line_on("search", {"query": "ann"}, "\n".join(lines)) == f'search(query=ann): "{" | ".join(lines)}" (r2)'

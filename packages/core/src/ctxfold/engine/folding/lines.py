@@ -14,6 +14,7 @@ from ctxfold.engine.folding.planner import summary_written_in
 from ctxfold.filters import filter_output
 from ctxfold.history.actions.changes import Change
 from ctxfold.history.actions.files import file_name, joined
+from ctxfold.history.actions.names import words_of
 from ctxfold.history.layout.tally import QUOTE, SAID
 from ctxfold.history.transcript import references
 from ctxfold.history.transcript.exchange import Exchange
@@ -46,6 +47,7 @@ _MOST_OUTCOMES = 3
 _CALL = 100  # characters
 _WHOLE_CALL = 300
 _CHANGE_OF_FOLDER = re.compile(r"cd (\S+) *(?:&&|;|\n)\s*")
+_OF_FILES = frozenset({"pattern", "regex", "glob", "path", "grep", "file", "files", "code", "codebase"})
 _COUNT = re.compile(r":(?:0|[1-9]\d{0,8})")
 _HIT = re.compile(r"(?:\./)?([^\s:][^:]{0,200}\.\w{1,8}|[^\s:]{1,200}/[^\s:]{1,80})(:.*)?")
 _WHOLE = 240  # characters
@@ -161,7 +163,9 @@ def _of_calls(exchanges: list[Exchange]) -> str:
         return f"{_edited(exchanges)}; {outcome_of(last)}" if has_output else _edited(exchanges)
     if last.kind == "read":
         return _of_reads(exchanges)
-    return _of_searches(exchanges) if last.kind == "search" and last.only_reads else _of_runs(exchanges)
+    # Amounts, addresses and order numbers look like file names too.
+    finds_files = last.command is not None or not _OF_FILES.isdisjoint([*last.values, *words_of(last.call.name)])
+    return _of_searches(exchanges) if last.kind == "search" and last.only_reads and finds_files else _of_runs(exchanges)
 
 
 def _without_result(exchange: Exchange) -> str:
@@ -230,8 +234,8 @@ def _of_searches(searches: Sequence[Exchange]) -> str:
     search = searches[-1]
     lines = [line for raw in search.envelope.body.split("\n") if (line := raw.rstrip())]
     hits = [hit for line in lines if (hit := _HIT.fullmatch(line))]
-    # `self.total: int` and `db.example.com:5432` look like hits too. Totals need a line number on every line, and
-    # counts are never added up.
+    # `self.total: int` and `db.example.com:5432` look like hits too, and a log may name other files than it is in.
+    # So only lines are counted, and counts are never added up.
     tails = [hit[2] or "" for hit in hits]
     numbered = sum(bool(re.match(r":\d+:", tail)) for tail in tails)
     is_uniform = len(hits) == len(lines) and numbered in (0, len(hits))
@@ -246,9 +250,9 @@ def _of_searches(searches: Sequence[Exchange]) -> str:
     if are_counts:
         found = _some([f"{one_line(path, 200)}:{files[path]}" for path in paths], _MOST_FILES) or "every count is 0"
     elif is_uniform and numbered:
-        found = f"{len(hits)} hits in {len(files)} files: {_paths(paths)}"
+        found = f"{len(lines)} lines, naming {_paths(paths)}"
     elif is_uniform and not any(tails):
-        found = _paths(paths)
+        found = _paths([hit[1] for hit in hits])
     else:
         found = f"{len(lines)} lines, naming {_paths(paths[:_MOST_FILES])}, …"
     return f"Searched {_sought(search)} ({_refs(_still_true(searches))}): {found}"
