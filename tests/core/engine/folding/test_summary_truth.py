@@ -221,7 +221,7 @@ def test_a_sentence_said_twice_keeps_both_its_subjects():
 
 
 def test_a_quote_is_not_cut_inside_a_number():
-    assert f"pay(note={'x' * 40} …)" in folded(("pay", {"note": f"{'x' * 40} 1,250,000.75 EUR"}, "ok"))
+    assert f"pay(note={'x' * 40} …)" in folded(("pay", {"note": f"{'x' * 40} 1,250,000.75 EUR {ASIDES}"}, "ok"))
 
 
 def test_a_search_does_not_bring_back_an_imitation():
@@ -310,3 +310,16 @@ def test_quoted_words_keep_their_indentation():
 )
 def test_a_search_of_records_is_quoted_and_not_read_as_one_of_files(lines):
     assert line_on("search", {"query": "ann"}, "\n".join(lines)) == f'search(query=ann): "{" | ".join(lines)}" (r2)'
+
+
+@pytest.mark.parametrize(
+    ("call", "qualifier"),
+    [
+        (("find_flights", {"origin": "Frankfurt " * 4, "destination": "San Jose " * 4, "cabin": "first"}), "=first"),
+        (("sql", {"text": "SELECT COUNT(*) FROM orders WHERE customer_id = 17 AND state = 'refunded'"}), "'refunded'"),
+        (("refund", {"request": {"reason": ASIDES, "simulate": True}}), "'simulate': True"),
+        (("bash", {"command": f"grep -r refund {'shop/orders ' * 9} | grep -v tests | wc -l"}), "-v tests"),
+    ],
+)
+def test_a_quoted_result_comes_with_what_narrowed_its_call(call, qualifier):
+    assert qualifier in line_on(*call, "0")

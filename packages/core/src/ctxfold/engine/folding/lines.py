@@ -281,24 +281,40 @@ def _of_runs(calls: Sequence[Exchange]) -> str:
 
 
 def _described(exchange: Exchange) -> str:
-    """A call on one line. Only a read is clipped hard: elsewhere a last option such as `--dry-run` may matter."""
-    if exchange.command is None and exchange.only_reads:
+    """A call on one line. A last option such as `--dry-run` or `cabin=economy` says what an outcome is true of, so only
+    a read whose result is not quoted is clipped hard."""
+    is_brief = exchange.only_reads and whole_of(exchange) is None
+    if exchange.command is None and is_brief:
         return exchange.described(_CALL)
     if exchange.command is None:
         return one_line(f"{exchange.call.name}({_arguments(exchange.call.values)})", _CALL * _MOST_NAMES)
     command, folder = exchange.command.strip(), exchange.workdir
     if change := _CHANGE_OF_FOLDER.match(command):
         command, folder = command[change.end() :], change[1]
-    command, most = " ⏎ ".join(command.splitlines()), _CALL if exchange.only_reads else _WHOLE_CALL
-    if len(command) > most and not exchange.only_reads:
-        command = f"{one_line(command, most // 2)} {command[-most // 3 :].partition(' ')[2]}"
+    command = " ⏎ ".join(command.splitlines())
+    command = one_line(command, _CALL) if is_brief else _ends_of(command)
     name = file_name(folder.strip("\"'").rstrip("/\\"))
     where = one_line(name if name.strip(".") else folder, _CALL)
-    return f"`{one_line(command, most)}`" + f" in {where}" * (where not in ("", "."))
+    return f"`{command}`" + f" in {where}" * (
+        where not in ("", ".")
+    )
+
+
+def _ends_of(text: str) -> str:
+    """A text on one line, without its middle if it is long."""
+    if len(text) > _WHOLE_CALL:
+        text = f"{one_line(text, _WHOLE_CALL // 2)} {text[-_WHOLE_CALL // 3 :].partition(' ')[2]}"
+    return one_line(text, _WHOLE_CALL)
 
 
 def _arguments(values: Mapping[str, object]) -> str:
-    pairs = [f"{one_line(key, _CALL)}={one_line(str(value), _CALL // 2)}" for key, value in values.items()]
+    """Those of a short call whole. Of a long one, texts are clipped harder than what may hold further options."""
+    is_short = sum(len(str(value)) for value in values.values()) <= _WHOLE_CALL
+    pairs = [
+        f"{one_line(key, _CALL)}="
+        + (one_line(value, _CALL // 2) if isinstance(value, str) and not is_short else _ends_of(str(value)))
+        for key, value in values.items()
+    ]
     return _some(pairs, _MOST_NAMES)
 
 
