@@ -98,7 +98,7 @@ def test_the_outcome_of_the_call_that_holds_a_summary_stands_once(summarizer):
     assert "[Folded; in step 1: see r1 below]" in bare(talk.text) and talk.text.count("Refusé.") == 1
 
 
-@pytest.mark.parametrize("folder", ["..", "../..", "/"])
+@pytest.mark.parametrize("folder", ["..", "../..", "/", "envs/staging/network", "/srv/prod/app"])
 def test_a_command_keeps_the_folder_that_it_ran_in(folder):
     assert f"`rm -r build` in {folder}: " in line_on("bash", {"command": f"cd {folder} && rm -r build"}, "")
 
@@ -208,11 +208,11 @@ def test_repeated_calls_stand_where_the_last_of_them_did():
     assert 'set_state(to=closed): "ok" (r3)\nset_state(to=open): earlier "ok" (r2); then "ok" (r4)' in text
 
 
-@pytest.mark.parametrize("call", [{"command": "cd /srv/{}/ && make"}, {"command": "make", "workdir": "/srv/{}"}])
+@pytest.mark.parametrize("call", [{"command": "cd /srv/{} && make"}, {"command": "make", "workdir": "/srv/{}"}])
 def test_a_run_in_another_folder_does_not_mend_a_failure(call):
     api, web = ({key: text.format(name) for key, text in call.items()} for name in ("api", "web"))
     text = folded(("bash", api, "1 failed"), ("bash", web, "3 passed"))
-    assert '`make` in api: "1 failed" (r2)\n`make` in web: "3 passed" (r3)' in text
+    assert '`make` in /srv/api: "1 failed" (r2)\n`make` in /srv/web: "3 passed" (r3)' in text
 
 
 def test_a_sentence_said_twice_keeps_both_its_subjects():

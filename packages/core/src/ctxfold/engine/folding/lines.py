@@ -13,7 +13,7 @@ from ctxfold.engine.folding.copies import definitions
 from ctxfold.engine.folding.planner import summary_written_in
 from ctxfold.filters import filter_output
 from ctxfold.history.actions.changes import Change
-from ctxfold.history.actions.files import file_name, joined
+from ctxfold.history.actions.files import joined
 from ctxfold.history.actions.names import words_of
 from ctxfold.history.layout.tally import QUOTE, SAID
 from ctxfold.history.transcript import references
@@ -293,8 +293,7 @@ def _described(exchange: Exchange) -> str:
         command, folder = command[change.end() :], change[1]
     command = " ⏎ ".join(command.splitlines())
     command = one_line(command, _CALL) if is_brief else _ends_of(command)
-    name = file_name(folder.strip("\"'").rstrip("/\\"))
-    where = one_line(name if name.strip(".") else folder, _CALL)
+    where = _ends_of(folder.strip("\"'"))
     return f"`{command}`" + f" in {where}" * (
         where not in ("", ".")
     )
