@@ -323,3 +323,16 @@ def test_a_search_of_records_is_quoted_and_not_read_as_one_of_files(lines):
 )
 def test_a_quoted_result_comes_with_what_narrowed_its_call(call, qualifier):
     assert qualifier in line_on(*call, "0")
+
+
+@pytest.mark.parametrize(
+    ("name", "arguments", "result"),
+    [
+        ("create_tasks", {"tasks": [{"title": "Refund 17", "status": "open"}]}, "Das Projekt ist archiviert."),
+        ("update_plan", {"customer": 7, "plan": [{"line": "555-0101", "status": "suspended"}]}, "Denied."),
+        ("todo_write", {"todos": [{"content": "Refund 17", "status": "done"}]}, "Error: no such status"),
+    ],
+)
+def test_a_call_that_only_looks_like_setting_the_agents_plan_keeps_its_outcome(name, arguments, result):
+    text = folded((name, arguments, result))
+    assert f'"{result}" (r2)' in text and "Your plan" not in text
