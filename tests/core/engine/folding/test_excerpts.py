@@ -283,3 +283,22 @@ def edit(old, new):
 def test_a_line_on_several_edits_names_nothing_that_the_last_may_have_removed(later, names):
     text = folded_after(edit("TIMEOUT = 30", "def retry():\n    pass\nclass Pool:\n    size = 1"), later)
     assert re.findall(r"^(?:Edited|Wrote) net\.py \(.*\)(.*)", text, re.M) == [names]
+
+
+@pytest.mark.parametrize(
+    "call", [("get_policy", {}), ("read_file", {"path": "returns.md"}), ("bash", {"command": "./policy"})]
+)
+def test_an_excerpt_of_a_document_does_not_come_under_another_heading(call):
+    def items(kind, count):
+        return "".join(f"- The {kind} of series {n}, {'in any size and any colour, ' * 5}\n\n" for n in range(count))
+
+    never = f"Never to be returned:\n\n{items('lamp', 8)}- Aurora_Headphones\n\n{items('chair', 8)}"
+    talk = Conversation(Compressor(budget=4_000, store="memory")).user("Can I return my Aurora_Headphones?")
+    talk.call(*call, f"May be returned:\n\n{items('kettle', 14)}{never}")
+    seen = set()
+    for number in range(20):
+        talk.call("get_news", {"day": number}, items(f"news {number}", 6)).send()
+        kept = talk.text.partition("[Kept from")[2]
+        seen.add("The kettle" in kept)
+        assert "- Aurora_Headphones" not in kept or "Never to be returned" in kept
+    assert True in seen

@@ -12,7 +12,7 @@ from ctxfold.engine.arrival.admission import Admission
 from ctxfold.engine.arrival.dedup import Source, sources_in
 from ctxfold.engine.folding.copies import Copy, Piece, copies_from, replaced_lines
 from ctxfold.engine.folding.lines import sets_own_plan, whole_of
-from ctxfold.history.actions.files import file_name, may_cover
+from ctxfold.history.actions.files import file_name, is_source, looks_like_json, may_cover
 from ctxfold.history.layout.entries import Entry, Summary
 from ctxfold.history.layout.tally import is_step_part
 from ctxfold.history.transcript.exchange import Exchange
@@ -161,12 +161,23 @@ def _worth_keeping(chunks: list[Chunk], in_view: Sequence[Source]) -> Iterator[i
 
 def _prerequisites(chunks: list[Chunk]) -> list[Sequence[int]]:
     """For each chunk, the chunks that it is never shown without. Part of the result of a call that changes something
-    could pass for its outcome, so a tool's answer stays whole, and a program's output keeps its end."""
+    could pass for its outcome, so a tool's answer stays whole, and a program's output keeps its end.
+
+    The middle of a document, a report or a list of records would pass for what the last heading or id in view is
+    about. So all but source files are kept from their start.
+    """
     needs: list[Sequence[int]] = []
-    for copy, group in groupby(chunks, key=lambda chunk: chunk.copy):
+    for (copy, piece), group in groupby(chunks, key=lambda chunk: (chunk.copy, chunk.piece)):
         own = range(len(needs), len(needs) + len(list(group)))
         call = copy.reads[0] if copy.reads and copy.reads[0].kind != "read" else None
-        needs += [() if call is None or call.only_reads else own[-1:] if call.command else own] * len(own)
+        if call is None and is_source(text := "\n".join(piece.lines)) and not looks_like_json(text):
+            needs += [()] * len(own)
+        elif call is None or call.only_reads:
+            needs += [range(own.start, at) for at in own]
+        elif call.command:
+            needs += [[*range(own.start, at), own[-1]] for at in own[:-1]] + [()]
+        else:
+            needs += [own] * len(own)
     return needs
 
 
