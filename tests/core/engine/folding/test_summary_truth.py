@@ -336,3 +336,15 @@ def test_a_quoted_result_comes_with_what_narrowed_its_call(call, qualifier):
 def test_a_call_that_only_looks_like_setting_the_agents_plan_keeps_its_outcome(name, arguments, result):
     text = folded((name, arguments, result))
     assert f'"{result}" (r2)' in text and "Your plan" not in text
+
+
+@pytest.mark.parametrize(
+    ("correction", "is_known"), [("Actually, the refund is 35 EUR.", True), ("Mit Gutschein sind es nur 35.", False)]
+)
+def test_a_short_reply_does_not_silently_outlive_the_long_one_that_corrects_it(correction, is_known):
+    talk = Conversation(Compressor(budget=3_000, store="memory")).user("How much?").reply("The refund is 50 EUR.")
+    talk.user("With the voucher?").reply(f"{correction}\n\n{ASIDES}")
+    for number in range(12):
+        talk.user(f"And shop {number}?").reply(ASIDES).send()
+    assert correction not in talk.text and ("50 EUR" not in talk.text) == is_known
+    assert talk.text.count("Shortened replies may have changed what earlier ones say") == 1

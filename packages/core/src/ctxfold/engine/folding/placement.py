@@ -18,6 +18,9 @@ from ctxfold.text.markers import pointer
 _SMALL_CALL = 170  # tokens
 _AFFORDABLE = 400
 
+# Short replies outlive long ones, and no rule can tell every correction. Once in a view is enough.
+_MAY_CORRECT = ". Shortened replies may have changed what earlier ones say"
+
 
 class Placement:
     def __init__(self, transcript: Transcript, tools: bool, voids_thinking: bool) -> None:
@@ -58,12 +61,14 @@ class Placement:
         """Add the emptied steps that hold summaries and excerpts, and the pointers before shortened replies."""
         transcript = self._transcript
         result: list[Entry] = []
+        caution = _MAY_CORRECT
         for entry in entries:
             if isinstance(entry, Summary | WorkingSet) and entry.carrier:
                 result += self._frames(transcript.steps[entry.carrier - 1], entry.text)
             elif isinstance(entry, ShortReply):
                 ref = references.of_steps(transcript, transcript.step_number(entry.index))
-                text = f"[The next reply is shortened; {pointer(ref, self._tools)}]"
+                text = f"[The next reply is shortened; {pointer(ref, self._tools)}{caution}]"
+                caution = ""
                 result.append(Pointer(text, joined=self._takes_text(result[-1])))
             elif isinstance(entry, Background) or (isinstance(entry, Summary) and entry.speaker == "agent"):
                 joined = self._takes_text(result[-1])

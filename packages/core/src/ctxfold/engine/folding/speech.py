@@ -207,17 +207,35 @@ def shortened(
     total = sum(max(size - SHORTEST_REPLY, 0) for size in sizes.values())
     if total <= allowance:
         return list(entries)
+
+    def may_go(step: Step) -> bool:
+        is_greeting = step.start == transcript.prompt_end  # no message before it could say that it was shortened
+        return not (is_greeting or stays(step) or isinstance(replies[step][0], ShortReply))
+
     for spares_options, enough in (True, target), (False, allowance):
-        for step, parts in replies.items():
-            is_greeting = step.start == transcript.prompt_end  # no message before it could say that it was shortened
-            if total <= enough or is_greeting or stays(step) or isinstance(parts[0], ShortReply):
+        for step in replies:
+            if total <= enough or not may_go(step):
                 continue
             answers = transcript.messages[step.end : step.end + 1] if spares_options else ()
             if sizes[step] > POINTER_TOKENS and not any(signs.picks_an_option(answer.text) for answer in answers):
                 reply = _reply(transcript, step)
                 if (saving := sizes[step] - reply.size(transcript)) > POINTER_TOKENS:
                     replies[step], total = [reply], total - saving
+    # A reply that is too short to be worth it, or was spared, still goes with a later one that may take it back.
+    gone: set[int] = set()
+    for step in reversed(replies):
+        if gone and may_go(step) and not gone.isdisjoint(_correcting(transcript, step)):
+            replies[step] = [_reply(transcript, step)]
+        if isinstance(replies[step][0], ShortReply):
+            gone.update(range(step.start, step.end))
     return [new for entry in entries for new in (replies.pop(steps[entry], []) if entry in steps else [entry])]
+
+
+def _correcting(transcript: Transcript, step: Step) -> list[int]:
+    """The later messages that may take back what the agent said in a step."""
+    index = index_of(transcript, transcript.tail_start())
+    own = index.said[index.count_said(step.start) : index.count_said(step.end)]
+    return [index.said[later].index for said in own for later in said.corrections]
 
 
 def _reply(transcript: Transcript, step: Step) -> ShortReply:
