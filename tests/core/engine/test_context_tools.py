@@ -114,3 +114,18 @@ def test_status_numbers_the_steps_that_can_be_folded():
     lines = started(budget=20_000).explore(3).ask("ctx_status", None).split("\n")
     assert "of 20,000 tokens" in lines[0] and lines[1].startswith("Steps 1-3 can be folded")
     assert lines[3].startswith("2: read_file(path=shop/module1.py)")
+
+
+def test_words_that_are_fetched_back_keep_their_speakers_and_the_lines_that_a_search_gives():
+    talk = started().reply("Shall I refund it?")
+    talk.history += [
+        {"role": "user", "name": "alice", "content": "I approve."},
+        {"role": "user", "name": "bob", "content": "I object."},
+        {"role": "system", "content": "Bob has left."},
+    ]
+    talk.reply("Noted.").explore(1)
+    spoken = "[user alice u2]\nI approve.\n\n[user bob u2]\nI object.\n\n[system u2]\nBob has left."
+    assert bare(talk.ask("ctx_decompress", {"ref": "u2"})) == spoken
+    assert "line 5: I object." in talk.ask("ctx_search", {"query": "object"})
+    assert talk.ask("ctx_decompress", {"ref": "u2", "lines": 5}) == "I object."
+    assert talk.ask("ctx_decompress", {"ref": "u1"}) == "Review the shop."

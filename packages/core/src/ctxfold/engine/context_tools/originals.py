@@ -74,7 +74,9 @@ def _original_of(transcript: Transcript, ref: str) -> Exchange | str | None:
     first, last = sorted((int(match[2]), int(match[4] or match[2])))
     if match[1] == "u" and 1 <= first <= len(steps) + 1:
         parts = (part for index in leading_to(transcript, first) for part in labelled(transcript, index))
-        return "\n\n".join(text for own, _, text in parts if own.startswith("u")) or None
+        spoken = [(own, label, text) for own, label, text in parts if own.startswith("u")]
+        has_others = any(label != f"user {own}" for own, label, _ in spoken)  # a named speaker, or the system
+        return "\n\n".join(f"[{label}]\n" * has_others + text for _, label, text in spoken) or None
     if not 1 <= first <= len(steps):
         return None
     if match[1] == "r" and not match[4]:
@@ -119,7 +121,7 @@ def search(query: str, transcript: Transcript, layout: Layout) -> str:
     if not scores:
         return "Nothing in this conversation matches. Try other keywords, or run the original call again."
     best = sorted(scores, key=lambda place: (-scores[place], -place))[:_CANDIDATES]
-    hits = [(*_best_lines(texts[place], asked), place) for place in best]
+    hits = [(*_best_lines(texts[place], asked, transcript), place) for place in best]
     hits.sort(key=lambda hit: (-hit[0] - scores[hit[2]], -hit[2]))
     shown: dict[str, str] = {}
     for _, lines, place in hits:
@@ -158,8 +160,11 @@ def _texts(transcript: Transcript, layout: Layout, places: Iterable[int]) -> Ite
                 yield _Text(ref, "result", text, exchange)
 
 
-def _best_lines(text: _Text, asked: Query) -> tuple[float, str]:
-    top = asked.best(_numbered(text.exchange or text.text), _LINES_PER_HIT)
+def _best_lines(text: _Text, asked: Query, transcript: Transcript) -> tuple[float, str]:
+    # One reference stands for all that was said between two steps, and its lines are counted as a whole.
+    above = str(_original_of(transcript, text.ref)).partition(text.text)[0].count("\n") if text.ref[0] == "u" else 0
+    lines = [(above + number, line) for number, line in _numbered(text.exchange or text.text)]
+    top = asked.best(lines, _LINES_PER_HIT)
     shown = [f"  from {text.exchange.described(100)}"] if text.exchange else []
     for score, number, _, snippet in sorted(top, key=lambda passage: (passage.line, passage.start)):
         if score >= top[0].score / 2:
