@@ -116,7 +116,9 @@ def test_a_duration_in_a_log_without_times_is_no_clock():
 
 
 @pytest.mark.parametrize("command", [None, "grep order app.log"])
-@pytest.mark.parametrize("start", ["2026/01/02 10:15:{:02}", "10.0.0.1 - - [10/Oct/2026:13:55:{:02} +0000]"])
+@pytest.mark.parametrize(
+    "start", ["2026/01/02 10:15:{:02}", "02/01/2026 10:{:02}: Ann:", "10.0.0.1 - - [10/Oct/2026:13:55:{:02} +0000]"]
+)
 def test_a_time_is_not_taken_for_a_file_and_a_line(start, command):
     text = "".join(f"{start.format(n)} order {n} shipped\n" for n in range(40))
     assert filter_output(text, command).text == text

@@ -20,7 +20,6 @@ _ORDINARY_FROM_TOOL = 100  # paths
 _SHARED_FOLDER = 16  # characters
 
 _NUMBERED_HIT = re.compile(r"([^\s:][^:\t]{0,500}):(\d+:)")
-_CLOCK = re.compile(r"(?<=\d):\d\d:\d\d")  # `2026/01/02 10:15:30` is no line 15 of a file
 _CONTEXT_LINE = re.compile(r"([^\s:]{1,500}?\.\w+)-\d+-")
 _NUMBERED_LINE = re.compile(r"\d+[:-]")
 _BARE_HIT = re.compile(r"([^\s:]{1,500})(?=:)")
@@ -172,7 +171,8 @@ def _paths(lines: list[Line], *, bare: bool) -> dict[Line, str]:
     """The file of each hit. Without line numbers, `word:` may be matched text, so all lines must agree."""
     for pattern in (_NUMBERED_HIT, _BARE_HIT) if bare else (_NUMBERED_HIT,):
         hits = ((line, hit[1]) for line in lines if (hit := pattern.match(line.text)))
-        paths = {line: path for line, path in hits if _FILE.fullmatch(path) and not _CLOCK.match(line.text, len(path))}
+        # A name that ends in a digit may be the start of a time: `2026/01/02 10:15:` is no line 15 of a file.
+        paths = {line: path for line, path in hits if _FILE.fullmatch(path) and not path[-1].isdigit()}
         if paths and (pattern is _NUMBERED_HIT or len(paths) >= len(lines) * 0.9):
             return paths
     return {}
