@@ -11,7 +11,7 @@ from typing import Any
 
 from ctxfold.filters.data import csv_data
 from ctxfold.filters.data.json_data import TightWriter, as_text, from_json, from_repr, keyed_records, leaves
-from ctxfold.filters.data.records import Raw, plain_number, sums_of
+from ctxfold.filters.data.records import Raw, may_be_grouped, plain_number, sums_of
 from ctxfold.text import tokens
 
 _RANGE = re.compile(r"(\d{1,9})(?:\s*(-|\.\.|to)\s*(\d{0,9}))?")
@@ -148,6 +148,10 @@ def _matching(records: list[dict[str, Any]], rows: str, known: list[str]) -> tup
             name, wanted = _field(condition[1], known), condition[3].strip("\"'")
             values = {at: as_text(records[at].get(name)) for at in places}
             verdicts = {at: _holds(value, condition[2], wanted) for at, value in values.items()}
+            if may_be_grouped(as_text(record.get(name)) for record in records):  # both readings must agree
+                whole = wanted.replace(".", "") if may_be_grouped([wanted]) else wanted
+                others = {at: _holds(value.replace(".", ""), condition[2], whole) for at, value in values.items()}
+                verdicts = {at: verdict if verdict == others[at] else None for at, verdict in verdicts.items()}
             places = [at for at in places if verdicts[at] is not False]
             if not places and (example := next(filter(None, values.values()), "")):
                 return [], f"; {name} was compared with {wanted[:60]!r}, and has values such as {example[:60]!r}"

@@ -27,7 +27,7 @@ _UNIT_NAME = re.compile(r"currenc|(?:^|[\W_])(?:ccy|cur|curr|units?|uom)$", re.I
 _UNIT = re.compile(r"[A-Z]{3}|[$£€¥₹]|usd|eur|gbp|jpy|[mk]?g|m?l|lbs?|oz")
 _AMOUNT = re.compile(r"-?[$£](?:\d+|\d{1,3}(?:,\d{3})+)(?:\.\d+)?|-?\d{1,3}(?:,\d{3})+\.\d+")
 _SUMMAND = re.compile(r"-?(?:0|[1-9][0-9]{0,29})(?:\.[0-9]{1,30})?(?:[eE][-+]?[0-9]{1,2})?")  # 00700 is a code
-_GROUPED = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
+_GROUPED = re.compile(r"-?[1-9]\d{0,2}(?:\.\d{3})+(?:,\d+)?")
 _WITH_DECIMAL_COMMA = re.compile(r"-?(?:\d+|\d{1,3}(?:\.\d{3})+),\d\d")
 _TAIL = 2
 _CATEGORIES = 20
@@ -53,6 +53,12 @@ def plain_number(text: str) -> str:
     return re.sub(r"[$£,]", "", text) if _AMOUNT.fullmatch(text) else text
 
 
+def may_be_grouped(values: Iterable[str]) -> bool:
+    """Whether 1.200 may be twelve hundred, as it may until another value shows the point to be a decimal one."""
+    pointed = [value for value in values if "." in value]
+    return bool(pointed) and all(_GROUPED.fullmatch(value) and not isinstance(value, Raw) for value in pointed)
+
+
 def total_of(values: Collection[str]) -> str | None:
     """The exact sum, or None unless every value that holds a digit is surely a number, in one currency."""
     given = [value for value in values if any(map(str.isdigit, value))]
@@ -63,11 +69,8 @@ def total_of(values: Collection[str]) -> str | None:
     if len(numbers) * 2 <= len(values) or not all(map(_SUMMAND.fullmatch, numbers)):
         return None
     currencies = {value.lstrip("-")[0].strip("0123456789") for value in given}
-    pointed = [value for value in given if "." in value]
-    may_be_grouped = bool(pointed) and all(map(_GROUPED.fullmatch, pointed))
-    is_typed = all(isinstance(value, Raw) for value in given)
-    # Unless another value shows the point to be a decimal one, 1.200 may be twelve hundred; and 12e3 may be a code.
-    if len(currencies) > 1 or (not is_typed and (may_be_grouped or any("e" in one.lower() for one in numbers))):
+    may_be_codes = any("e" in value.lower() and not isinstance(value, Raw) for value in given)  # such as 12e3
+    if len(currencies) > 1 or may_be_codes or may_be_grouped(given):
         return None
     with localcontext(prec=300):
         total = f"{currencies.pop()}{sum(map(Decimal, numbers)):f}"
