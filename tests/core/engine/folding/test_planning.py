@@ -266,4 +266,4 @@ def test_a_summarizer_that_fails_or_hangs_leaves_the_default_notes(summarizer):
 def test_an_endless_summary_is_cut_to_the_budget():
     talk = started(budget=5_000, summarizer=lambda prompt: "Long story. " * 50_000).explore(15)
     check("chat", talk.send().request, window=5_000)
-    assert "Long story." in talk.text
+    assert "Long story. [The rest did not fit]" in talk.text

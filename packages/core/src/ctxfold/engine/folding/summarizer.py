@@ -19,6 +19,7 @@ from ctxfold.history.transcript.transcript import Transcript
 from ctxfold.settings import Summarizer
 from ctxfold.text import tokens
 from ctxfold.text.markers import one_line
+from ctxfold.text.sentences import starts
 
 _PROMPT = """\
 Below is part of a conversation between a user and an assistant, who will go on working without it.
@@ -76,11 +77,19 @@ def summarized(admission: Admission, before: Layout, after: Layout, room: int) -
         return Summarized(default, tokens.count(prompt))
     weight = SAID + transcript.step_number(end - 1)
     span = f"steps {transcript.step_number(start - 1) + 1}-{transcript.step_number(end - 1)}"
-    texts = f"Summary of {span}:\n{tokens.head(summary, allowance - 20)}".split("\n")
+    texts = f"Summary of {span}:\n{_within(summary, allowance - 20)}".split("\n")
     kept[holder] += [SummaryLine(line, weight) for text in texts if (line := one_line(text, len(text) + 1))]
     written: dict[Entry, Entry] = {notes: with_lines(notes, lines) for notes, lines in kept.items()}
     entries = (written.get(entry, entry) for entry in after.entries)
     return Summarized(replace(after, entries=tuple(entries)), tokens.count(prompt), tokens.count(summary))
+
+
+def _within(summary: str, allowance: int) -> str:
+    """As many whole sentences as fit. Half of one may have lost a "not", or the end of a number."""
+    fitting = len(tokens.head(summary, allowance))
+    if fitting == len(summary):
+        return summary
+    return f"{summary[: max(starts(summary, 0, fitting), default=0)]}[The rest did not fit]"
 
 
 def _with_place_among_replies(
