@@ -7,6 +7,7 @@ from contextlib import closing
 import pytest
 from llama_index.core.agent.workflow import AgentWorkflow, FunctionAgent, ReActAgent
 from llama_index.core.memory import Memory, StaticMemoryBlock
+from llama_index.core.storage.chat_store import SimpleChatStore
 from llama_index.core.tools import FunctionTool, RetrieverTool
 from llama_index.core.workflow import Context, HumanResponseEvent, InputRequiredEvent
 from pydantic import BaseModel
@@ -325,6 +326,19 @@ async def test_claude_accepts_thinking_that_it_signed_over_an_agents_state(with_
 
     assert [sent.prompt.text.count("gold") for sent in provider.exchanges] == [1, 1, 1, 2, 2, 2]
     assert NOTE not in str(CtxfoldMemory(session_id="s").get_all())
+
+
+async def test_an_agents_state_takes_no_replys_place_in_a_chat_store(provider):
+    llm = Anthropic("claude-sonnet-5-5", base_url=provider.url, api_key="test", thinking_dict={"type": "adaptive"})
+    agent = FunctionAgent(llm=llm, tools=[read_file], initial_state={"plan": "gold"})
+    memory = CtxfoldMemory(llm=llm, chat_store=SimpleChatStore())
+    provider.reset([Reply(calls=reads(1), thinking="Hm."), Reply("Read.", thinking="So.")] * 2)
+
+    for words in ("Read it.", "Again."):
+        await agent.run(words, memory=memory)
+
+    assert [message.role for message in memory.get_all()] == ["user", "assistant", "tool", "assistant"] * 2
+    assert [sent.prompt.text.count("gold") for sent in provider.exchanges] == [1, 1, 2, 2]
 
 
 async def test_structured_output_is_made_from_the_view(provider, openai):

@@ -264,6 +264,17 @@ async def test_a_view_that_is_passed_back_does_not_replace_the_history(openai):
     assert said(memory) == ["And then?", "Better."]
 
 
+@pytest.mark.parametrize("chat_store", [None, SimpleChatStore()])
+def test_an_earlier_view_sets_the_history_back(chat_store):
+    memory = CtxfoldMemory(token_limit=2_000, chat_store=chat_store, chat_history=long_chat(20))
+    earlier = memory.get()
+    memory.put_messages(turns(1))
+
+    memory.set(earlier)
+
+    assert memory.get_all() == long_chat(20)
+
+
 def test_secondary_memories_add_to_the_system_message():
     vectors = VectorMemory.from_defaults(embed_model=MockEmbedding(embed_dim=4))
     vectors.set([ChatMessage("Aisle 4 is closed.")])

@@ -35,12 +35,12 @@ class History:
     user_blocks: list[ContentBlock] = field(default_factory=list)
     """Memory blocks that belong in the newest user message."""
     stored: Sequence[ChatMessage] = ()
-    """The messages as their memory holds them."""
+    """The messages as their memory held them. A chat store goes on adding to the list that it gave."""
 
     @classmethod
     def of(cls, messages: Sequence[ChatMessage]) -> Self:
         head = list(takewhile(is_system, messages))
-        return cls(head, list(messages[len(head) :]), stored=messages)
+        return cls(head, list(messages[len(head) :]), stored=list(messages))
 
     def fixed_text(self) -> str:
         blocks = [block for message in self.head for block in message.blocks] + self.user_blocks
