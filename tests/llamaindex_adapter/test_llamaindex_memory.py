@@ -1,5 +1,7 @@
+import base64
 import copy
 import gc
+import io
 import json
 import pickle
 import subprocess
@@ -8,7 +10,15 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from llama_index.core.agent.workflow import FunctionAgent
-from llama_index.core.base.llms.types import ChatMessage, ImageBlock, TextBlock, ThinkingBlock, ToolCallBlock
+from llama_index.core.base.llms.types import (
+    AudioBlock,
+    ChatMessage,
+    ImageBlock,
+    TextBlock,
+    ThinkingBlock,
+    ToolCallBlock,
+    VideoBlock,
+)
 from llama_index.core.chat_engine import SimpleChatEngine
 from llama_index.core.memory import ChatMemoryBuffer, Memory, StaticMemoryBlock
 from llama_index.core.storage.chat_store import SimpleChatStore
@@ -22,6 +32,8 @@ from support.cli import invoke
 from support.provider import Call
 
 from .scenario import RULE, long_chat, newest, playing, read_file, reads, rewrites
+
+PNG = b"\x89PNG\r\n\x1a\n\xff"
 
 
 def said(memory):
@@ -51,6 +63,30 @@ def test_messages_come_back_from_the_store_unchanged(store_url):
     memory = CtxfoldMemory(compressor=Compressor(store=store_url), session_id="s")
 
     assert memory.get_all() == memory.get() == messages
+
+
+@pytest.mark.parametrize("kind", [ImageBlock, AudioBlock, VideoBlock])
+def test_a_history_opens_after_a_file_that_it_names_is_gone(kind, tmp_path):
+    (upload := tmp_path / "upload.png").write_bytes(PNG)
+    messages = [ChatMessage([TextBlock(text="What is this?"), kind(path=upload)])]
+    memory = CtxfoldMemory(chat_history=messages)
+    upload.unlink()
+
+    assert memory.get_all() == memory.get() == messages
+
+
+@pytest.mark.parametrize("holder", [CtxfoldMemory, ChatMemoryBuffer])
+@pytest.mark.parametrize("is_on_disk", [False, True])
+async def test_an_image_may_be_an_open_file(is_on_disk, holder, tmp_path, provider, openai, caplog):
+    (upload := tmp_path / "upload.png").write_bytes(PNG)
+    agent, memory = FunctionAgent(llm=CtxfoldLLM(openai)), holder.from_defaults()
+
+    with upload.open("rb") if is_on_disk else io.BytesIO(PNG) as file:
+        await agent.run(ChatMessage([ImageBlock(image=file, image_mimetype="image/png")]), memory=memory)
+        await agent.run("And its colour?", memory=memory)
+
+    assert [str(body).count(base64.b64encode(PNG).decode()) for body in provider.bodies] == [1, 1]
+    assert not caplog.records
 
 
 def test_a_memory_sees_what_another_worker_wrote(store_url):

@@ -16,7 +16,7 @@ from llama_index.core.base.llms.types import CacheControl, CachePoint, ContentBl
 from llama_index.core.llms import ChatMessage, MessageRole
 
 from ctxfold.adapter import CONTEXT_TOOLS, Call, Dialect, Edit, Message, Result, blocks, dialect_named
-from ctxfold_llamaindex._messages import StoredMessage, built, changed, is_reply, is_result, is_system, values
+from ctxfold_llamaindex._messages import StoredMessage, built, changed, copied, is_reply, is_result, is_system, values
 
 LISTED_TOOL = "> Tool Name: ctx_decompress\n"  # in ReActAgent's prompt, if it has the context tools
 
@@ -126,7 +126,7 @@ class _LlamaIndex(Dialect[ChatMessage]):
         return ((one,) if type(one) is StoredMessage else [type(one), *values([one])] for one in natives)
 
     def snapshot(self, value: Any) -> object:
-        return value if type(value) is tuple else super().snapshot(value)
+        return value if type(value) is tuple else copied(value)
 
 
 DIALECT = _LlamaIndex()

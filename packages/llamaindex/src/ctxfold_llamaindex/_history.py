@@ -5,6 +5,7 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from itertools import takewhile
+from pathlib import Path
 from typing import Any, Self
 
 import fsspec  # type: ignore[import-untyped]
@@ -263,7 +264,15 @@ def _part(status: MessageStatus | None, flushed: int) -> slice:
 
 
 def _loaded(value: Any) -> ChatMessage | int:
-    return value if isinstance(value, int) else StoredMessage.model_validate(value)
+    if isinstance(value, int):
+        return value
+    # LlamaIndex refuses the path of a file that is gone, such as an upload, and the whole history with it.
+    paths = [block["block_type"] != "document" and block.pop("path", None) for block in value["blocks"]]
+    message = StoredMessage.model_validate(value)
+    for block, path in zip(message.blocks, paths, strict=False):
+        if path:
+            vars(block)["path"] = Path(path)
+    return message
 
 
 def _dumped(message: ChatMessage | int) -> Any:

@@ -1,11 +1,13 @@
 """The roles of messages, and fast copies of them: agents, memories and integrations edit what they are given."""
 
+import base64
 import copy
 from collections.abc import Iterable
 from functools import cache
-from typing import Any, TypeVar
+from io import IOBase, TextIOBase
+from typing import Any, TypeVar, get_args
 
-from llama_index.core.base.llms.types import ChatMessage, MessageRole, TextBlock, ThinkingBlock, ToolCallBlock
+from llama_index.core.base.llms.types import ChatMessage, ContentBlock, MessageRole, TextBlock
 from pydantic import BaseModel
 
 _Model = TypeVar("_Model", bound=BaseModel)
@@ -13,6 +15,7 @@ _Model = TypeVar("_Model", bound=BaseModel)
 _SYSTEM_ROLES = {MessageRole.SYSTEM, MessageRole.DEVELOPER}
 _RESULT_ROLES = {MessageRole.TOOL, MessageRole.FUNCTION}
 _OTHER_THAN_REPLIES = {*_SYSTEM_ROLES, *_RESULT_ROLES, MessageRole.USER}
+_BLOCKS = frozenset(get_args(get_args(ContentBlock)[0]))
 
 # The slots' own setters take half as long as `object.__setattr__`, and whole histories are copied.
 _set_fields, _set_names, _set_extra, _set_private = (
@@ -61,8 +64,8 @@ def copies(
         fields = one.__dict__
         blocks, extras = fields["blocks"].copy(), fields["additional_kwargs"]
         for at, own in enumerate(blocks):
-            blocks[at] = built(TextBlock, own.__dict__.copy()) if type(own) is TextBlock else _copy(own)
-        fields = {"role": fields["role"], "additional_kwargs": _copy(extras) if extras else {}, "blocks": blocks}
+            blocks[at] = built(TextBlock, own.__dict__.copy()) if type(own) is TextBlock else copied(own)
+        fields = {"role": fields["role"], "additional_kwargs": copied(extras) if extras else {}, "blocks": blocks}
         made.append(built(kind, fields, private))
     return made
 
@@ -72,17 +75,23 @@ def values(messages: Iterable[ChatMessage]) -> list[list[object]]:
     return [[one.role, one.additional_kwargs, *map(vars, one.blocks)] for one in messages]
 
 
-@cache
-def _field_names(kind: type[BaseModel]) -> set[str]:
-    return set(kind.model_fields)  # it is full, so the models that share it never change it
-
-
-def _copy(value: Any) -> Any:
+def copied(value: Any) -> Any:
+    """A deep copy. An open file, which may soon be closed, becomes its bytes in base64, as a block holds them."""
     kind = type(value)
     if kind is dict or kind is list:
         value = value.copy()
         for key, item in value.items() if kind is dict else enumerate(value):
             if type(item) is not str:
-                value[key] = _copy(item)
+                value[key] = copied(item)
         return value
-    return built(kind, _copy(vars(value))) if kind in (ToolCallBlock, ThinkingBlock) else copy.deepcopy(value)
+    if kind in _BLOCKS:
+        return built(kind, copied(vars(value)))
+    if isinstance(value, IOBase) and not isinstance(value, TextIOBase):
+        value.seek(0)
+        return base64.b64encode(value.read())
+    return copy.deepcopy(value)
+
+
+@cache
+def _field_names(kind: type[BaseModel]) -> set[str]:
+    return set(kind.model_fields)  # it is full, so the models that share it never change it
