@@ -224,3 +224,20 @@ def test_folders_are_searched_at_any_depth(tmp_path):
     for file in files:
         file.touch()
     assert find_files([tmp_path, files[0]]) == files[:2]
+
+
+@pytest.mark.parametrize(
+    ("written", "times"),
+    [
+        *((1_767_225_600 * unit, {0: 1_767_225_600}) for unit in (1, 10**3, 10**6, 10**9)),
+        *((missing, {}) for missing in (float("nan"), float("inf"), 10**400)),
+    ],
+)
+def test_a_time_may_be_in_any_unit_or_missing(written, times, tmp_path):
+    (file := tmp_path / "log.json").write_text(
+        json.dumps({"messages": CHAT[:1], "response": "Hi", "timestamp": written})
+    )
+
+    (recording,) = read_file(file, pytest.fail)
+
+    assert recording.times == times

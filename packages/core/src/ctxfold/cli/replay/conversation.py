@@ -86,7 +86,8 @@ class Recording:
 def time_of(record: Json, key: str = "timestamp") -> float | None:
     value = record.get(key)
     if isinstance(value, int | float):
-        return value / 1000 if value > 1e11 else value  # so large a number is in milliseconds
+        # So large a number counts milliseconds, microseconds or nanoseconds. A data frame writes NaN for no time.
+        return next((value / unit for unit in (1, 1e3, 1e6, 1e9) if 0 <= value <= 1e11 * unit), None)
     try:
         moment = datetime.fromisoformat(str(value))
     except ValueError:
