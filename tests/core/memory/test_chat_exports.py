@@ -80,6 +80,15 @@ def test_the_current_branch_is_learnt_by_its_own_dates_and_replayed(export, ann,
     assert replayed.exit_code == 0 and "2 calls" in replayed.stdout
 
 
+def test_a_folder_of_a_client_that_is_not_installed_is_named_and_the_rest_is_learnt(ann, tmp_path):
+    (export := tmp_path / "conversations.json").write_text(json.dumps([chatgpt("I have no allergies.")]))
+
+    learnt = invoke("memory", "learn", tmp_path / "sessions", export, "--user", "ann", "--store", tmp_path / "store.db")
+
+    assert "sessions: No such file or directory" in learnt.stderr
+    assert texts(ann) == ["I have no allergies."]
+
+
 def test_a_request_to_forget_reaches_back_and_never_forward(ann, learn):
     say(ann, "My phone number is 555 010 9999.")
     learn(chatgpt("Forget my phone number.", at=IN_2022 + 60), chatgpt("My phone number is 555 010 2233."))

@@ -136,8 +136,6 @@ def learn(
     from ctxfold.cli.commands.transcripts import learn_from
     from ctxfold.cli.replay.readers import find_files
 
-    if missing := next((path for path in paths if not path.exists()), None):
-        raise CtxfoldError(f"There is no {missing}.")
     notebook = memory._notebook
     counts = learn_from(
         find_files(paths), notebook, lambda problem: typer.echo(f"ctxfold: {printable(problem)}", err=True)
