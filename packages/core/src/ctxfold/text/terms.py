@@ -69,11 +69,12 @@ _LONGEST = 64
 _ENOUGH_SIGNS = 3
 _ONLY_IN_PORTUGUESE = _PORTUGUESE_STOP_WORDS - STOP_WORDS
 _UNSPACED = "\u0e00-\u0eff\u3040-\u30fa\u30fc-\u30ff\u3400-\u9fff\uac00-\ud7af\U00020000-\U0003134f"
-_LETTER = rf"(?:[^\W_{_UNSPACED}]|[\u0900-\u0963\u0970-\u0dff])"  # `\w` lacks the vowel signs of Indic scripts
-_TOKEN = re.compile(rf"([{_UNSPACED}]+)|({_LETTER}+(?:(?:_+|[-.]){_LETTER}+)*(?:(?:\+\+|#)(?!\w))?)")
+# `\w` lacks the vowel signs of Indic scripts. ASCII comes first, as it is several times faster to test for.
+_LETTERS = rf"(?:[a-zA-Z0-9]++|[^\W_{_UNSPACED}]++|[\u0900-\u0963\u0970-\u0dff]++)++"
+_TOKEN = re.compile(rf"([{_UNSPACED}]+)|({_LETTERS}(?:(?:_+|[-.]){_LETTERS})*(?:(?:\+\+|#)(?!\w))?)")
 _PART_BREAK = re.compile(r"[-._]+|(?<=[a-z\d])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
 _ACCENT = re.compile("[\u0300-\u036f\u00ad]")
-_CLITIC = re.compile(r"(?<=\w)(?:n['’]t|['’](?:s|re|ve|ll|d|m))\b", re.I)
+_CLITIC = re.compile(r"[nN'’](?<=\w.)(?i:(?<=n)['’]t|(?<!n)(?:s|re|ve|ll|d|m))\b")
 _HIRAGANA = re.compile("[\u3040-\u309f]")
 _PORTUGUESE_PLURAL = re.compile(r"(?<=\w[crst])oes$|(?<=\w{3}ge)ns$")
 _PORTUGUESE_ENDING = re.compile(r"\w[çs]ão|ões", re.I)
