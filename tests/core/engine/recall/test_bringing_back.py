@@ -3,6 +3,7 @@
 import pytest
 
 from ctxfold import Compressor
+from ctxfold.engine.folding.copies import Copy
 from support.conversation import DIALECTS, Conversation, all_text, numbered, source_file
 
 CART = source_file("cart", 60)
@@ -49,6 +50,26 @@ def test_a_failed_patch_gets_the_text_with_the_agents_own_edits():
     patch = f"*** Begin Patch\n*** Update File: shop/cart.py\n{hunk}\n*** End Patch"
     shown = newest(talk.call("apply_patch", {"input": patch}, "apply_patch verification failed: no such lines"))
     assert LINE in shown and 'reason="late fee"' in shown and "adjustment 41" not in shown
+
+
+def test_a_file_is_put_together_once_and_then_follows_new_edits(monkeypatch):
+    talk, reads, read = folded(), [], Copy.read
+    assert "cart adjustment 55" in newest(talk.call(*edit("amount_55 = ledger.balance(order.cart_account) * 58")))
+    monkeypatch.setattr(Copy, "read", lambda *given: reads.append(given) or read(*given))
+    talk.call(*edit("cart adjustment 41", "ok", "late fee")).send()
+    shown = newest(talk.call(*edit(LINE + " + 1")))
+    assert 'reason="late fee"' in shown and not reads and not talk.views[-1].report.fold
+
+
+def test_a_branch_is_not_shown_an_edit_that_another_branch_made():
+    talk = folded()
+    talk.call(*edit("amount_55 = ledger.balance(order.cart_account) * 58")).send()
+    shared = list(talk.history)
+    talk.call(*edit("cart adjustment 41", "ok", "late fee"))
+    assert "late fee" in newest(talk.call(*edit(LINE + " + 1")))
+    talk.history[:] = shared
+    shown = newest(talk.call(*edit(LINE + " + 2")))
+    assert "cart adjustment 41" in shown and "late fee" not in shown
 
 
 def test_text_that_may_have_changed_says_so_and_is_not_found_by_number():

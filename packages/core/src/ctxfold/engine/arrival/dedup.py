@@ -65,6 +65,11 @@ class Source:
         return _compared(self.lines)
 
     @cached_property
+    def distinctive(self) -> set[str]:
+        """The lines that are long enough to start a match."""
+        return {line for line in self.compared if len(line) >= DISTINCTIVE}
+
+    @cached_property
     def places(self) -> dict[str, list[int]]:
         return grouped((line, place) for place, line in enumerate(self.compared) if len(line) >= DISTINCTIVE)
 
@@ -124,7 +129,7 @@ def _sources_of(entry: Entry, transcript: Transcript) -> list[Source]:
     replaced, index = dict(entry.results), entry.index
     sources = [Source.of(one, replaced.get(one.slot, one.result.text)) for one in transcript.exchanges_at(index)]
     for step in transcript.steps_in(index, index + 1):
-        for change in (change for exchange in step.exchanges for change in exchange.changes):
+        for change in (change for one in step.exchanges if one.may_send_text for change in one.changes):
             # Not "wrote": the call may have been refused.
             sources.append(Source(f"the text you sent for {_short(change.path)}", step.number, unnumbered(change.new)))
     return sources
@@ -151,8 +156,7 @@ def without_repeats(
     it under the same number.
     """
     texts = _compared(lines)
-    distinctive = [line for line in texts if len(line) >= DISTINCTIVE]
-    if not (sources and (seen := transcript.index.lines_among(distinctive, sources))):
+    if not (sources and (seen := transcript.index.lines_among(texts, sources))):
         return lines
     if exchange.kind == "read":
         before = transcript.steps[max(exchange.step - 3, 0) : exchange.step - 1]
@@ -179,8 +183,7 @@ def _runs_in_view(
     lines: Lines, texts: list[str], seen: set[str], sources: Iterable[Source], keep_numbers: bool
 ) -> Iterator[Run]:
     """The longest runs worth a marker that some source holds, in order and not overlapping."""
-    wanted = dict.fromkeys(seen).keys()  # two views intersect by walking the smaller
-    holders = grouped((line, source) for source in sources for line in source.places.keys() & wanted)
+    holders = grouped((line, source) for source in sources for line in source.distinctive & seen)
 
     def is_same(at: int, source: Source, place: int) -> bool:
         if not (floor <= at < len(texts) and 0 <= place < len(source.compared)) or texts[at] != source.compared[place]:

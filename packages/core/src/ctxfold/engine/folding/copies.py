@@ -1,8 +1,11 @@
 """What the agent has seen of each file, updated with its own edits, and the definitions in it."""
 
 import re
-from collections.abc import Sequence
+import sys
+from collections.abc import Iterator, Sequence
+from copy import deepcopy
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import accumulate, chain, groupby
 from operator import xor
 
@@ -95,6 +98,12 @@ class Copy:
     note: str = ""
     """What tells it from an earlier file of the same name."""
 
+    def clone(self) -> "Copy":
+        """One that can take further reads and edits, while this stays as it is."""
+        copied = partial(deepcopy, memo={})  # the parts of a split piece go on sharing these two
+        pieces = [replace(piece, edited=copied(piece.edited), gone=copied(piece.gone)) for piece in self.pieces]
+        return replace(self, pieces=pieces, reads=list(self.reads), edits=list(self.edits))
+
     def read(self, exchange: Exchange) -> bool:
         """Add what a read showed, and say whether it contradicts the earlier pieces."""
         new = [Piece(lines, first, exchange.step, exchange.ref) for lines, first in _runs(exchange)]
@@ -149,57 +158,66 @@ def replaced_lines(change: Change) -> set[str]:
     }
 
 
-def copies_from(exchanges: Sequence[Exchange], until: int) -> list[Copy]:
-    """The files as they stood after step `until`. Later exchanges only count as interest in them."""
-    by_name: dict[str, list[Copy]] = {}
-    folder = last_move = ""
+@dataclass
+class FileCopies:
+    """The copies of all the files that some exchanges have shown."""
 
-    def copy_of(name: str, exchange: Exchange) -> Copy:
-        namesakes, path = by_name.setdefault(name.rpartition("/")[2], []), exchange.located(name)
-        # Nothing tells whether a shell keeps its folder, so two names are one file only if they are so either way.
-        moved = exchange.located(name, folder)
-        found = [one for one in namesakes if is_spelling_of(one.path, path) and is_spelling_of(one.moved_path, moved)]
-        found = [one for one in found if one.path == path] or [one for one in found if one.name == name] or found
-        if len(found) != 1:
-            note = f" (after `cd {last_move}`)" if moved != path and namesakes else ""
-            shown = path if any(copy.name == name for copy in namesakes) else name
-            namesakes.append(Copy(shown, path=path, moved_path=moved, note=note))
-        return found[0] if len(found) == 1 else namesakes[-1]
+    by_name: dict[str, list[Copy]] = field(default_factory=dict)
+    folder: str = ""
+    """Where the shell is, if it stayed in each folder that it changed to."""
+    last_move: str = ""
 
-    def rename(copy: Copy, name: str, exchange: Exchange) -> None:
-        """Name a copy as the call did from which all its text now comes, since it may have been another file."""
-        if copy.path != (path := exchange.located(name)):
-            copy.name, copy.path, copy.moved_path = name, path, exchange.located(name, folder)
+    def __iter__(self) -> Iterator[Copy]:
+        return chain.from_iterable(self.by_name.values())
 
-    def follow(exchange: Exchange) -> None:
-        for path in exchange.paths:
-            copy = copy_of(path, exchange)
-            (copy.reads if exchange.kind == "read" else copy.edits).append(exchange)
-        if exchange.step > until:
-            return
-        for change in exchange.changes:
-            copy, path = copy_of(change.path, exchange), exchange.located(change.path)
-            copy.change(change, exchange.step, exchange.step_ref)
-            if change.old is None:
-                rename(copy, change.path, exchange)
-            for other in by_name[change.path.rpartition("/")[2]]:
-                if other is not copy and same_file(other.path, path):
-                    other.doubtful_before = max(other.doubtful_before, exchange.step)
-        if exchange.kind == "read" and len(exchange.paths) == 1 and copy.read(exchange):
-            rename(copy, exchange.paths[0], exchange)
-
-    for exchange in exchanges:
-        if exchange.confirmed if exchange.kind == "edit" else exchange.kind == "read" and not exchange.failed:
-            follow(exchange)
-        if exchange.moves_to:
-            folder, last_move = joined(folder, exchange.moves_to), exchange.moves_to
-        if exchange.step <= until and (exchange.overwritten or exchange.removed):
-            for copy in (copy for namesakes in by_name.values() for copy in namesakes):
+    def after(self, exchanges: Sequence[Exchange], until: int = sys.maxsize) -> "FileCopies":
+        """New copies that go on from these. Exchanges after step `until` only count as interest in a file."""
+        files = replace(self, by_name={name: [*map(Copy.clone, own)] for name, own in self.by_name.items()})
+        for exchange in exchanges:
+            if exchange.confirmed if exchange.kind == "edit" else exchange.kind == "read" and not exchange.failed:
+                files._follow(exchange, until)
+            if exchange.moves_to:
+                files.folder, files.last_move = joined(files.folder, exchange.moves_to), exchange.moves_to
+            for copy in files if exchange.step <= until and (exchange.overwritten or exchange.removed) else ():
                 if exchange.overwrites(copy.name):
                     copy.doubtful_before = exchange.step + 1  # it may have come after a read or write of its own step
                 if not exchange.flagged and any(may_cover(pattern, copy.name) for pattern in exchange.removed):
                     copy.pieces = []
-    return [copy for namesakes in by_name.values() for copy in namesakes]
+        return files
+
+    def _follow(self, exchange: Exchange, until: int) -> None:
+        for path in exchange.paths:
+            copy = self._copy_of(path, exchange)
+            (copy.reads if exchange.kind == "read" else copy.edits).append(exchange)
+        if exchange.step > until:
+            return
+        for change in exchange.changes:
+            copy, path = self._copy_of(change.path, exchange), exchange.located(change.path)
+            copy.change(change, exchange.step, exchange.step_ref)
+            if change.old is None:
+                self._rename(copy, change.path, exchange)
+            for other in self.by_name[change.path.rpartition("/")[2]]:
+                if other is not copy and same_file(other.path, path):
+                    other.doubtful_before = max(other.doubtful_before, exchange.step)
+        if exchange.kind == "read" and len(exchange.paths) == 1 and copy.read(exchange):
+            self._rename(copy, exchange.paths[0], exchange)
+
+    def _copy_of(self, name: str, exchange: Exchange) -> Copy:
+        namesakes, path = self.by_name.setdefault(name.rpartition("/")[2], []), exchange.located(name)
+        # Nothing tells whether a shell keeps its folder, so two names are one file only if they are so either way.
+        moved = exchange.located(name, self.folder)
+        found = [one for one in namesakes if is_spelling_of(one.path, path) and is_spelling_of(one.moved_path, moved)]
+        found = [one for one in found if one.path == path] or [one for one in found if one.name == name] or found
+        if len(found) != 1:
+            note = f" (after `cd {self.last_move}`)" if moved != path and namesakes else ""
+            shown = path if any(copy.name == name for copy in namesakes) else name
+            namesakes.append(Copy(shown, path=path, moved_path=moved, note=note))
+        return found[0] if len(found) == 1 else namesakes[-1]
+
+    def _rename(self, copy: Copy, name: str, exchange: Exchange) -> None:
+        """Name a copy as the call did from which all its text now comes, since it may have been another file."""
+        if copy.path != (path := exchange.located(name)):
+            copy.name, copy.path, copy.moved_path = name, path, exchange.located(name, self.folder)
 
 
 def _runs(exchange: Exchange) -> list[tuple[list[str], int | None]]:

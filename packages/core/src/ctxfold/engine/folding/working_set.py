@@ -10,7 +10,7 @@ from itertools import groupby
 from ctxfold.caches import remembered
 from ctxfold.engine.arrival.admission import Admission
 from ctxfold.engine.arrival.dedup import Source, sources_in
-from ctxfold.engine.folding.copies import Copy, Piece, copies_from, replaced_lines
+from ctxfold.engine.folding.copies import Copy, FileCopies, Piece, replaced_lines
 from ctxfold.engine.folding.lines import sets_own_plan, whole_of
 from ctxfold.history.actions.files import file_name, is_source, looks_like_json, may_cover
 from ctxfold.history.layout.entries import Entry, Summary
@@ -63,7 +63,7 @@ def working_set(admission: Admission, entries: Sequence[Entry], allowance: int) 
     until = max(transcript.step_number(entry.end - 1) for entry in entries if isinstance(entry, Summary))
     shown_steps = {transcript.step_number(entry.index) for entry in entries if is_step_part(entry, transcript)}
     exchanges = _recent_exchanges(transcript, until, is_protected)
-    copies = [*copies_from(exchanges, until), *_outputs(exchanges, until, is_protected)]
+    copies = [*FileCopies().after(exchanges, until), *_outputs(exchanges, until, is_protected)]
     chunks = [chunk for copy in copies for chunk in _chunks(copy) if chunk.piece.step not in shown_steps]
     _score(transcript, chunks, is_protected)
     plan = _plan(exchanges, until)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from ctxfold.caches import cached_property, kept_on_argument
 from ctxfold.engine.arrival.dedup import DISTINCTIVE, Source, sources_in
-from ctxfold.engine.folding.copies import Copy, Piece, copies_from, definitions
+from ctxfold.engine.folding.copies import Copy, FileCopies, Piece, definitions
 from ctxfold.history.actions.files import FILE_NAME, file_name, same_file
 from ctxfold.history.layout.entries import Layout
 from ctxfold.history.transcript.exchange import Exchange
@@ -22,6 +22,7 @@ from ctxfold.text.search import Query, clipped
 from ctxfold.text.signs import is_trouble
 
 _LOOK_BACK = 1_000  # steps; it keeps the work of a call from growing with the history
+_STRIDE = 100  # steps by which the look back moves on, since each move rebuilds the copies of files
 _AROUND = 6  # lines
 _LONGEST_DEFINITION = 40
 _SMALL_FILE = 60
@@ -56,13 +57,12 @@ class Passage(NamedTuple):
 class SeenText:
     def __init__(self, transcript: Transcript, layout: Layout) -> None:
         self.transcript, self._layout = transcript, layout
-        self._copies: dict[str, list[Copy]] = {}
 
     def out_of_view(self, lines: Sequence[str]) -> list[str]:
         """The lines that are nowhere in view. Short ones, such as a closing brace, are left aside."""
         telling = (line for line in lines if len(line.strip()) >= DISTINCTIVE)
-        places = [source.places for source in self._sources]
-        return [line for line in telling if not any(line in known or line + "\r" in known for known in places)]
+        shown = [source.distinctive for source in self._sources]
+        return [line for line in telling if not any(line in known or line + "\r" in known for known in shown)]
 
     def missed(self, passages: Iterable[Passage], allowance: int, tools: bool) -> Iterator[tuple[str, str]]:
         """The passages that are out of view, each as its reference and its labelled text, for as long as they fit."""
@@ -81,19 +81,18 @@ class SeenText:
 
     def holds(self, term: str) -> bool:
         """Whether a name stands anywhere in what the view shows of results."""
-        return any(term in line for source in self._sources for line in source.places)
+        return any(term in line for source in self._sources for line in source.distinctive)
 
     def copy_of(self, path: str) -> Copy | None:
         """The file with the agent's own edits. None if it was never seen, or if the name fits several."""
         name = file_name(path)
         if not (touching := self._by_file_name.get(name)):
             return None
-        if name not in self._copies:
-            later = (one for one in self.exchanges if one.step >= touching[0].step)
-            others = (one for one in later if one.overwritten or one.removed or one.moves_to)
-            relevant = sorted({*touching, *others}, key=lambda one: (one.index, one.slot))
-            self._copies[name] = copies_from(relevant, len(self.transcript.steps))
-        found = [copy for copy in self._copies[name] if same_file(copy.name, path) and copy.pieces]
+        later = (one for one in self.exchanges if one.step >= touching[0].step)
+        others = (one for one in later if one.overwritten or one.removed or one.moves_to)
+        relevant = sorted({*touching, *others}, key=lambda one: (one.index, one.slot))
+        copies = self.transcript.index.total(f"copies of {name}", relevant, FileCopies(), FileCopies.after)
+        found = [copy for copy in copies if same_file(copy.name, path) and copy.pieces]
         found = [copy for copy in found if copy.path == path] or found
         return found[0] if len(found) == 1 else None
 
@@ -109,7 +108,11 @@ class SeenText:
 
     @cached_property
     def _by_file_name(self) -> dict[str, list[Exchange]]:
-        return grouped((file_name(path), exchange) for exchange in self.exchanges for path in exchange.paths)
+        def add(known: dict[str, list[Exchange]], more: Sequence[Exchange]) -> dict[str, list[Exchange]]:
+            new = grouped((file_name(path), exchange) for exchange in more for path in exchange.paths)
+            return known | {name: [*known.get(name, ()), *own] for name, own in new.items()}
+
+        return self.transcript.index.total("files", self.exchanges, {}, add)
 
     @cached_property
     def _sources(self) -> Sequence[Source]:
@@ -121,7 +124,8 @@ def _defined_in(lines: Sequence[str], path: str) -> list[tuple[int, str]]:
 
 
 def _exchanges(transcript: Transcript, until: int) -> Iterator[Exchange]:
-    return (one for step in transcript.steps[max(until - _LOOK_BACK, 0) : until] for one in step.exchanges)
+    first = max(until - _LOOK_BACK, 0) // _STRIDE * _STRIDE
+    return (one for step in transcript.steps[first:until] for one in step.exchanges)
 
 
 @kept_on_argument

@@ -86,6 +86,11 @@ class Action:
             return []
         return edits(self.given_paths[0], self._operation, self.verb, self.values)
 
+    @property
+    def may_send_text(self) -> bool:
+        """Whether `changes` could hold text. It is told without parsing a command, which takes far longer."""
+        return self.command is None or "<<" in self.command or "*** Begin Patch" in self.call.arguments
+
     @cached_property
     def paths(self) -> tuple[str, ...]:
         """The files that it changed or read."""

@@ -12,11 +12,11 @@ _Total = TypeVar("_Total")
 
 class _Text(Protocol):
     @property
-    def compared(self) -> list[str]: ...
+    def distinctive(self) -> set[str]: ...
 
 
 class ConversationIndex:
-    """Holds the view's sizes, its visible lines, the plan for rendering it, and the search terms.
+    """Holds the view's sizes, its rendered texts and visible lines, the copies of files, and the search terms.
 
     A history with all of its steps inherits it. A fork or an edit starts a new one, and a fold restarts the totals.
     """
@@ -52,7 +52,7 @@ class ConversationIndex:
             self._lines = set(), set()
         read, known = self._lines
         for text in [text for text in texts if text not in read]:
-            known.update(text.compared)
+            known.update(text.distinctive)
             read.add(text)
         return known.intersection(lines)
 
