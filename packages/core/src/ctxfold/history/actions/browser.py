@@ -8,7 +8,8 @@ _REFERENCED = re.compile(
     r"- (?:<changed> )?'?[a-z]+\b.{0,2000}?[\[ ]ref=[a-z\d]+\b|- ref=\w+ \[unchanged\]"
     r"|\[[a-zA-Z]{0,3}\d+\] [A-Za-z]+ ['\"]|uid=\d+_\d+ [A-Za-z]|\*?\[\d+\]\*?<[a-z]"
 )
-_QUICK_SIGN = re.compile(r"ref=|uid=\d|\d\](?: [A-Za-z]+ ['\"]|\*?<)")
+# Every result in view is searched for this, which is fastest where a pattern starts with rare characters.
+_QUICK_SIGN = re.compile(r"[=\]](?:(?<=ref=)|(?<=uid=)\d|(?<=\d\])(?: [A-Za-z]+ ['\"]|\*?<))")
 _ROOT = re.compile(r"RootWebArea ['\"]|- (?:<changed> )?(?!Page |\[)[a-z']")
 _ROLE = re.compile(
     r"\b(?:link|button|textbox|heading|StaticText|generic|combobox|paragraph|listitem)\b|<(?:a|button)\b"

@@ -15,7 +15,7 @@ _GUTTERS = (
     re.compile(r" *(\d{1,7})(?:[:|] |[:|]$)"),
     re.compile(r" *(\d{1,7})[:|-]"),
 )
-_STARTS_WITH_NUMBER = re.compile(r"^ *\d{1,7}[→\t:|-]", re.M)
+_STARTS_WITH_NUMBER = re.compile(r"\n *\d{1,7}[→\t:|-]")
 _LARGEST_TO_REMEMBER = 200_000  # characters
 _PADDED = re.compile(r"^(?= [ \d]{5}[→\t]) +\d+([→\t])", re.M)
 
@@ -48,6 +48,11 @@ def unnumbered(text: str) -> Lines:
     return Lines(raw, [line.removesuffix("\r") for line in raw] if "\r" in text else raw, [None] * len(raw))
 
 
+def may_be_in(text: str) -> bool:
+    """Whether any line starts as one with a gutter does."""
+    return _STARTS_WITH_NUMBER.search(f"\n{text}") is not None  # searching for a line break is faster than for `^`
+
+
 def split(text: str) -> Lines:
     """Split text into lines and gutters. A leading number is a gutter only where a neighbour continues the count."""
     return _remembered_split(text) if len(text) < _LARGEST_TO_REMEMBER else _split(text)
@@ -55,7 +60,7 @@ def split(text: str) -> Lines:
 
 def _split(text: str) -> Lines:
     best = raw, plain, _ = unnumbered(text)
-    if not _STARTS_WITH_NUMBER.search(text):
+    if not may_be_in(text):
         return best
     most = 0
     for gutter in _GUTTERS:

@@ -112,7 +112,7 @@ class Exchange(Action):
 
     def split(self, body: str) -> gutters.Lines:
         """Its output, or a shortened form of that, apart from the gutter if it has one."""
-        return gutters.split(body) if self._has_gutter else gutters.unnumbered(body)
+        return gutters.split(body) if gutters.may_be_in(body) and self._has_gutter else gutters.unnumbered(body)
 
     def body_lines(self) -> gutters.Lines:
         """The output, numbered as in the file where the gutter or the call tells."""

@@ -42,7 +42,7 @@ def looks_like_output(text: str) -> bool:
 
 def call_answered_by(reply: str, answer: str) -> tuple[Call, str] | None:
     """The call written in an assistant's reply and the prose before it, if `answer` is that call's output."""
-    if browser.is_action(reply) and browser.trees_in(answer):
+    if browser.trees_in(answer) and browser.is_action(reply):
         return _call_in(reply[-_LONGEST_REPLY:]) or (Call("", "browser", reply.strip().rpartition("\n")[2]), reply)
     certain = looks_like_output(answer)
     if len(reply) > _LONGEST_REPLY or not (certain or _LABEL.match(answer)):

@@ -187,7 +187,7 @@ def _gather_marks(value: Any, marks: list[Mapping[str, Any]]) -> None:
     if type(value) is dict or (type(value) is not list and isinstance(value, Mapping)):  # the last test is slow
         for key, inner in value.items():
             # A namespace has a type. A request has none, and its tools are counted apart.
-            if inner and not isinstance(inner, str) and (key in _NESTS or (key == "tools" and "type" in value)):
+            if (key in _NESTS and type(inner) is not str) or (key == "tools" and "type" in value):
                 _gather_marks(inner, marks)
         if (mark := value.get("cache_control")) and isinstance(mark, Mapping):
             marks.append(mark)

@@ -22,8 +22,10 @@ _TOKEN = re.compile(
     re.X | re.S,
 )
 # A backslash inside a word and before a name stays, since that is a Windows path far more often than an escape.
-_QUOTED = re.compile(r"""'([^']*)'|"((?:[^"\\]|\\.)*+)"|\\([^\w.])|\A\\(\w)""", re.S)
+_QUOTED = re.compile(r"""'([^']*)'|"((?:[^"\\]++|\\.)*+)"|\\([^\w.])|\A\\(\w)""", re.S)
+_ESCAPED = re.compile(r'\\([\\"$`])')  # in double quotes
 _OTHER_STREAM = re.compile(r"[\d&]?>&\d*-?")
+_VERSION_OR_EXE = re.compile(r"(?<=python)[\d.]+$|\.exe$")
 _CLUSTER = re.compile(r"-([a-zA-Z]+)")
 _ASSIGNMENT = re.compile(r"[A-Za-z_]\w*=")
 _DURATION = re.compile(r"\d[\d.]*[smh]?")
@@ -169,7 +171,7 @@ def _prints(pipeline: Pipeline) -> bool:
 
 
 def _name(word: str) -> str:
-    return re.sub(r"(?<=python)[\d.]+$|\.exe$", "", word.replace("\\", "/").rpartition("/")[2].lower())
+    return _VERSION_OR_EXE.sub("", word.replace("\\", "/").rpartition("/")[2].lower())
 
 
 def _inline_script(words: list[str]) -> str | None:
@@ -182,7 +184,7 @@ def _inline_script(words: list[str]) -> str | None:
 
 
 def _unquote(word: str) -> str:
-    return _QUOTED.sub(lambda part: part[1] or part[3] or part[4] or re.sub(r'\\([\\"$`])', r"\1", part[2] or ""), word)
+    return _QUOTED.sub(lambda part: part[1] or part[3] or part[4] or "".join(_ESCAPED.split(part[2] or "")), word)
 
 
 def _pipelines(command: str) -> list[Pipeline | str]:
