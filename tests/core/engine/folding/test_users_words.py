@@ -6,7 +6,7 @@ import random
 import pytest
 
 from ctxfold import Compressor
-from support.conversation import Conversation, source_file
+from support.conversation import Conversation, bare, source_file
 
 FILLER = "The harbour looked calm and the market was busy this morning. " * 8
 
@@ -87,7 +87,8 @@ def test_system_messages_between_old_turns_fold_and_can_be_restored():
         talk.user(f"Question {turn}?").reply("Answered.")
     assert not any(view.report.over_budget for view in talk.views)
     assert "You maintain a shop." in talk.text and f"Passage 39. {FILLER}" in talk.text
-    assert talk.ask("ctx_decompress", {"ref": "u2"}) == f"Passage 0. {FILLER}\n\nQuestion 0?"
+    restored = bare(talk.ask("ctx_decompress", {"ref": "u2"}))
+    assert restored == f"[system u2]\nPassage 0. {FILLER}\n\n[user u2]\nQuestion 0?"
 
 
 def varied_chat(statements):
