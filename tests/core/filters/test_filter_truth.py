@@ -310,3 +310,10 @@ def test_a_file_that_two_searches_name_is_counted_once():
     hits = "".join(f"{name}:{line}:    int {word};\n" for word in ("net", "tax") for name in names for line in range(9))
     text = filter_output(hits, "grep -rn net src; grep -rn tax src").text
     assert text.startswith("[these 3 files are under src/main/java/shop/]")
+
+
+def test_a_counted_entry_that_came_last_is_still_shown_last():
+    states = ["active", "suspended"] * 60 + ["active"]
+    text = "".join(f"10:00:00.{n:03} INFO the subscription is now {state}\n" for n, state in enumerate(states))
+    shown = filter_output(text + "INFO a mail was sent\n" * 3).text
+    assert "like this" in shown and shown.rindex("active") > shown.rindex("suspended")

@@ -193,7 +193,8 @@ def _count(
         return False
     different, differences = _differences(fields, with_sums=not is_noise)
     words = f"{len(group)} like this" + (f", differing in: {differences}" if differences else "")
-    kept = ends | {entry[0] for entry in (*examples, *(group[at] for at in different))}
+    # Without the last, "down" would have the last word over an "up" that was counted.
+    kept = ends | {entry[0] for entry in (*examples, *(group[at] for at in different), group[-1])}
     others = [entry for entry in group if entry[0] not in kept]
     if _size(others) < _WORTH_COUNTING + len(words):
         return False
