@@ -225,6 +225,42 @@ def test_a_gateway_gets_no_cache_key_whatever_it_calls_the_model(litellm, provid
     assert "prompt_cache_key" not in provider.bodies[0]
 
 
+@pytest.mark.parametrize("place", ["credential", "defaults"])
+def test_a_gateway_is_known_wherever_its_address_is_given(place, litellm, provider, monkeypatch):
+    from ctxfold_litellm.models import Deployments
+
+    address, parameters = {"api_base": provider.openai_url}, {"model": "openai/gpt-4.1", "api_key": "-"}
+    credential = litellm.CredentialItem(credential_name="lab", credential_values=address, credential_info={})
+    monkeypatch.setattr(litellm, "credential_list", [credential])
+    parameters |= {"litellm_credential_name": "lab"} if place == "credential" else {}
+    listed = [{"model_name": "main", "litellm_params": parameters}]
+    router = litellm.Router(listed, default_litellm_params=address if place == "defaults" else None)
+    host = Deployments({"model": "main"}, router=router).host()
+    assert (host.facts.provider, host.takes_options) == ("gateway", [])
+
+
+def test_a_routers_default_injection_points_leave_the_breakpoints_to_it(litellm, provider):
+    defaults = {"cache_control_injection_points": [{"location": "message", "index": -1}]}
+    listed = [deployment("main", "anthropic/claude-sonnet-4-5", provider)]
+    router = litellm.Router(listed, default_litellm_params=defaults)
+    ctxfold_litellm.wrap(router).completion(
+        "main", history(*map(source, range(6))), tools=Chat(NOWHERE).options["tools"]
+    )
+    assert str(provider.bodies[0]).count("cache_control") == 1
+
+
+def test_a_model_is_known_by_its_deployments_id_and_by_the_sdks_alias(litellm, provider, monkeypatch):
+    from ctxfold_litellm.models import Deployments
+
+    claude = "anthropic/claude-sonnet-4-5"
+    monkeypatch.setattr(litellm, "model_alias_map", {"gpt-4o": claude})
+    router = litellm.Router(
+        [deployment("main", claude, provider, {"id": "one"}), deployment("*", "openai/*", provider)]
+    )
+    assert Deployments({"model": "one"}, router=router).host().facts.cache == "breakpoints"
+    assert Deployments({"model": "gpt-4o"}).host().facts.cache == "breakpoints"
+
+
 def test_a_stream_is_not_lost_to_a_server_that_refuses_to_report_usage(litellm, provider):
     provider.reset([Reply("Unknown parameter: 'stream_options'.", status=400), "Hello."])
     route = {"api_base": provider.openai_url, "api_key": "test", "stream": True}

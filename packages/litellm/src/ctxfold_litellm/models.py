@@ -14,7 +14,8 @@ from ctxfold.adapter import Host, Json, Model, blocks, common_model, model_named
 _TOO_LONG, _SDK_TOO_LONG = "context_window_fallbacks", "context_window_fallback_dict"
 _FALLBACKS = ("fallbacks", _TOO_LONG, "content_policy_fallbacks")
 _WINDOW = ("window", "window_is_guess", "input_only")
-_OF_A_REQUEST = ("num_ctx", "api_base", "base_url", "custom_llm_provider")  # these win over a deployment's
+_CREDENTIAL, _INJECTED = "litellm_credential_name", "cache_control_injection_points"
+_OF_A_REQUEST = ("num_ctx", "api_base", "base_url", "custom_llm_provider", _CREDENTIAL, _INJECTED)
 _PRICES = {
     "cache_read": "cache_read_input_token_cost",
     "cache_write": "cache_creation_input_token_cost",
@@ -45,7 +46,9 @@ class Deployments:
 
     def __init__(self, body: Json, *routed: str, router: Any = None, team: str | None = None) -> None:
         self._body, self._router, self._team = body, facts_of(router), team
-        self._given = {key: body[key] for key in _OF_A_REQUEST if body.get(key)}
+        defaults = self._router.settings.default_litellm_params if self._router else {}
+        self._given = _parameters_in(defaults) | _parameters_in(body)
+        """These win over a deployment's."""
         self._names = [body["model"], *routed]
         self._entries = self._named(*self._names)
         self.is_a_proxy = any(str(entry["model"]).startswith("litellm_proxy/") for entry in self._entries)
@@ -68,7 +71,7 @@ class Deployments:
         models = [*map(_model, entries)]
         # LiteLLM drops Claude's breakpoints for OpenAI, but others refuse them, and for Gemini it buys a cache.
         is_safe = all(one.cache == "breakpoints" or one.takes_cache_key for one in models)
-        is_placed = any(source.get("cache_control_injection_points") for source in (self._body, *entries))
+        is_placed = any(entry.get(_INJECTED) for entry in entries)
         is_placed = is_placed or bool(blocks.breakpoints_of(*entries))  # a deployment's are added after we count
         if model.cache == "breakpoints" and (is_placed or not is_safe):
             model = replace(model, cache="unknown")
@@ -80,11 +83,17 @@ class Deployments:
         return Host(facts=model, window_caps_budget=True, takes_options=options)
 
     def _named(self, *names: str) -> list[Json]:
-        entries: list[Json] = []
-        for name in names:
-            listed = self._router and self._router.named(name, team_id=self._team)
-            entries += (_entry(one) | self._given for one in listed or [{"litellm_params": {"model": name}}])
-        return entries
+        entries = (_entry(one) | self._given for name in names for one in self._deployments_of(name))
+        return [_parameters_in(_credential_of(entry)) | entry for entry in entries]
+
+    def _deployments_of(self, name: str) -> list[Json]:
+        """A request may give a deployment's id for its model, and that wins over a wildcard."""
+        if router := self._router:
+            if (one := router.with_id(name)) and one["model_name"] != name:
+                return [one]
+            if listed := router.named(name, team_id=self._team):
+                return listed
+        return [{"litellm_params": {"model": litellm.model_alias_map.get(name, name)}}]
 
     def _fallbacks(self, name: str, kind: str) -> list[str]:
         """A request's own rules win over its key's or team's, and those over the router's."""
@@ -103,6 +112,15 @@ class Deployments:
 
 def name_of(deployment: Mapping[str, Any]) -> str:
     return str((deployment.get("model_info") or {}).get("base_model") or deployment["litellm_params"]["model"])
+
+
+def _parameters_in(source: Mapping[str, Any]) -> Json:
+    return {key: source[key] for key in _OF_A_REQUEST if source.get(key)}
+
+
+def _credential_of(entry: Json) -> Json:
+    named = (one.credential_values for one in litellm.credential_list if one.credential_name == entry.get(_CREDENTIAL))
+    return next(named, {})
 
 
 def _entry(deployment: Mapping[str, Any]) -> Json:
