@@ -211,3 +211,9 @@ def test_the_folder_in_which_a_command_ends(command, folder):
 
 def test_what_follows_an_inner_shell_stays_in_the_outer_folder():
     assert shell("bash -c 'cd web && make' | tee build.log").overwritten == ["build.log"]
+
+
+@pytest.mark.parametrize("name", ["create_tasks", "assign_todos", "change_plan"])
+def test_a_list_of_records_with_a_status_may_change_something(name):
+    call = action(name, tasks=[{"title": "Refund 17", "status": "open"}])
+    assert call.kind == "other" and not call.only_reads

@@ -40,9 +40,6 @@ _ANNOUNCEMENT = re.compile(
     re.I,
 )
 
-_PLANNERS = ("todo write", "todowrite", "write todos", "update plan", "update todo list", "manage todo list")
-_OF_A_PLAN = frozenset({"todos", "todolist", "plan", "explanation", "operation", "merge"})
-
 _LONGEST_NAME = 64
 _MOST_NAMES = 40
 _MOST_FILES = 10
@@ -112,7 +109,7 @@ def lines_on(transcript: Transcript, steps: Sequence[Step], with_results: bool =
             elif exchange.is_users_answer:
                 asked, answer = exchange.described(160), _whole(exchange.envelope.body, _ANSWER, exchange.ref)
                 items.append(SummaryLine(f"{asked} was answered ({exchange.ref}): {answer}", QUOTE + exchange.index))
-            elif not sets_own_plan(exchange):
+            elif not exchange.sets_plan:
                 if exchange.kind == "edit":
                     changed.add(exchange.paths)
                 elif exchange.kind == "read" and exchange.paths in changed:  # earlier reads show another text
@@ -124,13 +121,6 @@ def lines_on(transcript: Transcript, steps: Sequence[Step], with_results: bool =
     # Repeats stand where the last of them did, or "open, close, open" would read as closed.
     gathered = {group[-1]: SummaryLine(_of_calls(group), _weight(group[-1])) for group in groups.values()}
     return [line for item in items if (line := item if isinstance(item, SummaryLine) else gathered.get(item))]
-
-
-def sets_own_plan(exchange: Exchange) -> bool:
-    """Whether a call is known to set the agent's own to-do list. Tickets and phone plans have a status too."""
-    if exchange.kind != "plan" or exchange.failed:
-        return False
-    return " ".join(words_of(exchange.call.name)) in _PLANNERS and exchange.values.keys() <= _OF_A_PLAN
 
 
 def only_announces(said: str) -> bool:
@@ -162,8 +152,7 @@ def _subject(exchange: Exchange, folder: str) -> Hashable:
 
 
 def _weight(exchange: Exchange) -> int:
-    may_change = exchange.kind == "plan" or not exchange.only_reads
-    return exchange.step + (_CHANGE if may_change else _READ if exchange.kind == "read" else _SEARCH)
+    return exchange.step + (_CHANGE if not exchange.only_reads else _READ if exchange.kind == "read" else _SEARCH)
 
 
 def _of_calls(exchanges: list[Exchange]) -> str:

@@ -11,7 +11,7 @@ from ctxfold.caches import remembered
 from ctxfold.engine.arrival.admission import Admission
 from ctxfold.engine.arrival.dedup import Source, sources_in
 from ctxfold.engine.folding.copies import Copy, FileCopies, Piece, replaced_lines
-from ctxfold.engine.folding.lines import sets_own_plan, whole_of
+from ctxfold.engine.folding.lines import whole_of
 from ctxfold.history.actions.files import file_name, is_source, looks_like_json, may_cover
 from ctxfold.history.layout.entries import Entry, Summary
 from ctxfold.history.layout.tally import is_step_part
@@ -204,7 +204,7 @@ def _adjoin(one: Chunk, other: Chunk) -> bool:
 
 
 def _plan(exchanges: Sequence[Exchange], until: int) -> str:
-    last = next(filter(sets_own_plan, reversed(exchanges)), None)
+    last = next((exchange for exchange in reversed(exchanges) if exchange.sets_plan), None)
     if last is None or last.step > until:
         return ""
     lines = ["Your plan:"]
@@ -221,7 +221,7 @@ def _outputs(exchanges: Sequence[Exchange], until: int, is_protected: Callable[[
     subjects = {change: _subjects(change) for change in changes}
     for output in latest.values():
         is_file = output.kind == "edit" or (output.kind == "read" and len(output.paths) == 1)
-        if output.step > until or is_file or sets_own_plan(output) or output.call.name == "ctx_compress":
+        if output.step > until or is_file or output.sets_plan or output.call.name == "ctx_compress":
             continue
         body = output.envelope.body
         is_sizeable = _SHORT_ANSWER < len(body) < _LONGEST_OUTPUT and (output.command or whole_of(output) is None)

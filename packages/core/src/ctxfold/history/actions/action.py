@@ -9,7 +9,7 @@ from ctxfold.caches import cached_property
 from ctxfold.history.actions.changes import Change, edits, patched, plain_keys
 from ctxfold.history.actions.context_tools import TOOLS, lookup_in
 from ctxfold.history.actions.files import FILE_NAME, ends_like, joined, may_cover
-from ctxfold.history.actions.names import Verb, names_a_read, skills_loaded, verb_in
+from ctxfold.history.actions.names import Verb, names_a_read, skills_loaded, verb_in, words_of
 from ctxfold.history.actions.shell import effects, parser, reads
 from ctxfold.providers.dialects import Call
 from ctxfold.text.markers import one_line
@@ -25,6 +25,8 @@ _START_KEYS = ("offset", "startline", "start", "viewrange", "linestart")
 _STORE_KEYS = ("owner", "repo", "repository", "projectid", "bucket")
 _REVISION_KEYS = ("ref", "branch", "sha", "revision", "commit")
 _TRIAL_KEYS = ("dryrun", "preview", "checkonly")
+_PLANNERS = ("todo write", "todowrite", "write todos", "update plan", "update todo list", "manage todo list")
+_OF_A_PLAN = frozenset({"todos", "todolist", "plan", "explanation", "operation", "merge"})
 _GONE_IN_A_PATCH = re.compile(r"^\*\*\* (?:Delete|Update(?=.*\n\*\*\* Move to: )) File: (.+)", re.M)
 _RANGE_KEY = re.compile(r"line|range|offset|limit|start|end$|head|tail|page|max")
 
@@ -128,11 +130,11 @@ class Action:
 
     @cached_property
     def plan(self) -> list[dict[str, Any]]:
-        """The items of a to-do list that the call sets."""
-        for value in self.values.values():
-            if isinstance(value, list) and value and all(type(item) is dict and "status" in item for item in value):
-                return value if re.search(r"todo|plan|task", self.call.name + " ".join(self.values), re.I) else []
-        return []
+        """The items of the agent's own to-do list, if the call is known to set it. Tickets have a status too."""
+        if " ".join(words_of(self.call.name)) not in _PLANNERS or not self.values.keys() <= _OF_A_PLAN:
+            return []
+        lists = (value for value in self.values.values() if isinstance(value, list))
+        return next((items for items in lists if all(type(item) is dict and "status" in item for item in items)), [])
 
     @cached_property
     def skills(self) -> tuple[str, ...]:

@@ -89,6 +89,10 @@ class Exchange(Action):
         body = self.envelope.body
         return bool(_ERROR_OPENING.match(body)) and (self.kind not in ("read", "skill") or len(body) < 500)
 
+    @property
+    def sets_plan(self) -> bool:
+        return self.kind == "plan" and not self.failed
+
     @cached_property
     def confirmed(self) -> bool:
         """For an edit or a read: its result is evidence that the file was changed, or that this is its text."""
