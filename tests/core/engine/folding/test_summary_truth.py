@@ -339,7 +339,12 @@ def test_a_call_that_only_looks_like_setting_the_agents_plan_keeps_its_outcome(n
 
 
 @pytest.mark.parametrize(
-    ("correction", "is_known"), [("Actually, the refund is 35 EUR.", True), ("Mit Gutschein sind es nur 35.", False)]
+    ("correction", "is_known"),
+    [
+        ("Actually, the refund is 35 EUR.", True),
+        ("Sorry, the refund is 35 EUR.", True),
+        ("Mit Gutschein sind es nur 35.", False),
+    ],
 )
 def test_a_short_reply_does_not_silently_outlive_the_long_one_that_corrects_it(correction, is_known):
     talk = Conversation(Compressor(budget=3_000, store="memory")).user("How much?").reply("The refund is 50 EUR.")

@@ -19,7 +19,7 @@ _INSTRUCTION = re.compile(
 _CORRECTION = re.compile(
     r"\b(?:actually|instead|scratch that|no longer|any ?more|changed|on second thoughts?|disregard|after all"
     r"|forget (?:that|what)|correction|i meant|moved|from now on|(?:is|are) (?:\w+ )?now|now (?:is|are)|the new"
-    r"|sorry,|apolog\w+|my (?:mistake|error)|was (?:wrong|off|incorrect|mistaken)|no,? wait|wait, no"
+    r"|sorry(?=,)|apolog\w+|my (?:mistake|error)|was (?:wrong|off|incorrect|mistaken)|no,? wait|wait, no"
     r"|na verdade|en realidad|en fait|finalement|eigentlich|doch|ya no|nicht mehr|ahora|agora|maintenant|jetzt"
     r"|теперь)\b|其实|改为|改成|やっぱり"
 )
