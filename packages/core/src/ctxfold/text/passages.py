@@ -17,6 +17,7 @@ _HEADING = re.compile(r" {0,3}(#{1,6}|={2,6}) ")
 _UNDERLINE = re.compile(r"(?:={3,}+|-{3,}+)\s*+\Z")
 _ITEM = re.compile(r"([ \t]*+)(?:[-*+•–]|\d{1,3}[.)]|[a-zA-Z]\))[ \t]")
 _FENCE = re.compile(r"[ \t]*+(`{3,}+|~{3,}+)")
+_SPEAKER = re.compile(r"^[^\n]{1,60}?(?:: |：)", re.M)  # or any other label
 _CLOSERS = " \t\r\n*_\"'”’»)"
 _LONGEST_TITLE = 80  # characters
 _BRIEF = 160
@@ -32,7 +33,7 @@ class Passage(NamedTuple):
     depth: int = 0
     """The level of a heading, or the indentation of an item."""
     needs: tuple[int, ...] = ()
-    """The places of its heading, its lead-in, the item that it is under and its table's header."""
+    """The places of its heading, its lead-in, its speaker, the item that it is under and its table's header."""
 
 
 def passages(text: str, length: int | None = None) -> list[Passage]:
@@ -44,6 +45,7 @@ def passages(text: str, length: int | None = None) -> list[Passage]:
     items: list[int] = []
     brief: list[int] = []
     opener: tuple[int, ...] = ()
+    speaker: list[int] = []
     for block in _blocks(text):
         place, before, own_text = len(found), found[-1].kind if found else None, text[block.start : block.end]
         if block.kind == "heading":
@@ -65,7 +67,11 @@ def passages(text: str, length: int | None = None) -> list[Passage]:
         brief = [*brief[: _LONGEST_RUN + 1], place] if block.kind == "prose" and len(own_text) <= _BRIEF else []
         own: list[int] = []
         for start, end in pairwise(_cuts(text, block, length)):
-            found.append(Passage(start, end, block.kind, block.depth, tuple(dict.fromkeys([*above, *own]))))
+            # In pasted talk, words are those of the last speaker who was named.
+            named = _SPEAKER.search(text, start, end) if block.kind == "prose" else None
+            speaker = [] if block.kind == "heading" or (named and named.start() == start) else speaker
+            found.append(Passage(start, end, block.kind, block.depth, tuple(dict.fromkeys([*above, *speaker, *own]))))
+            speaker = [len(found) - 1] if named else speaker
             # The rest of a table, item or code needs its start; prose needs only a sentence that leads into it.
             own = [place] if block.kind != "prose" else [len(found) - 1] * introduces(text[start:end])
         if block.kind == "heading":
