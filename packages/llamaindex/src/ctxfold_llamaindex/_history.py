@@ -268,7 +268,9 @@ def _loaded(value: Any) -> ChatMessage | int:
         return value
     # LlamaIndex refuses the path of a file that is gone, such as an upload, and the whole history with it.
     paths = [block["block_type"] != "document" and block.pop("path", None) for block in value["blocks"]]
-    message = StoredMessage.model_validate(value)
+    # Its older releases also refuse the `url=None` that they write for audio.
+    blocks = [{name: item for name, item in block.items() if item is not None} for block in value["blocks"]]
+    message = StoredMessage.model_validate({**value, "blocks": blocks})
     for block, path in zip(message.blocks, paths, strict=False):
         if path:
             vars(block)["path"] = Path(path)
