@@ -262,9 +262,8 @@ def _introduces(sentence: str, shape: Shape) -> bool:
     """Whether a message's first sentence may say what the rest is: "Is this correct?", "My mum texted me."."""
     is_heading = sentence[-1].isalpha() and not (_OPENS_WITH_SELF.match(sentence) or is_rule(sentence))
     is_foreign = shape != "lasting" and not _is_english(sentence)
-    return bool(
-        re.search(r"\b(?:this|these)\b.*\?|ed me\W*$", sentence) or ((is_heading or is_foreign) and _says(sentence))
-    )
+    points_on = re.search(r"\b(?:this|these)\b", sentence.rpartition("?")[0]) or re.search(r"ed me\W*$", sentence)
+    return bool(points_on or ((is_heading or is_foreign) and _says(sentence)))
 
 
 def _bears_on_last(said: str) -> bool:
