@@ -40,7 +40,8 @@ class Worker(CustomLogger):
 
 class Mask(CustomGuardrail):
     async def apply_guardrail(self, inputs, request_data, input_type, logging_obj=None):
-        if input_type == "request" and any("Classified" in text for text in inputs.get("texts", [])):
+        forbidden = "Classified" if input_type == "request" else "Unspeakable"
+        if any(forbidden in text for text in inputs.get("texts", [])):
             raise HTTPException(400, {"error": "Against the policy"})
         return {**inputs, "texts": [text.replace("hunter2", "[MASKED]") for text in inputs.get("texts", [])]}
 

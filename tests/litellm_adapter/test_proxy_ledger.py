@@ -6,7 +6,7 @@ from functools import partial
 
 import httpx
 import pytest
-from litellm_adapter.agents import BRIDGE_WARNING, READ, SEARCH, Chat, Messages, new_key, source
+from litellm_adapter.agents import API_ERRORS, BRIDGE_WARNING, READ, SEARCH, Chat, Messages, new_key, source
 from litellm_adapter.proxy_process import wait_for
 from prometheus_client.parser import text_string_to_metric_families
 
@@ -194,6 +194,19 @@ def test_a_request_that_is_kept_from_the_loggers_is_priced_all_the_same(connect,
 
     spent = pytest.approx(answer.input * 7e-6 + answer.output * 9e-6)
     wait_for(lambda: proxy.ledger(f"team:{team}", 1)["total"]["measured"]["cost"] == spent)
+
+
+def test_a_reply_that_a_guardrail_blocks_is_priced_all_the_same(kind, provider, proxy):
+    provider.reset(lambda prompt: Reply("Down", status=503) if prompt.model == "gpt-4o" else "Unspeakable.")
+    team = uuid.uuid4().hex
+    agent = kind(proxy.url, model="shaky", key=new_key(team_id=team), extra_body={"guardrails": ["last"]})
+    agent.recall([source(0)])
+    with pytest.raises(API_ERRORS):
+        agent.send()
+
+    last = provider.exchanges[-1]
+    spent = last.tokens * 7e-6 + output_of(last) * 9e-6
+    assert proxy.ledger(f"team:{team}", 1)["total"]["measured"]["cost"] == pytest.approx(spent)
 
 
 @pytest.mark.sampled

@@ -110,8 +110,10 @@ class ProxyRelay(LiteLLMRelay):
 
     async def take(self, reply: Reply) -> Next:
         is_routine, log = self.turn.is_routine(reply), self._data["litellm_logging_obj"]
-        # Pricing takes milliseconds. The ledger can wait for the spend log, but the header that sums rounds cannot.
-        reply = self.billed(reply, log, prices=not (is_routine or isinstance(self.response, AsyncIterator)))
+        # Pricing takes milliseconds, so the ledger waits for the spend log. But the header that sums rounds cannot,
+        # and a log that waits for an output guardrail is dropped if that blocks the reply.
+        can_wait = is_routine and not getattr(log, "defer_async_logging", True)
+        reply = self.billed(reply, log, prices=not (can_wait or isinstance(self.response, AsyncIterator)))
         if not reply.cached:
             figures.count(self.view.report, self.turn.rounds, reply.model, self._auth.team_id)
         if not is_routine:
