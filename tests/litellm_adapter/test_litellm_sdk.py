@@ -249,6 +249,20 @@ def test_a_routers_default_injection_points_leave_the_breakpoints_to_it(litellm,
     assert str(provider.bodies[0]).count("cache_control") == 1
 
 
+@pytest.mark.parametrize("switch", ["operator", "request", None])
+def test_an_hour_of_caching_that_litellm_is_set_to_buy_is_not_cut_short(switch, litellm, provider, monkeypatch):
+    monkeypatch.setattr(litellm, "anthropic_prompt_caching_ttl", "1h")
+    monkeypatch.setattr(litellm, "enable_anthropic_prompt_caching", switch == "operator")
+    router = litellm.Router([deployment("main", "anthropic/claude-sonnet-4-5", provider)])
+    options = {
+        "tools": Chat(NOWHERE).options["tools"],
+        **({"enable_prompt_caching": True} if switch == "request" else {}),
+    }
+    ctxfold_litellm.wrap(router).completion("main", history(*map(source, range(6))), **options)
+    sent = str(provider.bodies[0])
+    assert "cache_control" in sent and sent.count("'ttl': '1h'") == (sent.count("cache_control") if switch else 0)
+
+
 def test_a_model_is_known_by_its_deployments_id_and_by_the_sdks_alias(litellm, provider, monkeypatch):
     from ctxfold_litellm.models import Deployments
 

@@ -14,8 +14,8 @@ from ctxfold.adapter import Host, Json, Model, blocks, common_model, model_named
 _TOO_LONG, _SDK_TOO_LONG = "context_window_fallbacks", "context_window_fallback_dict"
 _FALLBACKS = ("fallbacks", _TOO_LONG, "content_policy_fallbacks")
 _WINDOW = ("window", "window_is_guess", "input_only")
-_CREDENTIAL, _INJECTED = "litellm_credential_name", "cache_control_injection_points"
-_OF_A_REQUEST = ("num_ctx", "api_base", "base_url", "custom_llm_provider", _CREDENTIAL, _INJECTED)
+_CREDENTIAL, _INJECTED, _CACHING = "litellm_credential_name", "cache_control_injection_points", "enable_prompt_caching"
+_OF_A_REQUEST = ("num_ctx", "api_base", "base_url", "custom_llm_provider", _CREDENTIAL, _INJECTED, _CACHING)
 _PRICES = {
     "cache_read": "cache_read_input_token_cost",
     "cache_write": "cache_creation_input_token_cost",
@@ -73,7 +73,9 @@ class Deployments:
         is_safe = all(one.cache == "breakpoints" or one.takes_cache_key for one in models)
         is_placed = any(entry.get(_INJECTED) for entry in entries)
         is_placed = is_placed or bool(blocks.breakpoints_of(*entries))  # a deployment's are added after we count
-        if model.cache == "breakpoints" and (is_placed or not is_safe):
+        if model.cache == "breakpoints" and any(map(_is_cached_for_an_hour, entries)):
+            model = replace(model, cache="unknown", lifetime=3_600)
+        elif model.cache == "breakpoints" and (is_placed or not is_safe):
             model = replace(model, cache="unknown")
         # A fallback is sent the same view. Only the maker's own API is sure to take its tool search.
         shared, providers = common_model(models), {*map(_provider, entries)}
@@ -116,6 +118,12 @@ def name_of(deployment: Mapping[str, Any]) -> str:
 
 def _parameters_in(source: Mapping[str, Any]) -> Json:
     return {key: source[key] for key in _OF_A_REQUEST if source.get(key)}
+
+
+def _is_cached_for_an_hour(entry: Json) -> bool:
+    """By LiteLLM's own breakpoints, which it leaves out of a request that has any."""
+    is_on = litellm.enable_anthropic_prompt_caching or bool(entry.get(_CACHING))
+    return is_on and litellm.anthropic_prompt_caching_ttl == "1h"
 
 
 def _credential_of(entry: Json) -> Json:
