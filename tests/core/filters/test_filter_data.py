@@ -30,7 +30,7 @@ def test_a_large_result_is_a_sample_that_says_so(write):
     assert "of 1000 records" in sample["note"]
     assert sample["counts_in_all"]["state"] == {"paid": 999, "payment_failed": 1}
     assert ["o-500", "payment_failed", 100, "ship to dock 500"] in sample["sample"]["rows"]
-    assert sample["sums_of_all"] == {"cents": str(sum(row["cents"] for row in orders(1000)))}
+    assert sample["sums_of_all"] == {"cents": "124400 where state=paid; 100 where state=payment_failed"}
     assert result.lossy
 
 
@@ -87,7 +87,7 @@ def test_csv_is_whole_or_a_sample_of_its_own_rows(delimiter):
     assert set(rows) < set(large.splitlines())
     assert any("payment_failed" in row for row in rows)
     assert "paid (999)" in counts
-    assert sums == "[cents, summed over all records: 124500]"
+    assert sums == "[cents, summed over all records: 124400 where state=paid; 100 where state=payment_failed]"
 
 
 @pytest.mark.parametrize("ending", ["\r", "\r\n"])

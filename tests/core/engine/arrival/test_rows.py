@@ -176,7 +176,7 @@ def test_a_table_has_as_many_records_as_its_author_meant(lines, sold, total, end
     text = "\n".join([*lines, ""]).replace("\n", ending)
     shown = filter_output(text, room=1_000).text
     assert " of 600 records" in shown
-    assert f"{total}, summed over all records: 539400.00]" in shown
+    assert f"of {total}: 539400.00" in rows_of(text, f"fields {total}", 1, 2_000)
     assert lines[0] in shown and lines[-1] in shown
     assert rows_of(text, f"rows {sold}>597", 1, 2_000).startswith("[2 of 600 records match]")
 
@@ -217,11 +217,34 @@ def test_a_column_is_summed_exactly_or_not_at_all(values, total):
     assert sums == ({"value": total} if total else {})
 
 
-@pytest.mark.parametrize(("field", "one", "other"), [("Währung", "EUR", "JPY"), ("unit", "box", "pallet")])
+@pytest.mark.parametrize(
+    ("field", "one", "other"),
+    [
+        ("Währung", "EUR", "JPY"),
+        ("Währung", "Euro", "Yen"),
+        ("w", "978", "392"),
+        ("単位", "m2", "m3"),
+        ("in", "", "yen"),
+    ],
+)
 def test_amounts_in_different_units_are_not_added_up(field, one, other):
     rows = [{"amount": 7 if n % 3 else 1_000, field: one if n % 3 else other} for n in range(600)]
     sums = json.loads(filter_output(json.dumps(rows), room=500).text)["sums_of_all"]
-    assert sums == {"amount": f"200000 where {field}={other}; 2800 where {field}={one}"}
+    assert sums["amount"] == f"200000 where {field}={other}; 2800 where {field}={one}"
+
+
+def test_a_sum_that_may_mix_many_units_is_only_given_on_request():
+    rows = [{"Betrag": n + 7, "Münze": f"Taler {n % 30}", "Ort": "AB"[n % 2]} for n in range(900)]
+    text = json.dumps(rows)
+    assert json.loads(filter_output(text, room=500).text)["sums_of_all"] == {}
+    assert "of Betrag: 13260;" in rows_of(text, "Münze=Taler 0 fields Betrag", 1, 100)
+    assert "205650 where Ort=B (regardless of Münze; false if" in rows_of(text, "fields Betrag,Ort", 1, 100)
+
+
+def test_a_log_of_amounts_in_different_units_has_no_sum():
+    lines = (f"10:{n // 60:02}:{n % 60:02} INFO paid {n * 7}.20 in {(978, 392)[n % 2]}\n" for n in range(2_000))
+    shown = filter_output("".join(lines), "./shop", room=500).text
+    assert "2000 like this" in shown and "sum" not in shown
 
 
 PARTS = [f"Lager {n},10" for n in range(300)]
@@ -230,18 +253,18 @@ PARTS = [f"Lager {n},10" for n in range(300)]
 @pytest.mark.parametrize(
     ("rows", "told"),
     [
-        ([*PARTS, "Gesamt,3000"], "6000, but the last value, 3000, equals the sum of the others"),
-        (["Gesamt,3000", *PARTS], "6000, but the first value, 3000, equals the sum of the others"),
-        ([*PARTS, "Nord,3000", *PARTS, "Süd,3000", "Alle,6000"], "18000, but the last value, 6000, is half the sum"),
-        ([*PARTS, "Lager X,2999"], "5999]"),
+        ([*PARTS, "Gesamt,3000"], "6000, but 3000 equals the sum of the 300 values before it"),
+        (["Gesamt,3000", *PARTS], "6000, but 3000 equals the sum of the 300 values after it"),
+        ([*PARTS, "Nord,3000", *PARTS[:9], "Süd,90"], "6180, but 3000 equals the sum of the 300 values before it"),
+        ([*PARTS, "Lager 300,2999"], "5999;"),
     ],
 )
 def test_a_sum_says_when_it_may_include_a_total(rows, told):
-    assert f"summed over all records: {told}" in filter_output("\n".join(["ort,menge", *rows]), room=500).text
+    assert f"of menge: {told}" in rows_of("\n".join(["ort,menge", *rows]), "fields menge", 1, 500)
 
 
 def test_matches_that_fill_more_than_a_page_come_with_their_sums():
-    assert "; sums over all matches: total 179700;" in rows_of(json.dumps(orders(600)), "state=open", 1, 500)
+    assert "; sums over all matches, of total: 179700;" in rows_of(json.dumps(orders(600)), "state=open", 1, 500)
 
 
 @pytest.mark.parametrize("write", FORMATS.values(), ids=FORMATS)

@@ -59,7 +59,7 @@ def shortened(exchange: Exchange, transcript: Transcript, settings: Settings, to
     is_sample = result.filter in ("json", "csv") and SAMPLE in shown
     how = pointer(exchange.ref, tools)
     if tools and is_sample:
-        how += ', with lines="rows 51-200" or lines="rows FIELD=x and FIELD>5 fields FIELD,FIELD"'
+        how += ', with lines="rows 51-200" or lines="rows FIELD=x and FIELD>5 fields FIELD,FIELD" (with sums)'
     elif tools and result.filter == "html":
         how += '; for its text with all addresses, lines="text" or lines="text 40-80"'
     return Filtered(f"{shown.rstrip()}\n[Shortened; the original: {how}]", result.filter, lossy=True)

@@ -11,7 +11,7 @@ from typing import Any
 
 from ctxfold.filters.data import csv_data
 from ctxfold.filters.data.json_data import TightWriter, as_text, from_json, from_repr, keyed_records, leaves
-from ctxfold.filters.data.records import Raw, may_be_grouped, plain_number, sums_of
+from ctxfold.filters.data.records import FEW_RECORDS, Raw, may_be_grouped, plain_number, sums_of
 from ctxfold.text import tokens
 
 _RANGE = re.compile(r"(\d{1,9})(?:\s*(-|\.\.|to)\s*(\d{0,9}))?")
@@ -90,10 +90,10 @@ def rows_of(text: str, request: str, wanted_page: int, page_tokens: int) -> str 
     first, last = page_of(wanted_page, len(places), fitting)
     more = f". For more, repeat with page={wanted_page + 1}" if last < len(places) else ""
     part = f"; here are matches {first + 1}-{last}{more}" if first or more else ""
-    if more and not first:  # nobody could add up what is not on the page
-        sums = sums_of(dict(leaves(items[at])) for at in places)
-        asked = [f"{name} {total}" for name, total in sums.items() if name in (names or known)]
-        found += f"; sums over all matches: {', '.join(asked)}" if asked else ""
+    if not first and (more or (names and len(places) > FEW_RECORDS)):  # too many to add up by reading
+        sums = sums_of([dict(leaves(items[at])) for at in places], names)
+        totals = "; ".join(f"{name}: {total}" for name, total in sums.items())
+        found += f"; sums over all matches, of {totals}" if sums else ""
     return f"[{found}{part}]\n{written(first, last)}"
 
 

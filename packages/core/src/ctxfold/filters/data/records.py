@@ -5,7 +5,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from decimal import Decimal, localcontext
-from itertools import zip_longest
+from itertools import accumulate, pairwise, zip_longest
 from typing import NamedTuple, TypeVar
 
 from ctxfold.filters import LEEWAY, size_of
@@ -23,14 +23,15 @@ _SHELL_ROOM = 2_000  # tokens; whoever has a shell can run a narrower query
 _SHELL_RECORDS = 50
 _LEAST_ROOM = 500
 _KEY = re.compile(r"(?:^|[\W_])(?:id|ID)$|[a-z]Id$|^\((?:list|key)\)$")
-_UNIT_NAME = re.compile(r"currenc|(?:^|[\W_])(?:ccy|cur|curr|units?|uom)$", re.I)
-_UNIT = re.compile(r"[A-Z]{3}|[$£€¥₹]|usd|eur|gbp|jpy|[mk]?g|m?l|lbs?|oz")
+_DATE_OR_FRACTION = re.compile(r"\d{1,4}(?:[-/.]\d{1,4}){2}\b.*|\d\d:\d\d\b.*|-?[$£]?\d[\d,.]{0,40}[.,]\d{1,30}")
 _AMOUNT = re.compile(r"-?[$£](?:\d+|\d{1,3}(?:,\d{3})+)(?:\.\d+)?|-?\d{1,3}(?:,\d{3})+\.\d+")
 _SUMMAND = re.compile(r"-?(?:0|[1-9][0-9]{0,29})(?:\.[0-9]{1,30})?(?:[eE][-+]?[0-9]{1,2})?")  # 00700 is a code
 _GROUPED = re.compile(r"-?[1-9]\d{0,2}(?:\.\d{3})+(?:,\d+)?")
 _WITH_DECIMAL_COMMA = re.compile(r"-?(?:\d+|\d{1,3}(?:\.\d{3})+),\d\d")
 _TAIL = 2
 _CATEGORIES = 20
+_MOST_SUMS = 100
+_LONGEST_LABEL = 200  # characters
 _STANDOUTS = 40
 _RARE = 0.03
 _COMMON = 0.2
@@ -77,22 +78,39 @@ def total_of(values: Collection[str]) -> str | None:
     return total if len(numbers) == len(values) else f"{total} (of {len(numbers)} numbers)"
 
 
-def sums_of(records: Iterable[Mapping[str, str]]) -> dict[str, str]:
-    """The sum of each numeric field but ids. Each currency or unit gets its own, and a row of totals is pointed out."""
+def sums_of(records: Sequence[Mapping[str, str]], chosen: Collection[str] = ()) -> dict[str, str]:
+    """The sum of each numeric field but ids, split by every field that may give its unit. Too many parts mean no sum.
+
+    Whoever has `chosen` fields gets the sums of those, split only by those, and is told which others differ.
+    """
     columns = _columns(records)
-    units = [name for name, column in columns.items() if _may_be_units(name, set(column.values()))]
+    if len(columns) > _MOST_SUMS:
+        return {}
+    summed = [name for name in chosen or columns if not _KEY.search(name) and total_of(columns[name].values())]
+    units = [name for name in columns if summed and may_be_units([record.get(name, "") for record in records])]
     sums = {}
-    for name, column in columns.items():
-        if _KEY.search(name) or not (total := total_of(column.values())):
-            continue
-        if not units:
-            sums[name] = _beside_totals(total, list(column.values()))
-            continue
-        labels = (" and ".join(f"{unit}={columns[unit].get(index, '')}" for unit in units) for index in column)
-        parts = grouped(zip(labels, column.values(), strict=True))
-        if len(parts) <= _CATEGORIES:
-            sums[name] = "; ".join(f"{total_of(part) or 'unsure'} where {unit}" for unit, part in parts.items())
+    for name in summed:
+        having = [records[at] for at in columns[name]]
+        differing = [
+            unit for unit in units if unit != name and any(a.get(unit) != b.get(unit) for a, b in pairwise(having))
+        ]
+        by = [unit for unit in differing if unit in chosen or not chosen]
+        if total := _sum_by(having, name, by, most=min(_CATEGORIES, _MOST_SUMS // len(summed))):
+            ignored = ", ".join(unit for unit in differing if unit not in by)
+            sums[name] = total + f" (regardless of {ignored}; false if one of these gives a unit or currency)" * bool(
+                ignored
+            )
     return sums
+
+
+def _sum_by(records: Iterable[Mapping[str, str]], name: str, units: Sequence[str], most: int) -> str | None:
+    parts: dict[str, list[str]] = defaultdict(list)
+    for record in records:
+        label = " and ".join(f"{unit}={record.get(unit, '')}" for unit in units)
+        parts[label and f" where {label}"].append(record[name])
+        if len(parts) > most or len(label) > _LONGEST_LABEL:
+            return None
+    return "; ".join(_beside_totals(values) + label for label, values in parts.items())
 
 
 def _columns(records: Iterable[Mapping[str, str]]) -> dict[str, dict[int, str]]:
@@ -104,20 +122,32 @@ def _columns(records: Iterable[Mapping[str, str]]) -> dict[str, dict[int, str]]:
     return columns
 
 
-def _may_be_units(name: str, values: set[str]) -> bool:
-    if len(values) < 2 or any(char.isdigit() for value in values for char in value):
+def may_be_units(values: Sequence[str]) -> bool:
+    """Whether a field may say what another's numbers are counted in. No name tells that, and 978 is a currency too.
+
+    Only dates, fractions, and numbers or ids that seldom repeat are known not to.
+    """
+    different = set(values) - {""}
+    if len(set(values)) < 2 or all(map(_DATE_OR_FRACTION.fullmatch, different)):
         return False
-    return _UNIT_NAME.search(name) is not None or (len(values) <= _CATEGORIES and all(map(_UNIT.fullmatch, values)))
+    repeats = len(different) <= max(_CATEGORIES, sum(map(bool, values)) // 2)
+    return repeats or not all(any(map(str.isdigit, value)) for value in different)
 
 
-def _beside_totals(total: str, values: list[str]) -> str:
-    """A sum, with a warning if the first or last value may be a total: half of it, or a third with subtotals."""
-    for place, value in ("last", values[-1]), ("first", values[0]):
-        if len(values) > FEW_RECORDS and (own := total_of([value])):
-            whole, amount = (Decimal(one.partition(" ")[0].lstrip("$£").replace(",", ".")) for one in (total, own))
-            if amount and whole in (2 * amount, 3 * amount):
-                how = "equals the sum" if whole == 2 * amount else "is half the sum"
-                return f"{total}, but the {place} value, {value}, {how} of the others and may be their total"
+def _beside_totals(values: list[str]) -> str:
+    """A sum, with a warning if one of the values may be the total of those before it, or of some after it."""
+    if not (total := total_of(values)):
+        return "unsure"
+    given = [value for value in values if any(map(str.isdigit, value))]
+    if "," in total:
+        amounts = [Decimal(value.replace(".", "").replace(",", ".")) for value in given]
+    else:
+        amounts = [Decimal(plain_number(value)) for value in given]
+    for at, before in enumerate(accumulate(amounts[:-1]), 1):
+        if at > 1 and amounts[at] and amounts[at] == before:
+            return f"{total}, but {given[at]} equals the sum of the {at} values before it and may be their total"
+        if at > 1 and amounts[at] and before + amounts[at] == 2 * amounts[0]:
+            return f"{total}, but {given[0]} equals the sum of the {at} values after it and may be their total"
     return total
 
 
@@ -151,7 +181,7 @@ def _chosen(records: list[dict[str, str]], part: float) -> Sample:
                 troubled[field, shape_of(value)] += indexes
             if (filled <= total * _RARE or categorical) and len(indexes) <= max(total * _RARE, 1):
                 unusual.append(indexes)
-        if categorical and len(values) > 1 and max(map(len, values)) <= 200:
+        if categorical and len(values) > 1 and max(map(len, values)) <= _LONGEST_LABEL:
             counts[field] = dict(Counter(column.values()).most_common())
         elif not categorical:
             extreme += _extremes(values)

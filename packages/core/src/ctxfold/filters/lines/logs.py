@@ -10,7 +10,7 @@ from itertools import pairwise
 from statistics import median
 from typing import NamedTuple
 
-from ctxfold.filters.data.records import total_of
+from ctxfold.filters.data.records import may_be_units, total_of
 from ctxfold.filters.lines.testruns import is_test_command
 from ctxfold.filters.output import Line, Output, cut
 from ctxfold.text.pack import grouped, runs
@@ -247,7 +247,8 @@ def _differences(fields: list[_Field], *, with_sums: bool) -> tuple[list[int], s
             continue
         examples, words = _described(values)
         is_amount = with_sums and " to " in words and not (_INCIDENTAL.fullmatch(label) or _is_counter(values))
-        if is_amount and (total := total_of(values)):
+        is_of_one_unit = not any(may_be_units(other.values) for other in fields if other.values is not values)
+        if is_amount and is_of_one_unit and (total := total_of(values)):
             words += f", sum {total}"
         shown += examples
         remarks.append(f"{label} {words}".lstrip())
