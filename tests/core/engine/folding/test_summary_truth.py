@@ -353,3 +353,20 @@ def test_a_short_reply_does_not_silently_outlive_the_long_one_that_corrects_it(c
         talk.user(f"And shop {number}?").reply(ASIDES).send()
     assert correction not in talk.text and ("50 EUR" not in talk.text) == is_known
     assert talk.text.count("Shortened replies may have changed what earlier ones say") == 1
+
+
+def test_each_named_agent_keeps_its_own_calls_words_and_plan():
+    talk = started()
+    plan = ("todo_write", {"todos": [{"content": "Audit 17", "status": "pending"}]}, "Saved.")
+    for name, call in [
+        ("billing", ("approve", {"refund": 17}, "Recorded.")),
+        ("audit", ("approve", {"refund": 17}, "Not allowed.")),
+        ("audit", plan),
+    ]:
+        talk.step(call, said="Refund 17 is fine by me.")
+        talk.history[-2]["name"] = name
+    text = bare(talk.explore(12).text)
+    assert 'Agent billing: approve(refund=17): "Recorded." (r2)' in text
+    assert 'Agent audit: approve(refund=17): "Not allowed." (r3)' in text
+    assert 'Agent billing said: "Refund 17' in text and 'Agent audit said: "Refund 17' in text
+    assert "Plan of Agent audit:" in text and "Your plan" not in text

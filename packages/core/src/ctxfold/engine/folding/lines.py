@@ -24,7 +24,7 @@ from ctxfold.text.pack import runs
 from ctxfold.text.sentences import sentences
 from ctxfold.text.signs import is_trouble
 
-OWN_SUMMARY = "You noted: "
+OWN_SUMMARY = re.compile(r"(?:You|Agent [^:]+) noted: ")
 
 # A line weighs its step's number plus this many steps, so that an old change outlives a newer read. Changes go strictly
 # by age, and so does what the agent said, so that nothing outlives what overtook it.
@@ -91,24 +91,32 @@ def label_of(transcript: Transcript, index: int, tools: bool) -> str:
 
 def lines_on(transcript: Transcript, steps: Sequence[Step], with_results: bool = True) -> list[SummaryLine]:
     """The lines of a summary of these steps. Without results, they quote only the agent and may stand anywhere."""
-    last_said_at = {step.said: step for step in steps}
+    speakers = {step.number: speaker_of(transcript, step.start) for step in steps}
+    last_said_at = {(speakers[step.number], step.said): step for step in steps}
     items: list[SummaryLine | Exchange] = []
-    groups: dict[Hashable, list[Exchange]] = {}
+    groups: dict[Hashable, dict[str, list[Exchange]]] = {}  # by subject, then by agent
     changed: set[tuple[str, ...]] = set()
     folder = ""
+
+    def done_by_agent(text: str, call: Exchange, weight: int) -> SummaryLine:
+        return SummaryLine(text if speakers[call.step] == "You" else f"{speakers[call.step]}: {text}", weight)
+
     for step in steps:
-        if last_said_at[step.said] is step and not only_announces(step.said):
+        speaker = speakers[step.number]
+        if last_said_at[speaker, step.said] is step and not only_announces(step.said):
             words = _whole(step.said, _SAID, references.of_steps(transcript, step.number))
-            items.append(SummaryLine(f"{speaker_of(transcript, step.start)} said: {words}", SAID + step.number))
+            items.append(SummaryLine(f"{speaker} said: {words}", SAID + step.number))
         for exchange in step.exchanges:
             if exchange.kind == "context":
                 own = (one_line(text, 2_000) for text in summary_written_in(exchange).split("\n"))
-                items += [SummaryLine(OWN_SUMMARY + text, SAID + step.number + _OWN_SUMMARY) for text in own if text]
+                weight = SAID + step.number + _OWN_SUMMARY
+                items += [SummaryLine(f"{speaker} noted: {text}", weight) for text in own if text]
             elif not with_results:
-                items.append(SummaryLine(_without_result(exchange), _weight(exchange)))
+                items.append(done_by_agent(_without_result(exchange), exchange, _weight(exchange)))
             elif exchange.is_users_answer:
                 asked, answer = exchange.described(160), _whole(exchange.envelope.body, _ANSWER, exchange.ref)
-                items.append(SummaryLine(f"{asked} was answered ({exchange.ref}): {answer}", QUOTE + exchange.index))
+                text = f"{asked} was answered ({exchange.ref}): {answer}"
+                items.append(done_by_agent(text, exchange, QUOTE + exchange.index))
             elif not exchange.sets_plan:
                 if exchange.kind == "edit":
                     changed.add(exchange.paths)
@@ -116,10 +124,11 @@ def lines_on(transcript: Transcript, steps: Sequence[Step], with_results: bool =
                     changed.remove(exchange.paths)
                     groups.pop(_subject(exchange, folder), None)
                 items.append(exchange)
-                groups.setdefault(_subject(exchange, folder), []).append(exchange)
+                groups.setdefault(_subject(exchange, folder), {}).setdefault(speaker, []).append(exchange)
                 folder = joined(folder, exchange.moves_to)
     # Repeats stand where the last of them did, or "open, close, open" would read as closed.
-    gathered = {group[-1]: SummaryLine(_of_calls(group), _weight(group[-1])) for group in groups.values()}
+    repeats = (calls for by_agent in groups.values() for calls in by_agent.values())
+    gathered = {calls[-1]: done_by_agent(_of_calls(calls), calls[-1], _weight(calls[-1])) for calls in repeats}
     return [line for item in items if (line := item if isinstance(item, SummaryLine) else gathered.get(item))]
 
 

@@ -58,7 +58,7 @@ def summarized(admission: Admission, before: Layout, after: Layout, room: int) -
 
     def stays(line: SummaryLine) -> bool:
         is_pointed_to = any(ref in line.text for ref in refs)
-        return line in older or line.weight >= QUOTE or line.text.startswith(OWN_SUMMARY) or is_pointed_to
+        return line in older or line.weight >= QUOTE or bool(OWN_SUMMARY.match(line.text)) or is_pointed_to
 
     kept = {notes: list(filter(stays, lines_of(notes))) for notes in fresh}
     freed = sum(notes.tokens - with_lines(notes, lines).tokens for notes, lines in kept.items())

@@ -11,7 +11,7 @@ from ctxfold.caches import remembered
 from ctxfold.engine.arrival.admission import Admission
 from ctxfold.engine.arrival.dedup import Source, sources_in
 from ctxfold.engine.folding.copies import Copy, FileCopies, Piece, replaced_lines
-from ctxfold.engine.folding.lines import whole_of
+from ctxfold.engine.folding.lines import speaker_of, whole_of
 from ctxfold.history.actions.files import file_name, is_source, looks_like_json, may_cover
 from ctxfold.history.layout.entries import Entry, Summary
 from ctxfold.history.layout.tally import is_step_part
@@ -33,7 +33,7 @@ _NAME = re.compile(r"(?<!\\)[A-Za-z_][A-Za-z0-9_]{4,}")
 _LIKE_OURS = re.compile(
     r"^\W{0,20}(?:(?:===|---) \S|\[(?:Steps? |Kept |A message|The next |Folded|ctxfold)"
     r"|(?:User|System|Agent|You)\b[^\n]{0,70}\((?:[us]|turn )\d"
-    r"|You (?:said|noted|offered)|Your plan:)|</?ctxfold",
+    r"|You (?:said|noted|offered)|Agent [^\n]{0,80}: |Your plan:|Plan of Agent )|</?ctxfold",
     re.M | re.I,
 )
 _PROTECTED = 1e9
@@ -66,7 +66,7 @@ def working_set(admission: Admission, entries: Sequence[Entry], allowance: int) 
     copies = [*FileCopies().after(exchanges, until), *_outputs(exchanges, until, is_protected)]
     chunks = [chunk for copy in copies for chunk in _chunks(copy) if chunk.piece.step not in shown_steps]
     _score(transcript, chunks, is_protected)
-    plan = _plan(exchanges, until)
+    plan = _plan(transcript, exchanges, until)
     characters = allowance * _CHARACTERS_PER_TOKEN - len(plan)
     ranked = list(_worth_keeping(chunks, sources_in(transcript, entries)))
     needs = _prerequisites(chunks)
@@ -203,11 +203,12 @@ def _adjoin(one: Chunk, other: Chunk) -> bool:
     return are_sure and above.first + one.end == below.first + other.start
 
 
-def _plan(exchanges: Sequence[Exchange], until: int) -> str:
+def _plan(transcript: Transcript, exchanges: Sequence[Exchange], until: int) -> str:
     last = next((exchange for exchange in reversed(exchanges) if exchange.sets_plan), None)
     if last is None or last.step > until:
         return ""
-    lines = ["Your plan:"]
+    speaker = speaker_of(transcript, transcript.steps[last.step - 1].start)
+    lines = ["Your plan:" if speaker == "You" else f"Plan of {speaker}:"]
     for item in last.plan:
         text = next((text for key, text in item.items() if key not in ("status", "id")), "")
         lines.append(f"- [{one_line(str(item['status']), 20)}] {one_line(str(text), 300)}")
