@@ -317,3 +317,9 @@ def test_a_counted_entry_that_came_last_is_still_shown_last():
     text = "".join(f"10:00:00.{n:03} INFO the subscription is now {state}\n" for n, state in enumerate(states))
     shown = filter_output(text + "INFO a mail was sent\n" * 3).text
     assert "like this" in shown and shown.rindex("active") > shown.rindex("suspended")
+
+
+def test_an_element_that_a_record_repeats_is_not_summed_by_its_last_value():
+    orders = "".join(f"<order><price>{n}.50</price><price>9.00</price></order>" for n in range(900))
+    shown = filter_output(f"<orders>{orders}</orders>", room=500).text
+    assert "of 900 records" in shown and "sum of" not in shown

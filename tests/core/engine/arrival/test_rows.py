@@ -253,9 +253,9 @@ PARTS = [f"Lager {n},10" for n in range(300)]
 @pytest.mark.parametrize(
     ("rows", "told"),
     [
-        ([*PARTS, "Gesamt,3000"], "6000, but 3000 equals the sum of the 300 values before it"),
-        (["Gesamt,3000", *PARTS], "6000, but 3000 equals the sum of the 300 values after it"),
-        ([*PARTS, "Nord,3000", *PARTS[:9], "Süd,90"], "6180, but 3000 equals the sum of the 300 values before it"),
+        ([*PARTS, "Gesamt,3000"], "6000 (but 3000 equals the sum of the 300 values before it"),
+        (["Gesamt,3000", *PARTS], "6000 (but 3000 equals the sum of the 300 values after it"),
+        ([*PARTS, "Nord,3000", *PARTS[:9], "Süd,90"], "6180 (but 3000 equals the sum of the 300 values before it"),
         ([*PARTS, "Lager 300,2999"], "5999;"),
     ],
 )

@@ -91,15 +91,12 @@ def sums_of(records: Sequence[Mapping[str, str]], chosen: Collection[str] = ()) 
     sums = {}
     for name in summed:
         having = [records[at] for at in columns[name]]
-        differing = [
-            unit for unit in units if unit != name and any(a.get(unit) != b.get(unit) for a, b in pairwise(having))
-        ]
+        others = (unit for unit in units if unit != name)
+        differing = [unit for unit in others if any(a.get(unit) != b.get(unit) for a, b in pairwise(having))]
         by = [unit for unit in differing if unit in chosen or not chosen]
         if total := _sum_by(having, name, by, most=min(_CATEGORIES, _MOST_SUMS // len(summed))):
             ignored = ", ".join(unit for unit in differing if unit not in by)
-            sums[name] = total + f" (regardless of {ignored}; false if one of these gives a unit or currency)" * bool(
-                ignored
-            )
+            sums[name] = f"{total} (regardless of {ignored}; false if one of these is a unit)" if ignored else total
     return sums
 
 
@@ -145,9 +142,9 @@ def _beside_totals(values: list[str]) -> str:
         amounts = [Decimal(plain_number(value)) for value in given]
     for at, before in enumerate(accumulate(amounts[:-1]), 1):
         if at > 1 and amounts[at] and amounts[at] == before:
-            return f"{total}, but {given[at]} equals the sum of the {at} values before it and may be their total"
+            return f"{total} (but {given[at]} equals the sum of the {at} values before it and may be their total)"
         if at > 1 and amounts[at] and before + amounts[at] == 2 * amounts[0]:
-            return f"{total}, but {given[0]} equals the sum of the {at} values after it and may be their total"
+            return f"{total} (but {given[0]} equals the sum of the {at} values after it and may be their total)"
     return total
 
 

@@ -9,6 +9,7 @@ from xml.parsers import expat
 from ctxfold.filters import VERBATIM, Filtered
 from ctxfold.filters.data.records import FEW_RECORDS, sample
 from ctxfold.filters.output import Output
+from ctxfold.text.pack import grouped
 
 _INDENTATION = re.compile(r"(?<=>\n)[ \t]+(?=<)")
 _TAG = re.compile(rb"""<(?:[^>"']++|"[^"]*+"|'[^']*+')*+>""")
@@ -111,8 +112,13 @@ def _sampled(element: _Element, output: Output, data: bytes) -> Iterator[_Edit]:
                 yield from _sampled(child, output, data)
 
 
-def _fields(element: _Element, path: str = "") -> Iterator[tuple[str, str]]:
+def _fields(element: _Element) -> Iterator[tuple[str, str]]:
+    """A record's values by path. Those of a repeated element are joined, so that none passes for the only one."""
+    return ((path, " | ".join(filter(None, values))) for path, values in grouped(_values(element, "")).items())
+
+
+def _values(element: _Element, path: str) -> Iterator[tuple[str, str]]:
     yield from ((f"{path}@{name}", value) for name, value in element.attributes.items())
     yield path, "".join(element.text).strip()
     for child in element.children:
-        yield from _fields(child, f"{path}/{child.name}")
+        yield from _values(child, f"{path}/{child.name}")
