@@ -46,7 +46,7 @@ def test_a_run_keeps_its_failure_and_verdict_and_loses_its_passes(recorded, name
     assert not re.search(r"route.sorts", result.text, re.I)
 
 
-@pytest.mark.parametrize("name", sorted(RUNS.keys() - {"bats", "meson"}))
+@pytest.mark.parametrize("name", sorted(RUNS.keys() - {"ava", "bats", "meson"}))
 def test_a_run_is_recognised_without_its_command(recorded, name):
     assert filter_output(recorded(name)[0], "make check").text == filter_output(*recorded(name)).text
 

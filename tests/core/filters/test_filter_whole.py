@@ -111,3 +111,15 @@ def test_payments_that_do_not_fit_are_counted_with_their_sum():
     text = "".join(f"10:{n // 60:02}:{n % 60:02} INFO payment {n} of {n % 50 * 3}.10 EUR\n" for n in range(1000))
     counted = "[1000 like this, differing in: time; payment 0 to 999; of 0.10 to 147.10, sum 73600.00]"
     assert counted in filter_output(text, "./pay", room=1_000).text
+
+
+@pytest.mark.parametrize("lossless", [False, True])
+@pytest.mark.parametrize("command", [None, "./inspect"])
+@pytest.mark.parametrize("line", ["  ✓ Brake {}: worn to 3 mm", "PASS Brake {}, worn to 3 mm", "Car > brake {} PASSED"])
+@pytest.mark.parametrize(
+    "ending",
+    ["  14 passed", "  14 tests passed", "  14 passing", "Tests: 14", " Tests 14 passed", "14 tests completed"],
+)
+def test_a_checklist_is_no_test_run(line, ending, command, lossless):
+    text = "\n".join([*(line.format(n * n) for n in range(40)), ending])
+    assert filter_output(text, command, lossless=lossless).text == text

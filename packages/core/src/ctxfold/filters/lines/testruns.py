@@ -9,30 +9,41 @@ from ctxfold.history.actions.intent import Intent
 from ctxfold.text.signs import is_trouble
 
 # A sign of the runner, and its line for a pass. Another runner's way to say "pass" is something that a test printed.
+# A sign is a line as only that program writes it: an inspection's checklist ends in "14 passed" too.
 _RUNNERS = {
     "pytest": (
-        r"^=+ test session starts|^(?:=+ )?\d+ (?:passed|failed)\b.{0,200} in [\d.]+s",
+        r"^=+ test session starts|^(?:=+ )?\d+ (?:passed|failed)\b.{0,200} in \d+\.\d\ds\b",
         r"(?=\S*?::)\S++(?:(?!::).)*? PASSED(?: +\[ *\d+%\])?$|(?:\[gw\d+\] \[ *\d+%\] )?PASSED \S+::",
     ),
     "pytest-sugar": (r"^Test session starts \(platform", r" \S++.*? ✓++ ++\d+% "),
     "robot": (r"^.{69} \| (?:PASS|FAIL) \|\n(?:.*\n)?[-=]{78}$", r".* \| PASS \|$"),
-    "unittest": (r"^Ran \d+ tests? in ", r"\S.* \.\.\. ok$"),
-    "cargo": (r"^running \d+ tests?$|^test result: |^ +Summary \[", r"test .* \.\.\. ok$| +PASS \["),
+    "unittest": (r"^Ran \d+ tests? in \d+\.\d{3}s$", r"\S.* \.\.\. ok$"),
+    "cargo": (r"^running \d+ tests?$|^test result: \w+\. \d|^ +Summary \[ *[\d.]+s\]", r"test .* \.\.\. ok$| +PASS \["),
     "deno": (r"^running \d+ tests? from ", r".* \.\.\. ok \([\d.]+[µm]?s\)$"),
-    "go": (r"^=== RUN |^(?:ok  |FAIL)\t", r"\s*+--- PASS: |\? +\t\S+\t\[no test files\]"),
-    "tap": (r"^TAP version|^1\.\.\d|^# pass +\d|^Files=\d", r"\s*+ok \d+\b(?!.*# *(?i:skip|todo))|\S+ \.{2,} ok$"),
+    "go": (
+        r"^=== RUN   \S+$|^(?:ok  |FAIL)\t\S+(?:\t\d+\.\d{3}s|\t\(cached\)| \[\w+ failed\])",
+        r"\s*+--- PASS: |\? +\t\S+\t\[no test files\]",
+    ),
+    "tap": (r"^TAP version|^1\.\.\d+$|^# pass +\d|^Files=\d", r"\s*+ok \d+\b(?!.*# *(?i:skip|todo))|\S+ \.{2,} ok$"),
     "jest and its like": (
-        r"^Tests: +\d|^ +Tests +\d|^ +\d+ (?:passing|pass$|passed|tests? (?:passed|failed))|^ℹ pass \d|^PHPUnit \d",
+        r"^Test Suites: .*\d total$|^Tests: {7}\d.* total$|^ Test Files  \d|^  \d+ passing \(\d+m?s\)$"
+        r"|^ℹ duration_ms \d|^PHPUnit \d|^Ran \d+ tests? across \d+ files?\.|^Running \d+ tests? using \d+ workers?",
         r"\s*+(?:[✓✔√]|\(pass\)|\[PASS(?:ED)?\]|\[\+\]) (?!\d+ (?:tests?|pass))|\s*+PASS(?:ED)?:? +\S",
     ),
     "minitest": (r"^\d+ runs, \d+ assertions", r"[\w:]++.* = [\d.]+ s = \.$"),
     "googletest": (r"^\[={10}\] ", r"\[ +OK \] "),
-    "ctest": (r"^Test project |% tests passed", r" *+\d+/\d+ +Test +#\d+:.* Passed +[\d.]+ sec$"),
-    "maven": (r"Tests run: \d", r"\[INFO\] Tests run: \d+, Failures: 0, Errors: 0,.* in \S+$"),
-    "gradle": (r"^> Task :|\d tests completed", r"(?=.*? > ).* PASSED$"),
+    "ctest": (
+        r"^Test project \S*/|% tests passed, \d+ tests failed out of",
+        r" *+\d+/\d+ +Test +#\d+:.* Passed +[\d.]+ sec$",
+    ),
+    "maven": (
+        r"Tests run: \d+, Failures: \d+, Errors: ",
+        r"\[INFO\] Tests run: \d+, Failures: 0, Errors: 0,.* in \S+$",
+    ),
+    "gradle": (r"^> Task :", r"(?=.*? > ).* PASSED$"),
     "junit": (r"^Test run finished after", r"[│| ]*+(?:[├└]─|[+']--) .* (?:✔|\[OK\])$"),
-    "dotnet": (r"^Total tests: \d|Passed: +\d", r"\s*+Passed \S.*s\]$"),
-    "xctest": (r"Executed \d+ tests?", r"Test [Cc]ase '.*' passed"),
+    "dotnet": (r"^Test Run (?:Successful|Failed)\.$|^(?:Passed|Failed)! +- Failed: ", r"\s*+Passed \S.*s\]$"),
+    "xctest": (r"Executed \d+ tests?, with \d", r"Test [Cc]ase '.*' passed"),
     "unity": (r"^\d+ Tests \d+ Failures", r"[^:]+:\d+:\w+:PASS$"),
     "rspec": (r"^\d+ examples?, \d+ failures?", r"(?!)"),
 }
