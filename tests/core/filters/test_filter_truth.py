@@ -323,3 +323,16 @@ def test_an_element_that_a_record_repeats_is_not_summed_by_its_last_value():
     orders = "".join(f"<order><price>{n}.50</price><price>9.00</price></order>" for n in range(900))
     shown = filter_output(f"<orders>{orders}</orders>", room=500).text
     assert "of 900 records" in shown and "sum of" not in shown
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        ["OUR REFUND POLICY", *(f"No refunds on class {n} are given after thirty days" for n in range(30))],
+        ["ACCOUNT         BUDGET    SPENT", *(f"{'  ' * (n % 3) + 'Travel':16}{n:<10}{n * 7}" for n in range(40))],
+        ["PID    TIME     CMD", *(f"{n:<7}0:{n:02}     {'  ' * (n % 5 == 1)}sh work.sh" for n in range(40))],
+    ],
+    ids=["sentences under a title", "accounts and their parts", "processes and their children"],
+)
+def test_a_table_is_not_made_of_sentences_and_keeps_its_outline(lines):
+    assert filter_output("\n".join(lines)).text == "\n".join(lines)

@@ -5,24 +5,37 @@ import re
 from ctxfold.filters.output import Line, Output, adjacent
 
 _HEADER = re.compile(r" *[A-Z%][A-Z0-9%_/()+.-]*+(?:\s++[A-Z%][A-Z0-9%_/()+.-]*+){2,}+ *")
+_INDENTED = re.compile(r"(?<!\S) ++[^\s\d]")
 _MIN_ROWS = 5
 
 
 def compact(output: Output) -> bool:
-    if not any(_HEADER.fullmatch(line.text) for line in output.unclaimed()):
+    if not any(map(_is_header, output.unclaimed())):
         return False
     found = False
     below: list[Line] = []  # up to the next header
     for run in reversed(adjacent(line for line in output.unclaimed() if not line.blank)):
-        start = next((at for at, line in enumerate(run) if _HEADER.fullmatch(line.text)), len(run))
+        start = next((at for at, line in enumerate(run) if _is_header(line)), len(run))
         table = run[start:]
-        is_whole = len(table) > _MIN_ROWS and not _goes_on(table[0], below)
+        is_whole = len(table) > _MIN_ROWS and not _goes_on(table[0], below) and not _is_outline(table)
         if is_whole and (cells := _by_position(table) or _by_spaces(table)):
             _lay_out(table, cells)
             found = True
         below = [] if table else below
         below += run[:start]
     return found
+
+
+def _is_header(line: Line) -> bool:
+    """Only padding tells the names of columns from a title in capitals."""
+    return _HEADER.fullmatch(line.text) is not None and "  " in line.text.rstrip()
+
+
+def _is_outline(table: list[Line]) -> bool:
+    """Whether words in the first or last column are indented, which may say what a row is a part of."""
+    header = table[0].text.rstrip()
+    starts = table[0].indent, header.rfind(" ") + 1
+    return any(_INDENTED.match(line.text, start) for line in table[1:] for start in starts)
 
 
 def _goes_on(header: Line, below: list[Line]) -> bool:
