@@ -336,3 +336,11 @@ def test_an_element_that_a_record_repeats_is_not_summed_by_its_last_value():
 )
 def test_a_table_is_not_made_of_sentences_and_keeps_its_outline(lines):
     assert filter_output("\n".join(lines)).text == "\n".join(lines)
+
+
+def test_a_tree_keeps_whose_part_and_whose_remark_is_whose():
+    teams = [f"├── Team {n} of the northern region" for n in range(12)]
+    split = "\n".join(["Org", *teams, "│   on leave", *(f"│   ├── Member {n} of that team" for n in range(12))])
+    assert filter_output(split).text == split
+    whole = "\n".join(["Org", *teams, *teams, "└── Ada (on leave)"])
+    assert filter_output(whole).text.endswith("region\n  Ada (on leave)")

@@ -94,13 +94,16 @@ def _compact_recursive(output: Output) -> bool:
 def _compact_tree(lines: list[Line]) -> bool:
     """Replace drawn branches with indentation, and put a folder's plain files on one line."""
     branches = {line: branch for line in lines if (branch := _BRANCH.fullmatch(line.text))}
-    trees = [run for run in adjacent(branches) if len(run) >= _MIN_RUN * 2]
+    # A remark inside a tree splits it, and the depths of one part say nothing of the other's.
+    remarks = {line.number for line in lines if line not in branches and re.match(r"[│|]|\s+\S", line.text)}
+    whole = (run for run in adjacent(branches) if remarks.isdisjoint((run[0].number - 1, run[-1].number + 1)))
+    trees = [run for run in whole if len(run) >= _MIN_RUN * 2]
     for run in trees:
         widths = sorted({len(branches[line][1]) for line in run})
         levels = {width: level for level, width in enumerate(widths, 1)}
         depths = [levels[len(branches[line][1])] for line in run]
         rows = [
-            (line, depth, depth >= following and not re.search(r",|  |#", branches[line][2]))
+            (line, depth, depth >= following and not re.search(r"[, #]", branches[line][2]))
             for line, depth, following in zip(run, depths, [*depths[1:], 0], strict=True)
         ]
         for (depth, _), members in groupby(rows, key=lambda row: (row[1], row[2] or row[0])):
