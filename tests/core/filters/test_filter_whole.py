@@ -13,6 +13,7 @@ LINES = {
     "fields": "time=10:{time} level=info msg=paid order={n} cents={cents} payer=p{cents}@example.test",
     "JSON Lines": '{{"time":"10:{time}","level":"info","msg":"Zahlung","nr":{n},"betrag":{amount}}}',
     "requests": '10:{time} INFO "POST /pay/{n} HTTP/1.1" 201 charged {amount}',
+    "appointments": "10:{time} NOTICE booking moved to 11:{time}",
     "no level": "2026-03-01 10:{time} parcel {n} delivered",
     "refusals": "10:{time} ERROR card {cents} declined for {amount}",
     "references": "10:{time} INFO order {cents:x}fe{cents:x} shipped",

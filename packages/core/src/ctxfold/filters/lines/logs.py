@@ -47,6 +47,7 @@ _NOTATIONS = (
     (re.compile(r"-?\d{1,15}(?:,\d{1,20})?"), "."),
 )
 _TIME = re.compile(r"(?:\d{4}-\d\d-\d\d|(?:\d{4}:)?\d\d:\d\d:\d\d(?:[.,]\d+)?)(?:[-:]\d\d)*")
+_TIME_OF_DAY = re.compile(r"\d\d:\d\d:\d\d")
 # Of these, nobody wants each value: how long something took, and the ids that tie a log's lines together.
 _INCIDENTAL = re.compile(
     r"ms|took|duration|elapsed|latency|(?:duration|elapsed|latency|time)_?[mnµu]?s|[pt]id|thread|ts|time(?:stamp)?"
@@ -75,6 +76,8 @@ class _Field(NamedTuple):
     values: Sequence[str]
     is_detail: bool
     """It is one of those that any access log gives of a request."""
+    is_told: bool
+    """It stands among the words after the entry's own time. A time there is what the entry is about."""
 
 
 def is_log(lines: list[Line]) -> bool:
@@ -208,27 +211,29 @@ def _varying_fields(group: list[Entry], ignored: set[str]) -> list[_Field]:
     rows = [[*_VALUE.findall(text), *(value for _, value in taken)] for text, taken in parts]
     text, taken = parts[0]
     places = [_place(text, number) for number in _VALUE.finditer(text)]
-    places += [(name.strip('"=: '), False) for name, _ in taken]
+    places += [(name.strip('"=: '), False, True) for name, _ in taken]
     return [
-        _Field(label, values, is_detail or bool(_DETAIL.fullmatch(label) or _IP_ADDRESS.fullmatch(values[0])))
-        for (label, is_detail), values in zip(places, zip(*rows, strict=True), strict=True)
+        _Field(label, values, is_detail or bool(_DETAIL.fullmatch(label) or _IP_ADDRESS.fullmatch(values[0])), is_told)
+        for (label, is_detail, is_told), values in zip(places, zip(*rows, strict=True), strict=True)
         if len(set(values)) > 1
     ]
 
 
-def _place(text: str, number: re.Match[str]) -> tuple[str, bool]:
-    """The word for a number in an entry, and whether it stands where an access log has a detail."""
+def _place(text: str, number: re.Match[str]) -> tuple[str, bool, bool]:
+    """The word for a number in an entry, whether it stands where an access log has a detail, and whether it is told."""
     before = text[max(number.start() - 200, 0) : number.start()]
     label = word[1] if (word := _LABEL.search(before[-30:])) else ""
-    return "duration" if _UNIT.match(text, number.end()) else label, _BEFORE_A_DETAIL.search(before) is not None
+    is_told = len(label) > 1 and _TIME_OF_DAY.search(text, 0, min(number.start(), 200)) is not None
+    label = "duration" if _UNIT.match(text, number.end()) else label
+    return label, _BEFORE_A_DETAIL.search(before) is not None, is_told
 
 
 def _is_routine(fields: list[_Field]) -> bool:
     """Whether a count says all that matters of entries: they differ only in time, a few codes and one counter."""
     others = [field for field in fields if not _is_counter(field.values)]
     return len(fields) - len(others) <= 1 and all(
-        _are_codes(values) or _INCIDENTAL.fullmatch(label) or _is_clock(values, is_first=values is fields[0].values)
-        for label, values, _ in others
+        _are_codes(field.values) or _INCIDENTAL.fullmatch(field.label) or _is_clock(field, is_first=field is fields[0])
+        for field in others
     )
 
 
@@ -241,8 +246,9 @@ def _differences(fields: list[_Field], *, with_sums: bool) -> tuple[list[int], s
     """The entries to show, and words that are true of all entries, so that a count of them hides no value."""
     shown: list[int] = []
     remarks: list[str] = []
-    for label, values, _ in fields:
-        if _is_clock(values, is_first=not remarks):
+    for field in fields:
+        label, values = field.label, field.values
+        if _is_clock(field, is_first=not remarks):
             remarks.append("time")
             continue
         examples, words = _described(values)
@@ -261,8 +267,11 @@ def _is_counter(values: Sequence[str]) -> bool:
     return are_whole and all(value == values[0] or int(value) == int(before) + 1 for before, value in pairwise(values))
 
 
-def _is_clock(values: Sequence[str], *, is_first: bool) -> bool:
+def _is_clock(field: _Field, *, is_first: bool) -> bool:
     """Whether the values are the log's own times, and not durations. Threads may disorder the first field."""
+    if field.is_told and not _INCIDENTAL.fullmatch(field.label):
+        return False
+    values = field.values
     may_be_unordered = is_first and len(set(values)) > _FEW_VALUES
     return all(map(_TIME.fullmatch, values)) and (may_be_unordered or list(values) == sorted(values))
 
