@@ -344,3 +344,13 @@ def test_a_tree_keeps_whose_part_and_whose_remark_is_whose():
     assert filter_output(split).text == split
     whole = "\n".join(["Org", *teams, *teams, "└── Ada (on leave)"])
     assert filter_output(whole).text.endswith("region\n  Ada (on leave)")
+
+
+def test_a_line_from_the_middle_of_a_long_report_keeps_its_heading():
+    findings = "".join(f"  finding {n} is as it should be\n" for n in range(300))
+    sections = [
+        f"Patient {name}\n{findings}" + "  cannot walk\n" * (name == "Cy") + findings
+        for name in ("Al", "Bo", "Cy", "Di")
+    ]
+    shown = filter_output("".join(sections), room=500).text
+    assert re.findall(r"Patient \w+|cannot walk", shown) == ["Patient Al", "Patient Cy", "cannot walk", "Patient Di"]

@@ -41,14 +41,29 @@ def trim(output: Output) -> bool:
             line.text, output.lossy = clip(line.text, max(LONG_LINE, cap // 2 // len(lines))), True
     if length(lines) <= cap:
         return True
-    middle = lines[_fitting(lines, cap // 4) : len(lines) - _fitting(reversed(lines), cap // 4)]
+    start, end = _fitting(lines, cap // 4), len(lines) - _fitting(reversed(lines), cap // 4)
+    middle = lines[start:end]
     errors = [at for at, line in enumerate(middle) if is_trouble(line.text)]
     chosen = [errors[at] for at in _distinct([middle[at].text for at in errors])]
     reach = range(-1, 4) if len(chosen) <= _ERROR_LINES // 5 else range(1)
     kept = {at + offset for at in chosen for offset in reach}
+    kept |= _headings_of({*kept, len(middle)}, lines[start : end + 1])
     cut((line for at, line in enumerate(middle) if at not in kept), "over the size cap")
     cut((middle[at] for at in errors if at not in kept), _MAY_BE_ERRORS)
     return True
+
+
+def _headings_of(kept: set[int], lines: list[Line]) -> set[int]:
+    """The places of the lines under which the kept ones are indented, or else they would pass for another's."""
+    found: set[int] = set()
+    above: list[int] = []
+    for at, line in enumerate(lines):
+        if not line.blank:
+            while above and lines[above[-1]].indent >= line.indent:
+                above.pop()
+            above.append(at)
+        found.update(above if at in kept else ())
+    return found
 
 
 def skim(text: str, first_line: int | None) -> str:
