@@ -385,3 +385,20 @@ def test_values_are_not_ordered_by_their_letters_where_that_may_be_wrong(conditi
 def test_a_value_matches_only_what_it_surely_is(value, condition, matches):
     answer = queried(json.dumps([{"v": value}])).ask("ctx_decompress", {"ref": "r1", "lines": f"rows v{condition}"})
     assert (None if "no sure way" in answer else answer.startswith("[1 of 1")) is matches
+
+
+@pytest.mark.parametrize(
+    ("heading", "between"),
+    [
+        (["day,EUR"], ["Konto 2 (USD),"]),
+        (["day,EUR"], ["day,USD"]),
+        (["|day|2024|", "|---|---|"], ["", "|day|2025|", "|---|---|"]),
+    ],
+)
+def test_rows_of_a_second_table_do_not_pass_for_the_firsts(heading, between):
+    row = "|a{0}|{0}.50|" if "|" in heading[0] else "a{0},{0}.50"
+    text = "\n".join([*heading, *map(row.format, range(500)), *between, *map(row.format, range(500, 999))])
+    shown = filter_output(text, room=500).text
+    assert next(filter(None, between)) in shown and "summed" not in shown
+    assert "headings of those after them: 501]" in shown
+    assert "headings of those after them: 501]" in rows_of(text, "rows 600-601", 1, 500)

@@ -66,6 +66,7 @@ def rows_of(text: str, request: str, wanted_page: int, page_tokens: int) -> str 
     records = [_fields_of(item) for item in items]
     known = list(dict.fromkeys(name for record in records for name in record))
     places, doubt = _matching(records, rows.strip(), known)
+    doubt += table.doubt if table else ""
     names = [_field(name, known) for name in (parts[2] or "").split(",") if name.strip()]
 
     def written(start: int, end: int) -> str:

@@ -3,7 +3,7 @@
 import csv
 import re
 from collections import Counter
-from itertools import takewhile
+from itertools import pairwise, takewhile
 from typing import NamedTuple
 
 from ctxfold.filters import Filtered
@@ -22,6 +22,7 @@ _RULE = re.compile(r"(?=.*---)[-+|:= ]++\r?")
 _COUNT = re.compile(r"\(?(\d{1,9}) rows?\b[^|,]*")
 _YEAR = re.compile(r"(?:19|20)\d\d")
 _NUMBER = re.compile(r"[-+$£€]{0,2}\d[\d.,]*+%?")
+_FIGURE = re.compile(r"\W{0,3}\d")
 
 
 class Row(NamedTuple):
@@ -39,6 +40,13 @@ class Table(NamedTuple):
     assumption: str
     """What was guessed of the layout, on which the numbers and the total of the records depend."""
     has_header: bool
+    breaks: list[int]
+    """The places of the rows that may head another part of the table, or another table."""
+
+    @property
+    def doubt(self) -> str:
+        numbers = ", ".join(str(at + 1) for at in self.breaks[:_MARGIN]) + ", …" * (len(self.breaks) > _MARGIN)
+        return f"; counted as records, but perhaps headings of those after them: {numbers}" if numbers else ""
 
 
 def compact(output: Output) -> Filtered | None:
@@ -49,7 +57,9 @@ def compact(output: Output) -> Filtered | None:
     if not (output.lossless or output.fits):
         if table.rows[0].text.startswith("|") and (lighter := web_page.without_addresses(text, output.context)) != text:
             table, text = read(lighter) or table, web_page.NO_ADDRESSES + lighter
-        chosen = sample(output, table.rows, lambda row: zip(table.names, row.cells, strict=True), text, len(text))
+        chosen = sample(
+            output, table.rows, lambda row: zip(table.names, row.cells, strict=True), text, len(text), table.breaks
+        )
     if chosen is None:
         # With other lines around them, the rows may be a part of some program's report.
         is_all = table.has_header and len(table.heading) <= 3 and len(table.footer) <= 2
@@ -62,7 +72,7 @@ def compact(output: Output) -> Filtered | None:
     ]
     totals += [f"[{label.format(name)}, summed over all records: {total}]" for name, total in chosen.sums.items()]
     rows = (table.rows[at].text for at in chosen.indexes)
-    shown = [f"[{chosen.note}{table.assumption}]", *table.heading, *rows, *table.footer, *totals]
+    shown = [f"[{chosen.note}{table.assumption}{table.doubt}]", *table.heading, *rows, *table.footer, *totals]
     return Filtered(web_page.NO_ADDRESSES * (text != output.text) + "\n".join(shown) + "\n", "csv", lossy=True)
 
 
@@ -78,6 +88,8 @@ def read(text: str) -> Table | None:
     below = list(takewhile(lambda row: len(row.cells) != width, reversed(found[-_MARGIN:])))[::-1]
     body = found[len(above) : len(found) - len(below)]
     rule = [body.pop(1)] if len(body) > 1 and _RULE.fullmatch(body[1].text) else []
+    set_off = {id(row) for over, row in pairwise(body) if not any(over.cells) and not _RULE.fullmatch(over.text)}
+    set_off |= {id(row) for row, under in pairwise(body) if _RULE.fullmatch(under.text)}
     body = [row for row in body if any(row.cells)]
     if len(body) < _MIN_ROWS or any(len(row.cells) != width for row in body):
         return None
@@ -97,7 +109,17 @@ def read(text: str) -> Table | None:
         assumption += "; a line with an empty first cell is counted as a record of its own"
     heading = [row.text for row in [*above, *[header] * has_header, *rule]]
     names = _names(header.cells if has_header else [""] * width)
-    return Table(names, heading, rows, [row.text for row in below], assumption, has_header)
+    return Table(names, heading, rows, [row.text for row in below], assumption, has_header, _breaks(rows, set_off))
+
+
+def _breaks(rows: list[Row], set_off: set[int]) -> list[int]:
+    """The few rows that a gap or a rule sets off, or that have no number where nearly all others do."""
+    columns = zip(*(row.cells for row in rows), strict=True)
+    numeric = [[_FIGURE.match(cell) is not None for cell in column] for column in columns]
+    numeric = [column for column in numeric if sum(column) > len(rows) * 0.7]
+    wordy = [at for at, figures in enumerate(zip(*numeric, strict=True)) if not any(figures)]
+    apart = [at for at, row in enumerate(rows) if id(row) in set_off]
+    return sorted({*wordy, *(apart if len(apart) * 2 < len(rows) else ())} - {len(rows) - 1})
 
 
 def _delimiter(lines: list[str]) -> str | None:

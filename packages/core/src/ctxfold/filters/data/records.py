@@ -2,6 +2,7 @@
 
 import math
 import re
+from bisect import bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from decimal import Decimal, localcontext
@@ -149,21 +150,27 @@ def _beside_totals(values: list[str]) -> str:
 
 
 def sample(
-    output: Output, items: Sequence[_Item], fields: Callable[[_Item], Iterable[tuple[str, str]]], text: str, whole: int
+    output: Output,
+    items: Sequence[_Item],
+    fields: Callable[[_Item], Iterable[tuple[str, str]]],
+    text: str,
+    whole: int,
+    headings: Sequence[int] = (),
 ) -> Sample | None:
     """A sample of some records of an output that does not fit, or None if they all stay.
 
     `fields` gives a record's values as text. The records are written as `text`, which is part of `whole` characters.
+    `headings` are the places of those that may say what the records after them are, or what they are counted in.
     """
     room = max(output.context.room * min(len(text) / whole, 1), _LEAST_ROOM)
     if len(items) <= FEW_RECORDS or (size := size_of(text)) <= room * LEEWAY:
         return None
     if output.intent.shell:
         room = min(room, max(_SHELL_ROOM, size * _SHELL_RECORDS / len(items)))
-    return _chosen([{field: value for field, value in fields(item) if value} for item in items], room / size)
+    return _chosen([{field: value for field, value in fields(item) if value} for item in items], room / size, headings)
 
 
-def _chosen(records: list[dict[str, str]], part: float) -> Sample:
+def _chosen(records: list[dict[str, str]], part: float, headings: Sequence[int]) -> Sample:
     """Choose about `part` of the records, by size."""
     total = len(records)
     troubled: dict[tuple[str, str], list[int]] = defaultdict(list)
@@ -191,12 +198,14 @@ def _chosen(records: list[dict[str, str]], part: float) -> Sample:
     for wanted, share in ([*standouts, *range(total - _TAIL, total)], 0.7), (range(total), 1):
         left = room * share - sum(sizes[index] for index in indexes)
         indexes = pack(wanted, sizes.__getitem__, lambda _: (), left, kept=indexes, in_order=True)
+    above = {headings[place - 1] for index in indexes if (place := bisect_right(headings, index))}
+    indexes = sorted({*indexes, *above})
     spans = runs((index + 1 for index in indexes), lambda one, other: other == one + 1)
     ranges = ", ".join(f"{span[0]}-{span[-1]}" if len(span) > 1 else str(span[0]) for span in spans)
     note = f"{SAMPLE}{len(indexes)} of {total} records, the first and some that stand out: {ranges}"
     if unseen := {index for found in troubled.values() for index in found}.difference(indexes):
         note += f"; {len(unseen)} more hold a word that may mean trouble"
-    return Sample(indexes, note, counts, sums_of(records))
+    return Sample(indexes, note, counts, {} if headings else sums_of(records))
 
 
 def _in_turn(kinds: list[list[int]]) -> list[int]:
