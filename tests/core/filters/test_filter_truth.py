@@ -225,6 +225,19 @@ def page(body):
             "<table><tr><td>a<td hidden>b<td>c<tr hidden><td>d<td>e</table>",
             "| a | c <hidden>b</hidden> |\n| <hidden>d | e</hidden> |",
         ),
+        (
+            "<table><thead><tr><th rowspan=3>Drug<th>Dose<tbody><tr><td rowspan=0>a<td>1<tr><td>2</table>",
+            "| Drug | Dose |\n| a | 1 |\n| ↑ | 2 |",
+        ),
+        (
+            "<table><form><tr><th>Debit<th>Credit</tr></form><tr><form><td></td></form><td>2</table>",
+            "[form]\n| Debit | Credit |\n| | 2 |\n[form]",
+        ),
+        (
+            "<div role=row><div role=cell>Rent</div><div role=cell></div><div role=cell>50</div></div>",
+            "| Rent | | 50 |",
+        ),
+        ("<table><tr><td>Rooms<td>1<br>200</table>", "| Rooms | 1<br>200 |"),
         ("<ol><li>a<li hidden>b<li>c</ol>", "1. a\n- <hidden>b</hidden>\n2. c"),
         ('<table><tr><td>Call<td class="strike">150</table>', '| Call | <span class="strike">150</span> |'),
     ],

@@ -4,6 +4,7 @@ The HTML-to-Markdown libraries that we tried lose form state, list numbers or th
 """
 
 import re
+from dataclasses import replace
 
 from ctxfold.filters import VERBATIM, Filtered
 from ctxfold.filters.data import web_page
@@ -37,6 +38,8 @@ _CONTROLS = frozenset({"form", "input", "select", "option", "textarea", "button"
 _STATED = ("action", "method", "type", "name", "value", "max", "placeholder")
 _FLAGS = ("checked", "selected", "disabled", "readonly", "required", "multiple")
 _ARIA_STATES = ("aria-checked", "aria-selected", "aria-pressed", "aria-disabled")
+_OF_A_TABLE = ("table", "thead", "tbody", "tfoot", "tr", "td", "th")
+_CELL_ROLES = ("cell", "gridcell", "columnheader", "rowheader")
 _MIN_SIZE = 8000
 _MIN_TEXT = 200
 _MAX_SPAN = 100
@@ -108,6 +111,8 @@ def _written(node: Tag | str, preformatted: bool = False) -> str:
         text = _table(node, preformatted)
     elif preformatted:
         return _in_code(node)
+    elif _is_row_by_role(node):
+        text = f"\n| {' | '.join(_on_one_line(_written(cell)) for cell in node.inner())} |\n"
     elif node.name == "pre":
         code = _code(node)
         text = f"{_FENCE}\n{code}{_KEPT}\n{_FENCE}" if code.strip(f"{_SPACE}{_KEPT}\n") else ""
@@ -119,6 +124,12 @@ def _written(node: Tag | str, preformatted: bool = False) -> str:
         text = _decorated(node, _joined([_written(child) for child in _without_drawn_formulas(node)]))
     text = _as_styled(node, text) if text.strip() else text
     return f"\n{text}\n" if BLOCKS.fullmatch(node.name) else text
+
+
+def _is_row_by_role(node: Tag) -> bool:
+    if node.attributes.get("role") != "row" or any(isinstance(one, str) and one.strip() for one in node.children):
+        return False
+    return any(cell.attributes.get("role") in _CELL_ROLES for cell in node.inner())
 
 
 def _without_drawn_formulas(node: Tag) -> list[Tag | str]:
@@ -262,6 +273,9 @@ def _table(table: Tag, preformatted: bool) -> str:
     rows = _rows(table)
     is_layout = sum(isinstance(row, Tag) for row in rows) == 1
     for row in rows:
+        if row is None:
+            covered = {}
+            continue
         if isinstance(row, str):
             lines.append(row)
             continue
@@ -275,7 +289,7 @@ def _table(table: Tag, preformatted: bool) -> str:
                 continue
             while len(cells) in above:
                 cells.append("↑")
-            width, height = (min(max(cell.number(span, 1), 1), _MAX_SPAN) for span in ("colspan", "rowspan"))
+            width, height = min(max(cell.number("colspan", 1), 1), _MAX_SPAN), cell.number("rowspan", 1) or len(rows)
             covered |= dict.fromkeys(range(len(cells), len(cells) + width) if height > 1 else (), height - 1)
             cells += [text, *["←"] * (width - 1)]
         cells += ["↑" * (column in above) for column in range(len(cells), max(above, default=-1) + 1)]
@@ -297,20 +311,31 @@ def _is_gutter(cell: str) -> bool:
 
 def _on_one_line(cell: str) -> str:
     cell = cell.replace(f"\n{_FENCE}\n", " ").replace(f"{_KEPT}\n", "<br>").replace("|", "\\|")
-    return " ".join(cell.split())
+    return " ".join(re.sub(r"(?<=\d) *+\n\s*+(?=\d|- \d)", "<br>", cell).split())  # 1 over 200 is not 1 200
 
 
-def _rows(part: Tag) -> list[Tag | str]:
-    """The rows, and the text of whatever else stands in a table."""
-    found: list[Tag | str] = []
-    for child in part.children:
+def _rows(part: Tag) -> list[Tag | str | None]:
+    """The rows, and the text of whatever else stands in a table. None ends a group of rows, which no cell outspans."""
+    found: list[Tag | str | None] = []
+    for child in _unwrapped(part):
         if isinstance(child, str):
             found.append(_written(child))
-        elif child.name == "tr" and child.inner("td", "th"):
-            others = [one for one in child.children if isinstance(one, str) or one.name not in ("td", "th")]
-            found += [child, *map(_written, others)]
+        elif child.name == "tr" and (row := replace(child, children=_unwrapped(child))).inner("td", "th"):
+            others = [one for one in row.children if isinstance(one, str) or one.name not in ("td", "th")]
+            found += [row, *map(_written, others)]
         elif child.name in ("thead", "tbody", "tfoot"):
-            found += [_as_styled(child, _table(child, False))] if child.is_hidden else _rows(child)
+            found += [_as_styled(child, _table(child, False))] if child.is_hidden else [None, *_rows(child), None]
         else:
             found.append(_written(child))
+    return found
+
+
+def _unwrapped(part: Tag) -> list[Tag | str]:
+    """The children of a table or a row. A browser takes rows and cells out of a form or the like around them."""
+    found: list[Tag | str] = []
+    for child in part.children:
+        if isinstance(child, Tag) and child.name not in _OF_A_TABLE and child.inner(*_OF_A_TABLE[1:]):
+            found += [replace(child, children=[]), *_unwrapped(child)]
+        else:
+            found.append(child)
     return found

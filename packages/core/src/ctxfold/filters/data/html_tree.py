@@ -19,6 +19,7 @@ _IMPLIED_ENDS = {
     **dict.fromkeys(("dt", "dd"), ({"dt", "dd"}, {"dl"})),
     **dict.fromkeys(("td", "th"), ({"td", "th"}, {"table"})),
     "tr": ({"tr"}, {"table"}),
+    **dict.fromkeys(("thead", "tbody", "tfoot"), ({"thead", "tbody", "tfoot"}, {"table"})),
     "option": ({"option"}, {"select"}),
 }
 _MAX_UNCLOSED = 2000  # the standard parser can take quadratic time over tags that never close
