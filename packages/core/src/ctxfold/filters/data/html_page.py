@@ -34,12 +34,14 @@ _SIGNS = {
     "q": ('"', '"'),
     "blockquote": ("> ", ""),
 }
-_CONTROLS = frozenset({"form", "input", "select", "option", "textarea", "button", "progress", "meter"})
-_STATED = ("action", "method", "type", "name", "value", "max", "placeholder")
+_CONTROLS = frozenset({"form", "input", "select", "optgroup", "option", "textarea", "button", "progress", "meter"})
+_STATED = ("action", "method", "type", "name", "label", "value", "max", "placeholder")
 _FLAGS = ("checked", "selected", "disabled", "readonly", "required", "multiple")
 _ARIA_STATES = ("aria-checked", "aria-selected", "aria-pressed", "aria-disabled")
 _OF_A_TABLE = ("table", "thead", "tbody", "tfoot", "tr", "td", "th")
 _CELL_ROLES = ("cell", "gridcell", "columnheader", "rowheader")
+_ICONS = ("img", "i", "svg")
+_LONGEST_NAME = 60
 _MIN_SIZE = 8000
 _MIN_TEXT = 200
 _MAX_SPAN = 100
@@ -119,11 +121,30 @@ def _written(node: Tag | str, preformatted: bool = False) -> str:
     elif _keeps_spaces(node):
         text = _decorated(node, _code(node))
     else:
+        if node.name in ("td", "li"):
+            _name_icon(node)
         if node.name == "ol":
             _number_items(node)
         text = _decorated(node, _joined([_written(child) for child in _without_drawn_formulas(node)]))
     text = _as_styled(node, text) if text.strip() else text
     return f"\n{text}\n" if BLOCKS.fullmatch(node.name) else text
+
+
+def _name_icon(node: Tag) -> None:
+    """Give an icon without a label its file's or class's name, where it may say yes or no: as all that a cell holds,
+    or at the start of an item."""
+    first: Tag | str = node
+    while isinstance(first, Tag) and first.name not in _ICONS and first.children:
+        first = next((child for child in first.children if isinstance(child, Tag) or child.strip()), "")
+        if isinstance(first, Tag) and first.name == "a":
+            return
+    if not isinstance(first, Tag) or first.name not in (*_ICONS, "span"):
+        return
+    if not (node if node.name == "td" else first).text.strip():
+        given = first.attributes.get
+        file = "" if given("src", "").startswith("data:") else given("src", "").partition("?")[0].rpartition("/")[2]
+        if not (given("alt") or given("title") or _YES_OR_NO.search(given("class", ""))):
+            first.attributes["title"] = (file or given("class", ""))[:_LONGEST_NAME]
 
 
 def _is_row_by_role(node: Tag) -> bool:
@@ -196,6 +217,8 @@ def _decorated(node: Tag, text: str) -> str:
         label = label or icon[0]
     if name == "img" or (label and not text.strip()):  # an icon may be all that a cell says
         text = f" [image: {' '.join(label.split())}] " if label else ""
+    elif (meaning := attributes.get("aria-label")) and not any(map(str.isalnum, text)):
+        text += f" [{' '.join(meaning.split())}] "  # five stars are drawn, and a style sheet fills two of them
     if states := [f"{state[5:]}={attributes[state]}" for state in _ARIA_STATES if state in attributes]:
         text = f" [{' '.join(states)}] {text}"
     if name in _CONTROLS:
@@ -212,7 +235,7 @@ def _decorated(node: Tag, text: str) -> str:
     if name == "li":
         return f"{attributes.get('(mark)', '-')} {_INNER_ITEM.sub(_SPACE * 2, text.lstrip())}"
     before, after = _SIGNS.get(name, ("", ""))
-    return before + text + after
+    return _marked(text, before, after) if before == "<del>" and "\n" in text else before + text + after
 
 
 def _link(text: str, target: str) -> str:
