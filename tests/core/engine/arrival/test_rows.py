@@ -402,3 +402,21 @@ def test_rows_of_a_second_table_do_not_pass_for_the_firsts(heading, between):
     assert next(filter(None, between)) in shown and "summed" not in shown
     assert "headings of those after them: 501]" in shown
     assert "headings of those after them: 501]" in rows_of(text, "rows 600-601", 1, 500)
+
+
+@pytest.mark.parametrize(
+    ("value", "condition"),
+    [
+        ("2026-01-01T23:30:00-08:00", ">2026-01-02T00:00:00Z"),
+        ("2026-01-01T23:30:00Z", "=2026-01-01"),
+        ("£50", ">$10"),
+        ("$5", "=£5"),
+        ("1,200", "!=1200"),
+        ("9,00 €", "=9"),
+        ("high", ">=medium"),
+    ],
+)
+def test_a_comparison_across_zones_currencies_notations_or_ranks_is_unsure(value, condition):
+    assert "1 more are left out, as there is no sure way" in rows_of(
+        json.dumps([{"v": value}]), f"v{condition}", 1, 500
+    )

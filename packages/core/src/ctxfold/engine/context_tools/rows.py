@@ -29,6 +29,8 @@ _ORDERS: dict[str, Callable[[Any, Any], bool]] = {
     "<=": operator.le,
 }
 _NUMBER = re.compile(r"[-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d{1,9})?", re.I)
+_DATE = re.compile(r"\d{4}-\d\d")
+_ZONE = re.compile(r":\d\d(?:\.\d{1,9})? ?(z|[-+]\d\d(?::?\d\d)?)$")
 _QUANTITY = re.compile(r"-?(?:0|[1-9]\d*)(?:\.\d+)?")  # 00700, +4420 and 12e3 are codes
 
 
@@ -180,24 +182,42 @@ def _equal(value: str, wanted: str) -> bool | None:
         return value == wanted or wanted.casefold() in ("null", "none")
     if value.casefold() == wanted.casefold():
         return None if any(map(str.isdigit, value)) else True
-    texts = plain_number(value), plain_number(wanted)
+    texts = _amounts(value, wanted)
     is_typed = isinstance(value, Raw)
-    if not all(map((_NUMBER if is_typed else _QUANTITY).fullmatch, texts)) or Decimal(texts[0]) != Decimal(texts[1]):
+    if not all(map(_NUMBER.fullmatch, texts)):  # it may be the same amount in another notation, or a time of that day
+        digits = {re.sub(r"\D", "", text).strip("0") for text in texts}
+        is_alike = len(digits) == 1 and any(map(str.isdigit, value)) and _NUMBER.fullmatch(plain_number(wanted))
+        return None if is_alike or (_DATE.match(wanted) and value.startswith(wanted)) else False
+    if not (is_typed or all(map(_QUANTITY.fullmatch, texts))) or Decimal(texts[0]) != Decimal(texts[1]):
         return False
     may_be_versions = not is_typed and "." in wanted and texts == (value, wanted) and "." in value
     return None if may_be_versions else True
 
 
+def _amounts(value: str, wanted: str) -> tuple[str, str]:
+    """Both without the signs of an amount, unless those are of two currencies."""
+    return (value, wanted) if {"$", "£"} <= {*value, *wanted} else (plain_number(value), plain_number(wanted))
+
+
 def _in_order(value: str, compare: Callable[[Any, Any], bool], wanted: str) -> bool | None:
-    """Compare numbers, dates or words. None if unsure, as with `9 kg` and `10 kg`; False for an empty value."""
-    texts = plain_number(value), plain_number(wanted)
+    """Compare numbers or dates. None if unsure, as with `9 kg` and `10 kg`; False for an empty value."""
+    texts = _amounts(value, wanted)
     if all(map(_NUMBER.fullmatch, texts)):
         return compare(*map(Decimal, texts))
     if not any(map(str.isdigit, value)):
-        return bool(value) and not any(map(str.isdigit, wanted)) and compare(value, wanted)  # "n/a" is not above 100
+        # "n/a" is not above 100, and the alphabet does not say whether "high" is above "medium".
+        return (
+            bool(value) and not any(map(str.isdigit, wanted)) and (compare(value, wanted) if value == wanted else None)
+        )
     shapes = {re.sub(r"\d", "0", text) for text in (value, wanted)}
-    are_dates = re.match(r"\d{4}-\d\d", value) and re.match(r"\d{4}(?:-\d\d|$)", wanted)
+    are_dates = _DATE.match(value) and re.match(r"\d{4}(?:-\d\d|$)", wanted)
     are_padded = len(shapes) == 1 and re.fullmatch(r"[^0-]*(?:[^\W\d]-)?0[0:]*[^0]*", shapes.pop())
+    if are_dates and (zone := _zone_of(wanted)) and _zone_of(value) != zone:
+        return None
     if are_dates:  # all of a day is within `<=` that day, and `T` or a space before the time is all one
         return compare(value[: len(wanted)].replace("t", " "), wanted.replace("t", " "))
     return compare(value, wanted) if are_padded else None
+
+
+def _zone_of(time: str) -> str:
+    return re.sub(r"\+00:?00", "z", zone[1]) if (zone := _ZONE.search(time)) else ""
