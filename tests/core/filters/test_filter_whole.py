@@ -124,3 +124,10 @@ def test_payments_that_do_not_fit_are_counted_with_their_sum():
 def test_a_checklist_is_no_test_run(line, ending, command, lossless):
     text = "\n".join([*(line.format(n * n) for n in range(40)), ending])
     assert filter_output(text, command, lossless=lossless).text == text
+
+
+@pytest.mark.parametrize("command", [None, "make inspect", "npm run report", "docker logs shop"])
+@pytest.mark.parametrize("line", ["checking valve {}... leaks", "Fetching invoice-{} (overdue, 50 EUR)"])
+def test_a_programs_findings_are_no_steps_of_an_install(line, command):
+    text = "\n".join(["Successfully installed the boiler", *(line.format(n * n) for n in range(40))])
+    assert filter_output(text, command).text == text

@@ -9,7 +9,7 @@ _STEP = re.compile(
     r"""\ *+(?:Using\ cached|Requirement\ already\ satisfied:|Attempting\ uninstall:|Found\ existing\ installation:
           |Stored\ in\ directory:|Created\ wheel\ for|Installing\ collected\ packages:)\ \S
       | \ *+(?:Collecting|Downloading|Downloaded|Obtaining|Uninstalling|Fetching)\ \S++    # pip, cargo, bundler
-          (?:\ v?\d++\.\d\S*+)?(?:\ \(.*\)|\ \.\.\.)?$
+          (?:\ v?\d++\.\d\S*+)?(?:\ \((?:from\ |was\ |registry\ |[\d.]++\ ?(?:[kMG]i?B|bytes)).*\)|\ \.\.\.)?$
       | \ ++(?:Preparing\ (?:editable\ )?metadata|Installing\ (?:build|backend)\ dependencies
           |Building\ (?:wheel|editable)|Getting\ requirements\ to\ build|Checking\ if\ build\ backend)
           .*(?:done'?|started)$
@@ -23,7 +23,7 @@ _STEP = re.compile(
       | >\ Task\ :\S+(?:\ (?:UP-TO-DATE|NO-SOURCE|FROM-CACHE|SKIPPED))$                   # gradle
       | \[\ *\d+(?:%|/\d+)\]\ (?:Building|Compiling|Generating|Built\ target)\           # cmake, ninja
       | --\ (?:Detecting|Check\ for\ working|Looking\ for|Performing\ Test|Installing:|Up-to-date:)[ ]
-      | checking\ .*\.\.\.\ (?!no\b|missing) | make\[\d+\]:\ Nothing\ to\ be\ done
+      | make\[\d+\]:\ Nothing\ to\ be\ done
       | \ ++(?:CC|CXX|AR)\ +\S+$
       | [0-9a-f]{12}:\ (?:Pulling\ fs|Waiting|Downloading|Verifying|Download\ complete|Extracting|Pull\ complete
           |Already\ exists|Preparing|Pushed|Layer\ already)                               # docker
@@ -34,6 +34,8 @@ _STEP = re.compile(
     """,
     re.X,
 )
+_CHECK = re.compile(r"checking .*\.\.\. (?!no\b|missing)")
+_CONFIGURE = re.compile(r"^(?:checking for gcc\.\.\. |configure: |config\.status: )", re.M)
 _LOGGER_PREFIX = re.compile(r"#\d+ \d+\.\d+ ")  # BuildKit
 _COMPILE = re.compile(r"(?:\S*[/-])?(?:cc|gcc|g\+\+|c\+\+|clang(?:\+\+)?)(?:-\d+)? (?:.* )?-c ")
 _COMPLAINT = re.compile(  # whole words only: packages have names like thiserror and http-errors
@@ -46,7 +48,7 @@ _NOTICE = re.compile(r"(?:WARNING:|npm (?:warn|WARN)|W:) ")
 _QUOTED_NAME = re.compile(r"(?<=['/])[\w.-]++(?=/?')")
 _OUTCOME = re.compile(r"^(?:Successfully installed|Bundle complete)", re.M)
 _SIGNATURE = re.compile(  # lines that only an installer or a build tool writes, for when a script runs one
-    r"^(?:Successfully installed |Bundle complete|Installing collected packages: |Requirement already satisfied: "
+    r"^(?:Successfully installed \S+-\d|Bundle complete|Installing collected packages: |Requirement already satisfied: "
     r"|\(Reading database |Reading package lists\.\.\.|npm (?:http|timing) |go: downloading | +Compiling \S+ v\d+\.\d"
     r"|\[ *\d+(?:%|/\d+)\] Building C|[0-9a-f]{12}: Pull|#\d+ \[internal\] |> Task :|\[INFO\] Scanning for projects"
     r"|(?:remote: )?Enumerating objects: |make\[\d+\]: |checking for gcc\.\.\. )",
@@ -64,7 +66,8 @@ def drop_chatter(output: Output) -> bool:
     if not (any(map(_INSTALLERS.fullmatch, output.intent.programs)) or _SIGNATURE.search(output.text)):
         return False  # "Fetching …" may be all that some other program has to say
     lines = [line for line in output.unclaimed() if not line.quoted]
-    steps = [line for line in lines if _is_step(line.text)]
+    configures = output.intent.runs("configure") or _CONFIGURE.search(output.text) is not None
+    steps = [line for line in lines if _is_step(line.text, configures=configures)]
     dry_run = output.intent.names("-n") or output.intent.names("--dry-run")  # the commands are then the answer
     compiles = [] if dry_run else [line for line in lines if _COMPILE.match(line.text)]
     if len(steps) + len(compiles) < _MIN_STEPS:
@@ -78,9 +81,9 @@ def drop_chatter(output: Output) -> bool:
     return True
 
 
-def _is_step(text: str) -> bool:
+def _is_step(text: str, *, configures: bool) -> bool:
     start = prefix.end() if (prefix := _LOGGER_PREFIX.match(text)) else 0
-    return _STEP.match(text, start) is not None and not _COMPLAINT.search(text)
+    return bool(_STEP.match(text, start) or (configures and _CHECK.match(text, start))) and not _COMPLAINT.search(text)
 
 
 def _keep_answers(output: Output, steps: list[Line]) -> None:
