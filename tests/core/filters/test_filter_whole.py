@@ -131,3 +131,15 @@ def test_a_checklist_is_no_test_run(line, ending, command, lossless):
 def test_a_programs_findings_are_no_steps_of_an_install(line, command):
     text = "\n".join(["Successfully installed the boiler", *(line.format(n * n) for n in range(40))])
     assert filter_output(text, command).text == text
+
+
+@pytest.mark.parametrize(
+    ("text", "command"),
+    [
+        ("".join(f"✓ order {n * n} refunded\n" for n in range(40)), "./refund test"),
+        ("".join(f"Glucose of sample {n * n} ok\n" for n in range(40)), "./blood-test 17"),
+        ("<testsuite>" + "".join(f'<testcase name="b{n}" urteil="defekt"/>' for n in range(40)) + "</testsuite>", None),
+    ],
+)
+def test_a_name_alone_makes_no_passing_tests(text, command):
+    assert filter_output(text, command).text == text

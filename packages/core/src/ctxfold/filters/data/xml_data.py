@@ -13,6 +13,9 @@ from ctxfold.text.pack import grouped
 
 _INDENTATION = re.compile(r"(?<=>\n)[ \t]+(?=<)")
 _TAG = re.compile(rb"""<(?:[^>"']++|"[^"]*+"|'[^']*+')*+>""")
+_OF_A_TEST_CASE = frozenset(
+    {"name", "classname", "class", "file", "line", "time", "timestamp", "assertions", "status", "result", "outcome"}
+)
 _MAX_DEPTH = 200
 
 
@@ -94,7 +97,8 @@ def _without_passes(element: _Element) -> Iterator[_Edit]:
 def _is_pass(element: _Element) -> bool:
     verdicts = {element.attributes.get(name, "passed").lower() for name in ("status", "result", "outcome")}
     is_bare = not element.children and not "".join(element.text).strip()
-    return element.name == "testcase" and is_bare and verdicts <= {"run", "completed", "passed"}
+    is_known = element.attributes.keys() <= _OF_A_TEST_CASE  # any other may hold the verdict
+    return element.name == "testcase" and is_bare and is_known and verdicts <= {"run", "completed", "passed"}
 
 
 def _sampled(element: _Element, output: Output, data: bytes) -> Iterator[_Edit]:

@@ -70,6 +70,7 @@ _VERDICT = re.compile(
     r"|Total tests: "
     r"|Tests run: \d|% tests passed|test session starts|Passed: +\d|\nBUILD (?:SUCCESSFUL|FAILED)"
 )
+_TALLY = re.compile(r"^\W{0,9}(?:ok|pass(?:ed)?|fail(?:ed)?):? +\d+ *$", re.I | re.M)
 _PASS_BY_SHAPE = re.compile(
     r"(?:^\W{0,3}(?:ok|pass(?:ed)?)\b\W+\w|[\s.:\[](?:ok|pass(?:ed)?)\]?(?: +\(?[\d.]+ ?m?s\)?)?$)", re.I
 )
@@ -132,8 +133,8 @@ def drop_passes(output: Output) -> bool:
     was_asked_for = is_test_command(output.intent)
     signs = _SIGNS if was_asked_for or _VERDICT.search(text) else {}
     known = [name for name, sign in signs.items() if sign.search(text)]
-    if not (known or was_asked_for):
-        return False  # a list of features has check marks too
+    if not (known or (was_asked_for and (_VERDICT.search(text) or _TALLY.search(text)))):
+        return False  # a list of features has check marks too, and `./refund test` may name an environment
     for line in (line for _, *quote in sections(everything, *_QUOTED) for line in quote):
         line.quoted = True
     lines = [line for line in everything if not line.quoted]
