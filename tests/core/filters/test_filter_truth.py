@@ -375,3 +375,13 @@ def test_a_line_from_the_middle_of_a_long_report_keeps_its_heading():
     ]
     shown = filter_output("".join(sections), room=500).text
     assert re.findall(r"Patient \w+|cannot walk", shown) == ["Patient Al", "Patient Cy", "cannot walk", "Patient Di"]
+
+
+@pytest.mark.parametrize(
+    "record",
+    ["Bed {n}: SpO2 {share}%\r", "OBX|{n}|NM|2708-6^SpO2||{share}|%|at 10:{n:02}|N|||F\r"],
+    ids=["plain", "HL7"],
+)
+def test_readings_in_percent_are_no_meter(record):
+    text = "".join(record.format(n=n, share=90 + n % 11) for n in range(55))
+    assert filter_output(text).text == text

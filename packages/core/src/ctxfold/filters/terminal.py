@@ -22,7 +22,8 @@ _HEADER_ENDING_IN_CR = re.compile(r"[^,;\t\r%]*+(?:[,;\t][^,;\t\r%]*+)++\r")  # 
 _METER = re.compile(r"\d ?%|\d/\d|\d ?[kKMG]i?B|\d:\d\d|[\u2800-\u28ff█━]|^\W*$")
 _PROGRESS = re.compile(r"[█▉▊▋▌▍▎▏━╸╺░▒▓#=>.|/\\\s\d\u2800-\u28ff-]+")
 _BAR = re.compile(r"[█▉▊▋▌▍▎▏━╸╺░▒▓]{8,}")
-_SURELY_A_METER = re.compile(r"[\u2800-\u28ff█━]|%\||[#=]{5}|\b100(?:\.0+)?%[^\r]*+\r?$")
+_SURELY_A_METER = re.compile(r"[\u2800-\u28ff█━]|\d%\|[ #\d▏▎▍▌▋▊▉]{5}|[#=]{5}")
+_PERCENT = re.compile(r"(?<![\d.])(\d{1,3}(?:\.\d{1,9})?) ?%")
 _DRAWN_METER = re.compile(r"(.{0,200}?) *(\d{1,3})%\|[█▉▊▋▌▍▎▏# \d]{5,}\| ")
 
 
@@ -92,13 +93,18 @@ def _keep_last_states(output: Output, line: Line) -> bool:
     """Keep the last state of each meter in a line, and any message that a meter overwrote."""
     states = [state.rstrip() for state in line.text.split("\r") if state.strip()]
     kept = [state for state, following in pairwise(states) if not _superseded(state, following)] + states[-1:]
-    if len(kept) < len(states) and not _SURELY_A_METER.search(line.text):
+    if len(kept) < len(states) and not (_SURELY_A_METER.search(line.text) or _rises_to_full(states)):
         # Some formats end each record with a carriage return, and their records look like a counter's states.
         if not (output.intent.shell and output.overflows(len(output.text))):
             return False
         kept, output.lossy = [f"[{len(states) - len(kept)} overwritten lines cut]", *kept], True
     line.text = "\n".join(_BAR.sub("█", state) for state in kept)
     return True
+
+
+def _rises_to_full(states: list[str]) -> bool:
+    shares = [float(share[1]) for state in states if (share := _PERCENT.search(state))]
+    return shares[-1:] == [100] and shares == sorted(shares)
 
 
 def _superseded(state: str, following: str) -> bool:
