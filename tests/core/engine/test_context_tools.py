@@ -129,3 +129,10 @@ def test_words_that_are_fetched_back_keep_their_speakers_and_the_lines_that_a_se
     assert "line 5: I object." in talk.ask("ctx_search", {"query": "object"})
     assert talk.ask("ctx_decompress", {"ref": "u2", "lines": 5}) == "I object."
     assert talk.ask("ctx_decompress", {"ref": "u1"}) == "Review the shop."
+
+
+def test_a_call_that_is_fetched_back_names_the_agent_that_made_it():
+    talk = started().call("refund", {"order": 17}, "Done.")
+    talk.history[-2]["name"] = "billing"
+    talk.explore(1)
+    assert "[call of refund by billing, step 1]" in talk.ask("ctx_decompress", {"ref": "s1"})

@@ -30,7 +30,7 @@ def labelled(transcript: Transcript, index: int) -> Iterator[tuple[str, str, str
         if text:
             yield ref, f"assistant{named}, step {step}", text
         for call in message.calls:
-            yield ref, f"call of {call.name}, step {step}", _arguments(call)
+            yield ref, f"call of {call.name}{named and f' by{named}'}, step {step}", _arguments(call)
     elif text and index >= transcript.prompt_end and not (message.role == "user" and exchanges):
         ref = references.of_speech(transcript, step + 1)
         yield ref, f"{'system' if message.role == 'system' else 'user'}{named} {ref}", text
