@@ -28,7 +28,7 @@ _ORDERS: dict[str, Callable[[Any, Any], bool]] = {
     "<": operator.lt,
     "<=": operator.le,
 }
-_NUMBER = re.compile(r"[-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d{1,9})?", re.I)
+_NUMBER = re.compile(r"[-+]?(?:\d++\.?\d*|\.\d+)(?:e[-+]?\d{1,9})?", re.I)
 _DATE = re.compile(r"\d{4}-\d\d")
 _ZONE = re.compile(r":\d\d(?:\.\d{1,9})? ?(z|[-+]\d\d(?::?\d\d)?)$")
 _QUANTITY = re.compile(r"-?(?:0|[1-9]\d*)(?:\.\d+)?")  # 00700, +4420 and 12e3 are codes
