@@ -146,7 +146,8 @@ def test_call_tool_finds_the_folds_of_a_named_request_but_not_the_person(shop):
 
 
 def test_call_tool_finds_an_original_that_a_named_request_left_in_the_store(shop):
-    output = "".join(f"tests/test_a.py::test_{n} PASSED\n" for n in range(200)) + "===== 200 passed in 1.0s ====="
+    passes = "".join(f"tests/test_a.py::test_{n} PASSED\n" for n in range(200))
+    output = f"===== test session starts =====\n{passes}===== 200 passed in 1.0s ====="
     item = {"type": "function_call_output", "call_id": "c1", "output": output}
     view = shop.compress_request({"previous_response_id": "r", "input": [item], "user": "ann"}, "responses", tools=True)
     asked = {"ref": view.request["input"][0]["output"].rpartition("ref=")[2].rstrip("]")}
