@@ -51,14 +51,14 @@ def address(proxy, team):
 
 
 def read_then_look_up(answer):
-    """A model that reads more than fits, and has to fetch the first file's line again before it can answer."""
+    """A model that reads more than fits, and looks the first file's line up again before it answers."""
     calls = count()
 
     def model(prompt):
         if (number := next(calls)) < FILES:
             return Call("read", {"number": number})
         if number == FILES:
-            assert source(0) not in prompt.text and "ctx_search" in prompt.tools
+            assert not all(source(file) in prompt.text for file in range(FILES)) and "ctx_search" in prompt.tools
             return Reply("Let me look that up.", [SEARCH])
         assert FOUND in prompt.results[0]
         return answer

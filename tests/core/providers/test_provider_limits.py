@@ -128,7 +128,7 @@ def test_words_that_outlast_a_fold_give_up_a_nested_breakpoint_to_the_summary():
 
 @pytest.mark.slow
 def test_litellm_gives_the_limits_of_a_larger_fallback_and_heeds_a_deployments_breakpoint():
-    from types import SimpleNamespace
+    from litellm import Router
 
     from ctxfold_litellm.models import Deployments
 
@@ -136,8 +136,8 @@ def test_litellm_gives_the_limits_of_a_larger_fallback_and_heeds_a_deployments_b
     assert room(reply=8_000, facts=Deployments(body).host().facts) == 272_000
 
     def cache(**own):
-        listed = [{"litellm_params": {"model": "anthropic/claude-sonnet-4-5", **own}}]
-        router = SimpleNamespace(get_model_list=lambda **_: listed)
+        parameters = {"model": "anthropic/claude-sonnet-4-5", "api_key": "-", **own}
+        router = Router([{"model_name": "ours", "litellm_params": parameters}])  # nothing is sent
         return Deployments({"model": "ours"}, router=router).host().facts.cache
 
     assert (cache(), cache(**MARK)) == ("breakpoints", "unknown")
