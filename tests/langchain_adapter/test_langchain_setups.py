@@ -6,14 +6,17 @@ import pytest
 from deepagents import create_deep_agent
 from langchain.agents import create_agent
 from langchain.agents.middleware import LLMToolSelectorMiddleware, after_model
+from langchain.chat_models import init_chat_model
 from langchain_adapter.rig import ENTRIES, TASK, Reviewer, build, client, read_file, sizes, source
 from langchain_core.language_models import FakeMessagesListChatModel
 from langchain_core.messages import AIMessage, ToolMessage
+from langchain_core.runnables import ConfigurableField
 from langgraph_supervisor import create_supervisor
 from pydantic import BaseModel
 
 from ctxfold import Compressor
 from ctxfold_langchain import CtxfoldDeepAgentMiddleware, CtxfoldMiddleware, CtxfoldTransformer
+from support.integrations import langchain_model
 from support.provider import Call
 
 ALLERGY = "The user has a severe peanut allergy."
@@ -211,3 +214,21 @@ def test_two_runs_whose_replies_have_the_same_ids_search_only_their_own_history(
     ctxfold = CtxfoldMiddleware()
     state = create_agent(model(), middleware=[ctxfold, bob_cuts_in]).invoke({"messages": "My diabetes claim"})
     assert "diabetes" in state["messages"][2].text and "divorce" not in state["messages"][2].text
+
+
+@pytest.mark.parametrize("entry", ["middleware", "transformer"])
+@pytest.mark.parametrize("wrapping", ["with_config", "init_chat_model", "configurable_fields"])
+@pytest.mark.sampled
+def test_a_wrapped_model_is_held_to_the_window_of_its_run(provider, entry, wrapping):
+    provider.reset(Reviewer(8))
+    if wrapping == "with_config":
+        model = langchain_model(provider, "ollama", num_ctx=4_096).with_config(tags=["review"])
+    elif wrapping == "init_chat_model":
+        model = init_chat_model("ollama:qwen3:8b", base_url=provider.url, configurable_fields=["num_ctx"])
+    else:
+        model = langchain_model(provider, "ollama", num_ctx=4_096).configurable_fields(seed=ConfigurableField("seed"))
+
+    build(entry, model, Compressor()).invoke(TASK, {"configurable": {"num_ctx": 4_096}})
+
+    assert {body["options"]["num_ctx"] for body in provider.bodies} == {4_096}
+    assert [exchange.prompt.dropped for exchange in provider.exchanges] == [0] * 9

@@ -9,8 +9,10 @@ from typing import Any, NamedTuple
 
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import BaseMessage
-from langchain_core.runnables import RunnableSequence, RunnableWithFallbacks
+from langchain_core.runnables import RunnableConfig, RunnableSequence, RunnableWithFallbacks
 from langchain_core.runnables.base import RunnableBindingBase
+from langchain_core.runnables.config import merge_configs
+from langchain_core.runnables.configurable import DynamicRunnable
 from langchain_core.tools import BaseTool
 from langchain_core.utils.function_calling import convert_to_openai_tool
 
@@ -20,6 +22,7 @@ from ctxfold_langchain._caching import BEDROCK_INVOKE, marker_for
 NAME_FIELDS = ("model_name", "model", "model_id")
 _REPLY_LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens", "num_predict")
 _OLLAMA = "chat-ollama"
+_CONFIGURABLE = "_ConfigurableModel"  # from `init_chat_model`, in the `langchain` package that we can do without
 _UNKNOWN = Model()
 
 
@@ -82,15 +85,28 @@ def host_of_run(serialized: Mapping[str, Any] | None, name: str, parameters: Map
     return host_for(parameters.get("tools") or (), options, name, integration, facts)
 
 
-def host_behind(runnable: object, options: Mapping[str, Any]) -> Host | None:
-    """For the chat model that a runnable starts with, under `bind_tools`, `with_retry` and their like."""
-    if isinstance(runnable, BaseChatModel):
-        return host_of(runnable, options.get("tools") or (), options)
+def model_behind(runnable: Any, config: RunnableConfig | None) -> tuple[Any, dict[str, Any]]:
+    """What a runnable starts with under `bind_tools`, `with_retry` and their like, and the options bound to that.
+
+    A model that each run configures is the one that `config` chooses. Without a config it is left as it is.
+    """
     if isinstance(runnable, RunnableBindingBase):
-        return host_behind(runnable.bound, {**runnable.kwargs, **options})
+        model, options = model_behind(runnable.bound, config and merge_configs(runnable.config, config))
+        return model, {**options, **runnable.kwargs}
     if isinstance(runnable, RunnableWithFallbacks):
-        return host_behind(runnable.runnable, options)
-    return host_behind(runnable.first, options) if isinstance(runnable, RunnableSequence) else None
+        return model_behind(runnable.runnable, config)
+    if isinstance(runnable, RunnableSequence):
+        return model_behind(runnable.first, config)
+    if isinstance(runnable, DynamicRunnable):
+        return model_behind(runnable.prepare(config)[0] if config else runnable.default, config)
+    if config and type(runnable).__name__ == _CONFIGURABLE:
+        return model_behind(runnable._model(config), config)
+    return runnable, {}
+
+
+def starts_with_a_model(runnable: object) -> bool:
+    model, _ = model_behind(runnable, None)
+    return isinstance(model, BaseChatModel) or type(model).__name__ == _CONFIGURABLE
 
 
 def with_system(host: Host, system: Sequence[BaseMessage]) -> Host:

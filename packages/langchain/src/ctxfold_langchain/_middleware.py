@@ -23,7 +23,7 @@ from ctxfold import Compressor
 from ctxfold.adapter import Host, Refusals, in_thread, reason_against_tools, run_blocking, tool_name
 from ctxfold_langchain._call import OpenCall, call_behind, prepared
 from ctxfold_langchain._dialect import with_unique_ids
-from ctxfold_langchain._host import host_of
+from ctxfold_langchain._host import host_of, model_behind
 from ctxfold_langchain._models import Withholding, checked, others_for, redirected
 from ctxfold_langchain._setup import Caller, Identity, compressor_from, warn_once
 from ctxfold_langchain._tools import context_tools
@@ -139,8 +139,9 @@ class CtxfoldMiddleware(AgentMiddleware[Any, Any]):
         is_plain = isinstance(request.model, BaseChatModel)  # and not one whose run chooses the model
         takes_key = is_plain and request.model._llm_type == "openai-chat" and not self.compressor.settings.routing
         is_free = request.tool_choice in (None, "auto") and request.response_format is None
+        model, _ = model_behind(request.model, ensure_config())  # binding the agent's tools drops other options
         return replace(
-            host_of(request.model, request.tools, request.model_settings, others.values()),
+            host_of(model, request.tools, request.model_settings, others.values()),
             system=_output_schemas(request.response_format),
             takes_options=["prompt_cache_key"] if takes_key else [],
             translates_calls=self._may_defer and is_free and is_plain,

@@ -14,7 +14,7 @@ from langchain_core.runnables import Runnable, RunnableConfig, RunnableSequence,
 from ctxfold import Compressor
 from ctxfold.adapter import in_thread
 from ctxfold_langchain._call import ReplyListener, call_behind, prepared
-from ctxfold_langchain._host import host_behind, host_for
+from ctxfold_langchain._host import host_for, host_of, model_behind, starts_with_a_model
 from ctxfold_langchain._setup import Caller, Identity, compressor_from, on_every_run
 
 
@@ -36,6 +36,7 @@ class CtxfoldTransformer(Runnable[LanguageModelInput, list[BaseMessage]]):
         self.compressor = compressor_from(compressor, settings)
         self._identity = identity
         self._host = host_for(tools)
+        self._model: object = None
 
     def invoke(
         self, input: LanguageModelInput, config: RunnableConfig | None = None, **kwargs: Any
@@ -50,11 +51,10 @@ class CtxfoldTransformer(Runnable[LanguageModelInput, list[BaseMessage]]):
         return await self._acall_with_config(partial(in_thread, self._compress, config), input, config)
 
     def __or__(self, other: Any) -> Any:
-        host = host_behind(other, {})
-        if host is None:
+        if not starts_with_a_model(other):
             return super().__or__(other)
         informed = copy.copy(self)
-        informed._host = host
+        informed._model = other
         return _CompressedModel(first=informed, last=other)
 
     def _compress(self, run: RunnableConfig, input: LanguageModelInput) -> list[BaseMessage]:
@@ -62,7 +62,9 @@ class CtxfoldTransformer(Runnable[LanguageModelInput, list[BaseMessage]]):
         if not caller.enabled or call_behind(messages):
             return messages
         on_every_run(_EveryRun)
-        return prepared(caller, self._host, messages)[0]
+        model, options = model_behind(self._model, run)
+        host = self._host if model is None else host_of(model, options.get("tools") or (), options)
+        return prepared(caller, host, messages)[0]
 
 
 class _CompressedModel(RunnableSequence[LanguageModelInput, Any]):
