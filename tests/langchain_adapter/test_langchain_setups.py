@@ -232,3 +232,29 @@ def test_a_wrapped_model_is_held_to_the_window_of_its_run(provider, entry, wrapp
 
     assert {body["options"]["num_ctx"] for body in provider.bodies} == {4_096}
     assert [exchange.prompt.dropped for exchange in provider.exchanges] == [0] * 9
+
+
+@pytest.mark.parametrize("entry", ENTRIES)
+@pytest.mark.sampled
+def test_a_history_that_openai_holds_is_not_reported_as_folded(provider, entry):
+    provider.reset(Reviewer(12))
+    reports = []
+    model = client(provider, use_previous_response_id=True)
+
+    build(entry, model, Compressor(budget=4_000, on_report=reports.append)).invoke(TASK)
+
+    assert all(len(body["input"]) == 1 and body["previous_response_id"] for body in provider.bodies[1:])
+    assert not any(report.fold or report.folded or report.lost for report in reports)
+    assert reports[-1].tokens_after == pytest.approx(sizes(provider)[-1], rel=0.1)
+
+
+def test_notes_are_kept_while_openai_holds_the_history(provider):
+    provider.reset([Call("ctx_remember", {"text": ALLERGY}), "Noted.", "No."])
+    model = client(provider, use_previous_response_id=True)
+    agent = create_agent(model, middleware=[CtxfoldMiddleware(remember=True, single_user=True)])
+
+    agent.invoke({"messages": "I have a peanut allergy."})
+    agent.invoke({"messages": "Is peanut sauce fine with my allergy?"})
+
+    assert ALLERGY in provider.exchanges[2].prompt.system
+    assert sorted(provider.exchanges[2].prompt.tools) == ["ctx_remember", "ctx_search"]

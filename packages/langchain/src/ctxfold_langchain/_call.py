@@ -1,7 +1,7 @@
 """One model call, the same at every entry point: the history goes in, a view goes out, the reply is recorded."""
 
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 from uuid import UUID
 from weakref import WeakValueDictionary
@@ -11,10 +11,13 @@ from langchain_core.messages import AIMessage, BaseMessage
 from langchain_core.outputs import ChatGeneration, LLMResult
 
 from ctxfold import View
-from ctxfold.adapter import Host, Reply, Turn, handoff
+from ctxfold.adapter import Host, Reply, Turn, handoff, tool_name
 from ctxfold_langchain._dialect import DIALECT, role_of
-from ctxfold_langchain._host import with_system
+from ctxfold_langchain._host import CONTINUES, with_system
 from ctxfold_langchain._setup import Caller
+
+_FOR_FOLDS = ("ctx_compress", "ctx_decompress", "ctx_status")
+_NO_BUDGET = 10**12
 
 
 @dataclass
@@ -72,8 +75,12 @@ def prepared(
 ) -> tuple[list[BaseMessage], OpenCall]:
     """What to send."""
     system, history = split_system(messages)
+    compressor = caller.compressor
+    if CONTINUES in host.takes_options:  # no fold would reach the provider, and with no tool and no limit none is made
+        compressor, adds_tools = compressor.with_settings(budget=_NO_BUDGET), False
+        host = replace(host, tools=[tool for tool in host.tools if tool_name(tool) not in _FOR_FOLDS])
     turn = Turn(
-        caller.compressor,
+        compressor,
         history,
         DIALECT,
         adds_tools,

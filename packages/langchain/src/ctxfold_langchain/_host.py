@@ -19,6 +19,8 @@ from langchain_core.utils.function_calling import convert_to_openai_tool
 from ctxfold.adapter import Host, Json, Model, blocks, handoff, provider_at
 from ctxfold_langchain._caching import BEDROCK_INVOKE, marker_for
 
+CONTINUES = "use_previous_response_id"
+"""Among `Host.takes_options` if the provider holds the history, and is sent only what follows the last reply."""
 NAME_FIELDS = ("model_name", "model", "model_id")
 _REPLY_LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens", "num_predict")
 _OLLAMA = "chat-ollama"
@@ -51,15 +53,16 @@ def host_of(model: Any, tools: Sequence[Any], options: Mapping[str, Any], others
     options, integration = {**(getattr(model, "model_kwargs", None) or {}), **options}, getattr(model, "_llm_type", "")
     url = getattr(getattr(model, "root_client", None), "base_url", None)
     provider = "ollama" if integration == _OLLAMA else provider_at(str(url or ""))
-    known = (_profiled(one, provider) for one in (model, *others))
-    facts = min(known, key=lambda one: one.window or math.inf)
+    models = model, *others
+    facts = min((_profiled(one, provider) for one in models), key=lambda one: one.window or math.inf)
     if integration == _OLLAMA:  # a call's own `options` replace the model's
         facts = facts.overridden(window=(options.get("options") or vars(model)).get("num_ctx") or None)
     host = host_for(tools, options, name_of_model(model), integration, facts)
     limits = (*map(options.get, _REPLY_LIMITS), *(getattr(model, name, None) for name in _REPLY_LIMITS))
     # Gemini refuses a system prompt beside content that it has cached.
     memory_in = "user" if options.get("cached_content") or vars(model).get("cached_content") else host.memory_in
-    return replace(host, memory_in=memory_in, reply_tokens=next(filter(None, limits), None))
+    takes = [CONTINUES] if any(getattr(one, CONTINUES, False) for one in models) else []
+    return replace(host, memory_in=memory_in, reply_tokens=next(filter(None, limits), None), takes_options=takes)
 
 
 def _profiled(model: object, provider: str) -> Model:
@@ -82,7 +85,8 @@ def host_of_run(serialized: Mapping[str, Any] | None, name: str, parameters: Map
         found = re.search(r"\bnum_ctx=(\d+)", str((serialized or {}).get("repr")))
         facts = Model(provider="ollama", window=int(found[1]) if found else None)
     options = {"cache_control": parameters.get("cache_control")}
-    return host_for(parameters.get("tools") or (), options, name, integration, facts)
+    host = host_for(parameters.get("tools") or (), options, name, integration, facts)
+    return replace(host, takes_options=[CONTINUES]) if (serialized or {}).get("kwargs", {}).get(CONTINUES) else host
 
 
 def model_behind(runnable: Any, config: RunnableConfig | None) -> tuple[Any, dict[str, Any]]:

@@ -140,10 +140,11 @@ class CtxfoldMiddleware(AgentMiddleware[Any, Any]):
         takes_key = is_plain and request.model._llm_type == "openai-chat" and not self.compressor.settings.routing
         is_free = request.tool_choice in (None, "auto") and request.response_format is None
         model, _ = model_behind(request.model, ensure_config())  # binding the agent's tools drops other options
+        host = host_of(model, request.tools, request.model_settings, others.values())
         return replace(
-            host_of(model, request.tools, request.model_settings, others.values()),
+            host,
             system=_output_schemas(request.response_format),
-            takes_options=["prompt_cache_key"] if takes_key else [],
+            takes_options=[*host.takes_options, "prompt_cache_key"] if takes_key else host.takes_options,
             translates_calls=self._may_defer and is_free and is_plain,
             refused_limit=refused_limit,
         )
