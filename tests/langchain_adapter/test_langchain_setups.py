@@ -5,18 +5,19 @@ from dataclasses import dataclass
 import pytest
 from deepagents import create_deep_agent
 from langchain.agents import create_agent
-from langchain.agents.middleware import LLMToolSelectorMiddleware, after_model
+from langchain.agents.middleware import LLMToolSelectorMiddleware, after_model, dynamic_prompt, wrap_model_call
 from langchain.chat_models import init_chat_model
 from langchain_adapter.rig import ENTRIES, TASK, Reviewer, build, client, read_file, sizes, source
 from langchain_core.language_models import FakeMessagesListChatModel
-from langchain_core.messages import AIMessage, ToolMessage
+from langchain_core.messages import AIMessage, SystemMessage, ToolMessage
 from langchain_core.runnables import ConfigurableField
+from langchain_core.tools import tool
 from langgraph_supervisor import create_supervisor
 from pydantic import BaseModel
 
 from ctxfold import Compressor
 from ctxfold_langchain import CtxfoldDeepAgentMiddleware, CtxfoldMiddleware, CtxfoldTransformer
-from support.integrations import langchain_model
+from support.integrations import MODELS, langchain_model
 from support.provider import Call
 
 ALLERGY = "The user has a severe peanut allergy."
@@ -258,3 +259,42 @@ def test_notes_are_kept_while_openai_holds_the_history(provider):
 
     assert ALLERGY in provider.exchanges[2].prompt.system
     assert sorted(provider.exchanges[2].prompt.tools) == ["ctx_remember", "ctx_search"]
+
+
+@dynamic_prompt
+def be_kind(request):
+    return "Be kind."
+
+
+@wrap_model_call
+def redact(request, handler):
+    prompt = request.system_message and SystemMessage(request.system_message.text.replace("peanut", "***"))
+    return handler(request.override(system_message=prompt))
+
+
+def system_prompt_after_a_note(provider, model, later):
+    provider.reset([Call("ctx_remember", {"text": ALLERGY}), "Noted.", "No."])
+    agent = create_agent(model, middleware=[CtxfoldMiddleware(remember=True, single_user=True), later])
+    agent.invoke({"messages": "I have a peanut allergy."})
+    list(agent.stream({"messages": "Is peanut sauce fine with my allergy?"}, stream_mode="messages"))
+    return provider.exchanges[2].prompt.system
+
+
+@pytest.mark.parametrize("kind", ["chat", "anthropic", "responses", "gemini", "converse", "ollama"])
+@pytest.mark.sampled
+def test_memory_outlasts_a_dynamic_prompt_listed_later(provider, kind):
+    model = langchain_model(provider, kind) if kind in MODELS else client(provider, kind)
+    system = system_prompt_after_a_note(provider, model, be_kind)
+    assert system.startswith("Be kind.") and system.count(ALLERGY) == 1
+
+
+def test_memory_that_later_middleware_has_redacted_stays_so(provider):
+    system = system_prompt_after_a_note(provider, client(provider), redact)
+    assert "*** allergy" in system and "peanut" not in system
+
+
+def test_the_names_of_deferred_tools_outlast_a_dynamic_prompt_listed_later(provider):
+    tools = [tool(f"depot__page_{n}", description=source(str(n)))(page) for n in range(40)]
+    create_agent(client(provider), tools, middleware=[CtxfoldMiddleware(), be_kind]).invoke(TASK)
+    prompt = provider.exchanges[0].prompt
+    assert "depot__page_39" not in prompt.tools and prompt.system.count("page_39") == 1

@@ -24,7 +24,7 @@ from ctxfold.adapter import Host, Refusals, in_thread, reason_against_tools, run
 from ctxfold_langchain._call import OpenCall, call_behind, prepared
 from ctxfold_langchain._dialect import with_unique_ids
 from ctxfold_langchain._host import host_of, model_behind
-from ctxfold_langchain._models import Withholding, checked, others_for, redirected
+from ctxfold_langchain._models import Withholding, checked, keeping_memory, others_for, redirected
 from ctxfold_langchain._setup import Caller, Identity, compressor_from, warn_once
 from ctxfold_langchain._tools import context_tools
 
@@ -133,6 +133,8 @@ class CtxfoldMiddleware(AgentMiddleware[Any, Any]):
             options = view.options | getattr(request.model, "model_kwargs", {})
             request = request.override(model=request.model.model_copy(update={"model_kwargs": options}))
         request = redirected(request, view.report.route, others) if view.report.route else request
+        if view.memory and host.memory_in == "caller" and isinstance(request.model, BaseChatModel):
+            request = request.override(model=keeping_memory(request.model, view.memory, messages[-1]))
         return request.override(model=withholding.on(request.model)) if withholding else request, call, withholding
 
     def _host(self, request: Request, others: Mapping[str, BaseChatModel], refused_limit: int | None) -> Host:

@@ -1,4 +1,4 @@
-"""The chat model that a middleware's call goes to: the one that routing names, with its deferred tools withheld."""
+"""The chat model that a middleware's call goes to: the one that routing names, copied to act after other middleware."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -7,9 +7,12 @@ from typing import Any, Self
 
 from langchain.agents.middleware import ModelRequest
 from langchain_core.language_models import BaseChatModel
+from langchain_core.messages import BaseMessage, SystemMessage
+from langchain_core.prompt_values import PromptValue
 
 from ctxfold import SettingsError
-from ctxfold.adapter import CONTEXT_TOOLS, Route, Routing, blocks, model_named, tool_name
+from ctxfold.adapter import CONTEXT_TOOLS, Edit, Route, Routing, blocks, model_named, tool_name
+from ctxfold_langchain._dialect import DIALECT, role_of
 from ctxfold_langchain._host import NAME_FIELDS, name_of_model
 from ctxfold_langchain._setup import warn_once
 
@@ -67,6 +70,24 @@ def _effort(model: BaseChatModel, effort: str, options: Mapping[str, Any]) -> di
         return {"reasoning_effort": effort}
     warn_once(f"ctxfold left out the routed effort, since {type(model).__name__} has no `reasoning_effort`.")
     return {}
+
+
+def keeping_memory(model: BaseChatModel, memory: str, last: BaseMessage) -> BaseChatModel:
+    """A copy that adds the memory again if middleware inside ours has replaced the system prompt, as `dynamic_prompt`
+    does. `last` ends the view, and tells the agent's call from those that such middleware makes for itself."""
+    opening = memory.partition("\n")[0]  # the rest may have been redacted
+
+    def convert(given: Any) -> PromptValue:
+        is_agents = isinstance(given, list) and all(isinstance(one, BaseMessage) for one in given)
+        if is_agents and any(one.id == last.id for one in given) and not any(opening in one.text for one in given[:2]):
+            own = given[:1] if role_of(given[0]) == "system" else []
+            system = DIALECT.edit(own[0], Edit(append=memory)) if own else SystemMessage(memory)
+            given = [system, *given[len(own) :]]
+        return model._convert_input(given)
+
+    copy = model.model_copy()
+    vars(copy)["_convert_input"] = convert
+    return copy
 
 
 @dataclass
