@@ -192,8 +192,10 @@ def without(holder: Json, *keys: str) -> Json:
 
 
 def as_json(native: Any) -> Json:
-    """Callers often append the SDK's own reply objects to their history."""
-    return native if isinstance(native, dict) else dict(native.model_dump(exclude_none=True))
+    """Callers often append the SDK's own reply objects to their history. This is what the SDK would send for one."""
+    if isinstance(native, dict):
+        return native
+    return dict(native.model_dump(exclude_none=True, by_alias=True, exclude=getattr(native, "__api_exclude__", None)))
 
 
 def _copied(value: Any) -> Any:
