@@ -12,7 +12,7 @@ from ctxfold_langchain import CtxfoldMiddleware
 from ctxfold_litellm import wrap
 from support.claude_agents import SYSTEM, TASK, langchain_model, read_file, script, shell
 from support.integrations import litellm_route
-from support.provider import FakeProvider
+from support.provider import Call, FakeProvider
 
 DATA = base64.b64encode(b"part,count\nbolt,7\n").decode()
 HOUR = {"type": "ephemeral", "ttl": "1h"}
@@ -64,6 +64,27 @@ def test_an_hour_on_the_system_prompt(provider, platform):
 @pytest.mark.sampled
 def test_langchain_sets_none_after_a_document(provider, file):
     run(provider, "converse", [CtxfoldMiddleware()], task=[{"type": "text", "text": TASK}, file])
+
+
+PDF = {"type": "file", "base64": DATA, "mime_type": "application/pdf", "name": "parts"}
+
+
+@pytest.mark.parametrize(
+    ("platform", "block"),
+    [("converse", {"type": "json", "json": {"bolt": 7}}), ("converse", PDF), ("direct", PDF)],
+)
+@pytest.mark.sampled
+def test_langchain_caches_results_that_end_in_a_pdf_or_json(provider, platform, block):
+    def fetch(path: str) -> list:
+        """Fetch a file."""
+        return [{"type": "text", "text": path}, block]
+
+    provider.reset([*(Call("fetch", {"path": f"parts{n}"}) for n in range(3)), "Done."])
+    agent = create_agent(
+        langchain_model(provider, platform), [fetch], system_prompt=SYSTEM, middleware=[CtxfoldMiddleware()]
+    )
+    agent.invoke({"messages": TASK})
+    assert [one.cached_tokens for one in provider.exchanges[1:]] == [one.tokens for one in provider.exchanges[:-1]]
 
 
 @pytest.mark.parametrize(("media", "is_marked"), [("text/csv", False), ("application/pdf", True), ("image/png", True)])

@@ -34,7 +34,7 @@ def marker_for(integration: str) -> Callable[[BaseMessage, Mapping[str, Any]], l
 
 def _marked(integration: str, message: BaseMessage, cache_control: Mapping[str, Any]) -> list[BaseMessage] | None:
     content, ours = blocks.listed(message.content), _Ours(cache_control)
-    if role_of(message) == "assistant" or not blocks.takes_breakpoint(content):
+    if role_of(message) == "assistant" or not _takes_breakpoint(integration, content):
         return None
     if integration == BEDROCK_INVOKE and cache_control.get("ttl", "5m") != "5m":
         return None  # it drops the lifetime from some blocks, and a short-lived breakpoint must not precede a long one
@@ -51,6 +51,12 @@ def _marked(integration: str, message: BaseMessage, cache_control: Mapping[str, 
     ours.integration, ours.content, ours.unmarked = integration, marked, content
     on_every_run(_Guard)
     return [message.model_copy(update={"content": marked})]
+
+
+def _takes_breakpoint(integration: str, content: list[Json]) -> bool:
+    """Also after LangChain's own form of a PDF, from which the other integrations drop it, and after Bedrock's JSON."""
+    last = content[-1] if content and integration in (*_ANTHROPIC, _CONVERSE) else {}
+    return last.get("mime_type") == "application/pdf" or last.get("type") == "json" or blocks.takes_breakpoint(content)
 
 
 class _Guard(BaseCallbackHandler):
