@@ -1,12 +1,14 @@
 """What the ledger makes of LangChain's calls."""
 
 import pytest
+from langchain.agents import create_agent
+from langchain.agents.middleware import ModelResponse, wrap_model_call
 from langchain_adapter.rig import ENTRIES, TASK, Reviewer, build, client, source
 from langchain_core.output_parsers import StrOutputParser
 from langchain_core.prompts import ChatPromptTemplate
 
 from ctxfold import Compressor
-from ctxfold_langchain import CtxfoldTransformer
+from ctxfold_langchain import CtxfoldMiddleware, CtxfoldTransformer
 from support.ledger import measured, reported, stats, tasks
 from support.provider import Reply
 
@@ -67,3 +69,15 @@ async def test_a_block_or_the_metadata_names_the_task(provider, entry):
     await agent.abatch([{"messages": "e"}, {"messages": "f"}], configs)
 
     assert tasks() == {"sync": (3, 1, 0), "async": (1, 0, 1), "e": (1, 1, 0), "f": (1, 0, 1)}
+
+
+def test_the_rounds_of_a_paused_turn_are_all_counted(provider):
+    @wrap_model_call
+    def continuing(request, handler):
+        paused = handler(request).result
+        return ModelResponse([*paused, *handler(request.override(messages=[*request.messages, *paused])).result])
+
+    provider.reset(["Searching.", "Done."])
+    create_agent(client(provider, "anthropic"), middleware=[CtxfoldMiddleware(), continuing]).invoke(TASK)
+
+    assert len(provider.exchanges) == 2 and measured() == reported(provider)

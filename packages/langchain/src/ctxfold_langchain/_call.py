@@ -38,14 +38,18 @@ class OpenCall:
         if self.is_answered or not isinstance(reply, AIMessage):
             return
         self.is_answered = True
-        own = reply.response_metadata.get("usage")  # LangChain's summary leaves out Claude's rounds and searches
-        is_claudes = isinstance(own, dict) and "cache_read_input_tokens" in own
-        self.turn.receive(self.view, Reply([reply], own if is_claudes else reply.usage_metadata))
+        self.count(reply)
         if any(call["name"].startswith("ctx_") for call in reply.tool_calls):
             if handoff.claim(key := _key_of(self.caller, reply), _Claim()):
                 handoff.cache(key, self.turn)
             else:
                 handoff.leave(key, _Claim(is_contested=True))
+
+    def count(self, reply: AIMessage) -> None:
+        """Also for each further round that other middleware asks for, as when Claude has paused its turn."""
+        own = reply.response_metadata.get("usage")  # LangChain's summary leaves out Claude's rounds and searches
+        is_claudes = isinstance(own, dict) and "cache_read_input_tokens" in own
+        self.turn.receive(self.view, Reply([reply], own if is_claudes else reply.usage_metadata))
 
 
 @dataclass

@@ -158,6 +158,9 @@ class CtxfoldMiddleware(AgentMiddleware[Any, Any]):
         reply = [*map(with_unique_ids, reply)] if withholding else reply
         first = next((message for message in reply if isinstance(message, AIMessage)), None)
         call.record(first)
+        for message in reply:
+            if isinstance(message, AIMessage) and message is not first and message.usage_metadata:
+                call.count(message)
         if withholding and not withholding.took_effect:
             self._may_defer = False  # other middleware picks the tools or the model
         else:
