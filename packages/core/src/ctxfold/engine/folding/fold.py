@@ -7,7 +7,7 @@ from itertools import pairwise
 
 from ctxfold.engine.arrival.admission import Admission
 from ctxfold.engine.folding.lines import lines_on
-from ctxfold.engine.folding.placement import Placement, can_carry, follows_system
+from ctxfold.engine.folding.placement import Placement
 from ctxfold.engine.folding.policy import (
     MARKER_ONLY,
     SPEECH_FITS,
@@ -146,8 +146,7 @@ class FoldBuilder:
             kept: Entry | None = entry
             if is_step_part(entry, transcript) and not is_reply(entry, transcript):
                 step, message = transcript.step_at(entry.index), transcript.messages[entry.index]
-                is_needed = follows_system(transcript, step) and not can_carry(step)
-                if step.number in numbers and step.number not in self._pinned and not is_needed:
+                if step.number in numbers and step.number not in self._pinned and not self._placement.cannot_go(step):
                     run += [step] if step.number > done else []
                     done, kept = step.number, None
                     if message.role == "tool" and (message.text.strip() or message.opaque):

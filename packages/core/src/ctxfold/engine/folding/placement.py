@@ -7,8 +7,9 @@ summary. So what came from tools stays tool data, signatures are real, and the r
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache
-from itertools import chain
+from itertools import chain, takewhile
 
+from ctxfold.caches import cached_property
 from ctxfold.engine.folding.lines import only_announces, outcome_of, whole_of
 from ctxfold.history.layout.entries import Background, Entry, Frame, Pointer, ShortReply, Shown, Summary, WorkingSet
 from ctxfold.history.transcript import references
@@ -35,14 +36,30 @@ class Placement:
         The first small read is best, since later folds can leave it where it is. Failing that, any other call will do.
         """
         transcript = self._transcript
-        reads = [step for step in run if _only_reads(step)]
-        small = chain(self._small(filter(_shows_no_state, reads)), self._small(reads), self._small(run))
-        step = next(small, None) or min(filter(can_carry, run), key=self.cost, default=None)
+        needed = self._needed_thinking if run[0].number in self._needed_thinking else ()
+        thinking = [step for step in run if step.number in needed and can_carry(step)]
+        steps = thinking or run
+        reads = [step for step in steps if _only_reads(step)]
+        small = chain(self._small(filter(_shows_no_state, reads)), self._small(reads), self._small(steps))
+        step = next(small, None) or min(filter(can_carry, steps), key=self.cost, default=None)
         if step is None:
             return 0
         size = sum(message.tokens for message in transcript.messages[run[0].start : run[-1].end])
         is_affordable = self.cost(step) <= max(min(size // 4, limit // 8), min(_AFFORDABLE, limit // 4))
-        return step.number if is_affordable or follows_system(transcript, run[0]) else 0
+        return step.number if is_affordable or thinking or _follows_system(transcript, run[0]) else 0
+
+    def cannot_go(self, step: Step) -> bool:
+        """Whether the request would be refused without a step, which cannot stay as a carrier either."""
+        is_needed = _follows_system(self._transcript, step) or step.number == min(self._needed_thinking, default=0)
+        return is_needed and not can_carry(step)
+
+    @cached_property
+    def _needed_thinking(self) -> set[int]:
+        """The running tool loop's steps that think, if others do not. Claude refuses a loop that starts without."""
+        steps = () if self._voids_thinking else reversed(self._transcript.steps)
+        loop = list(takewhile(lambda step: step.answers or step.unanswered, steps))
+        thinking = {step.number for step in loop if any(message.thinking is not None for message in step.messages)}
+        return thinking if len(thinking) < len(loop) else set()
 
     def step_for_excerpts(self, summary: Summary) -> int:
         """A small read after the summary's to hold the excerpts, or 0. Replacing them then keeps the summary cached.
@@ -127,6 +144,6 @@ def _is_neutral(step: Step) -> bool:
     return can_carry(step) and not (results[-1].is_error or has_blocks or any(one.plan for one in step.exchanges))
 
 
-def follows_system(transcript: Transcript, step: Step) -> bool:
+def _follows_system(transcript: Transcript, step: Step) -> bool:
     """Whether only system text precedes a step. A run that starts there has to keep an assistant message."""
     return step.start == 0 or transcript.messages[step.start - 1].role == "system"
