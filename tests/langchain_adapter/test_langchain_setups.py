@@ -5,18 +5,27 @@ from dataclasses import dataclass
 import pytest
 from deepagents import create_deep_agent
 from langchain.agents import create_agent
-from langchain.agents.middleware import LLMToolSelectorMiddleware, after_model, dynamic_prompt, wrap_model_call
+from langchain.agents.middleware import (
+    HumanInTheLoopMiddleware,
+    LLMToolSelectorMiddleware,
+    after_model,
+    dynamic_prompt,
+    wrap_model_call,
+)
 from langchain.chat_models import init_chat_model
 from langchain_adapter.rig import ENTRIES, TASK, Reviewer, build, client, read_file, sizes, source
 from langchain_core.language_models import FakeMessagesListChatModel
 from langchain_core.messages import AIMessage, SystemMessage, ToolMessage
 from langchain_core.runnables import ConfigurableField
 from langchain_core.tools import tool
+from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.types import Command
 from langgraph_supervisor import create_supervisor
 from pydantic import BaseModel
 
 from ctxfold import Compressor
 from ctxfold_langchain import CtxfoldDeepAgentMiddleware, CtxfoldMiddleware, CtxfoldTransformer
+from support.conversation import numbered
 from support.integrations import MODELS, langchain_model
 from support.provider import Call
 
@@ -298,3 +307,28 @@ def test_the_names_of_deferred_tools_outlast_a_dynamic_prompt_listed_later(provi
     create_agent(client(provider), tools, middleware=[CtxfoldMiddleware(), be_kind]).invoke(TASK)
     prompt = provider.exchanges[0].prompt
     assert "depot__page_39" not in prompt.tools and prompt.system.count("page_39") == 1
+
+
+@pytest.mark.parametrize(
+    ("name", "asked", "allowed"),
+    [
+        ("shell", {"command": "rm -rf data"}, {"command": "rm -rf data/tmp"}),
+        ("view", {"path": "a.py"}, {"path": "b.py"}),
+    ],
+)
+def test_a_summary_says_which_call_a_reviewer_had_run_instead(name, asked, allowed, provider):
+    @tool(name)
+    def reviewed(command: str = "", path: str = "") -> str:
+        """Do as asked."""
+        return numbered(source(command + path))
+
+    provider.reset([Call(name, asked), *(Call("read_file", {"path": f"m{n}.py"}) for n in range(12)), "Done."])
+    middleware = [HumanInTheLoopMiddleware({name: True}), CtxfoldMiddleware(budget=6_000)]
+    agent = create_agent(client(provider), [read_file, reviewed], middleware=middleware, checkpointer=InMemorySaver())
+    config = {"configurable": {"thread_id": "1"}}
+    agent.invoke(TASK, config)
+    decision = {"type": "edit", "edited_action": {"name": name, "args": allowed}}
+    agent.invoke(Command(resume={"decisions": [decision]}), config)
+    text = provider.exchanges[-1].prompt.text
+    line = next(line for line in text.split("\n") if "not quoted" in line and "(r1" in line)
+    assert f"Executed instead: {name}" in line and next(iter(allowed.values())) in line and "Read a.py" not in text

@@ -344,6 +344,7 @@ def outcome_of(run: Exchange) -> str:
         parts += [quoted_whole(whole, " | ")] if whole else []
         return f"{', '.join(parts) or 'no text'} ({run.ref})"
     parts = parts or ["exit 0"] * (code == 0)
+    parts += [quoted(run.replacement, _WHOLE_CALL)] if run.replacement else []
     parts.append(f"{_size_of(run)} not quoted")
     if complaints := _complaints(run):
         parts.append(f"among them {', '.join(quoted(line, _LINE) for line in complaints)}")

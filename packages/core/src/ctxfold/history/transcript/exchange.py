@@ -23,6 +23,8 @@ _ERROR_OPENING = re.compile(
 _CUT_BY_HARNESS = re.compile(
     r"\d \w{4,10} (?:truncated|omitted|elided)|(?:[\[<…]|\.\. )(?:\w{1,20} ){0,2}(?:[Tt]runcated|omitted|clipped)"
 )
+_RAN_INSTEAD = re.compile(r"Executed instead: \S{1,100} with arguments .*")  # LangChain's, after any note of the user's
+_NOTICE_WITHIN = 2_000  # characters
 _NOTHING_PRINTED = re.compile(r"\s*(?:\((?:Bash completed with )?no (?:output|content)\)\s*)?", re.I)
 
 
@@ -76,6 +78,12 @@ class Exchange(Action):
             return True
         return self.kind == "other" and files.may_be_named_in(" ".join(self.texts), self.envelope.body)
 
+    @cached_property
+    def replacement(self) -> str:
+        """The harness's notice that a reviewer had another call run in its place, if there is one."""
+        notice = _RAN_INSTEAD.search(self.result.text, 0, _NOTICE_WITHIN)
+        return notice[0] if notice else ""
+
     @property
     def flagged(self) -> bool:
         """The harness says that it failed. Nothing else is ground for stating so."""
@@ -83,7 +91,9 @@ class Exchange(Action):
 
     @cached_property
     def failed(self) -> bool:
-        """It is flagged or looks like an error. That it does not look like one proves nothing."""
+        """It is flagged, was replaced or looks like an error. That it does not look like one proves nothing."""
+        if self.replacement:
+            return True
         if self.flagged or self.envelope.exit_code is not None:
             return self.flagged
         body = self.envelope.body
@@ -112,7 +122,7 @@ class Exchange(Action):
         """An edit that is not confirmed may have been made or not. A command that failed may have got that far."""
         is_program = self.command is not None and "*** Begin Patch" not in self.command
         unsure = self.kind == "edit" and not self.confirmed and (is_program or not self.flagged)
-        return [*super()._overwritten(), *(self.paths if unsure else ())]
+        return [files.ANY_FILE] if self.replacement else [*super()._overwritten(), *(self.paths if unsure else ())]
 
     def split(self, body: str) -> gutters.Lines:
         """Its output, or a shortened form of that, apart from the gutter if it has one."""
