@@ -61,7 +61,7 @@ def host_of(model: Any, tools: Sequence[Any], options: Mapping[str, Any], others
     limits = (*map(options.get, _REPLY_LIMITS), *(getattr(model, name, None) for name in _REPLY_LIMITS))
     # Gemini refuses a system prompt beside content that it has cached.
     memory_in = "user" if options.get("cached_content") or vars(model).get("cached_content") else host.memory_in
-    takes = [CONTINUES] if any(getattr(one, CONTINUES, False) for one in models) else []
+    takes = [CONTINUES] if any(vars(one).get(CONTINUES) for one in models) else []
     return replace(host, memory_in=memory_in, reply_tokens=next(filter(None, limits), None), takes_options=takes)
 
 

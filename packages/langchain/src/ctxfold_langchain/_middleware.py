@@ -14,7 +14,7 @@ from langchain.agents.middleware.types import PrivateStateAttr, ToolCallRequest
 from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, BaseMessage, SystemMessage, ToolMessage
-from langchain_core.runnables import ensure_config
+from langchain_core.runnables import RunnableConfig, ensure_config
 from langchain_core.runnables.config import var_child_runnable_config
 from langchain_core.tracers.context import register_configure_hook
 from langgraph.managed.base import ManagedValue
@@ -106,7 +106,8 @@ class CtxfoldMiddleware(AgentMiddleware[Any, Any]):
     ) -> tuple[Request, OpenCall | None, Withholding | None]:
         if call_behind(request.messages):
             return request, None, None
-        caller, ours = Caller.of(self.compressor, ensure_config(), self._identity), set(map(id, self.tools))
+        config = ensure_config()
+        caller, ours = Caller.of(self.compressor, config, self._identity), set(map(id, self.tools))
         if not caller.enabled:
             return request.override(tools=[tool for tool in request.tools if id(tool) not in ours]), None, None
         settings = caller.compressor.settings
@@ -114,7 +115,7 @@ class CtxfoldMiddleware(AgentMiddleware[Any, Any]):
         if settings.routing:
             caller = caller._replace(compressor=caller.compressor.routed(others.__contains__))
 
-        host = self._host(request, others, refused_limit)
+        host = self._host(request, config, others, refused_limit)
         theirs = {id(one): tool for one, tool in zip(host.tools, request.tools, strict=True) if id(tool) not in ours}
         own = [schema for schema in host.tools if id(schema) in theirs]
         # `remember` asks for a tool in so many words, unless other middleware has taken all tools away.
@@ -137,11 +138,13 @@ class CtxfoldMiddleware(AgentMiddleware[Any, Any]):
             request = request.override(model=keeping_memory(request.model, view.memory, messages[-1]))
         return request.override(model=withholding.on(request.model)) if withholding else request, call, withholding
 
-    def _host(self, request: Request, others: Mapping[str, BaseChatModel], refused_limit: int | None) -> Host:
+    def _host(
+        self, request: Request, config: RunnableConfig, others: Mapping[str, BaseChatModel], refused_limit: int | None
+    ) -> Host:
         is_plain = isinstance(request.model, BaseChatModel)  # and not one whose run chooses the model
         takes_key = is_plain and request.model._llm_type == "openai-chat" and not self.compressor.settings.routing
         is_free = request.tool_choice in (None, "auto") and request.response_format is None
-        model, _ = model_behind(request.model, ensure_config())  # binding the agent's tools drops other options
+        model, _ = model_behind(request.model, config)  # binding the agent's tools drops other options
         host = host_of(model, request.tools, request.model_settings, others.values())
         return replace(
             host,
