@@ -11,6 +11,7 @@ A row also holds the sizes of its history and its view, so that a worker that is
 
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import Any
 
 from ctxfold.caches import replace
@@ -23,6 +24,7 @@ from ctxfold.store.decisions import OPENING, Decisions, Head
 from ctxfold.text import tokens
 
 _STEM = "-stem"
+_LIKELY_POSITIONS = 12  # the last call's row is mostly among so many, and a short query is faster
 _POSITIONS_PER_QUERY = 64
 _REPLAYED_PER_ENTRY = 3  # messages whose rows a new process reads, beyond which a whole layout is due
 
@@ -149,8 +151,9 @@ class Journal:
 
     def _newest(self, low: int, high: int) -> Head | None:
         """The row that covers the most messages, between two positions. A stem never covers the whole history."""
-        for end in range(high, low - 1, -_POSITIONS_PER_QUERY):
-            positions = range(max(end - _POSITIONS_PER_QUERY + 1, low), end + 1)
+        ends = [high, *range(high - _LIKELY_POSITIONS, low - 1, -_POSITIONS_PER_QUERY), low - 1]
+        for end, before in pairwise(ends) if high >= low else ():
+            positions = range(before + 1, end + 1)
             keys = [self._key(position) + kind for position in positions for kind in ("", _STEM)]
             if head := self._decisions.newest(keys[:-1] if end == len(self._transcript.messages) else keys):
                 return head

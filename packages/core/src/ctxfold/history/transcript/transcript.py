@@ -184,7 +184,9 @@ class Transcript:
 
     def exchanges_at(self, index: int) -> list[Exchange]:
         number = self.step_number(index)
-        return [found for found in self.steps[number - 1].exchanges if found.index == index] if number else []
+        if not number or self.messages[index].role == "assistant":
+            return []
+        return [found for found in self.steps[number - 1].exchanges if found.index == index]
 
     def is_speech(self, index: int) -> bool:
         """Whether a message is the user's own, rather than a text-protocol result."""

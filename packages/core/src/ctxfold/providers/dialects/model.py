@@ -138,7 +138,9 @@ class Message:
         """Identity, without what clients move, drop or regenerate: breakpoints, reasoning and system text."""
         parts: list[str] = [self.role]
         if self.role != "system":
-            parts += [self.text, *[block.digest for block in self.blocks]]
+            parts.append(self.text)
+            for block in self.blocks:
+                parts.append(block.digest)
             for call in self.calls:
                 parts += call.id, call.name, call.arguments
             for result in self.results:
