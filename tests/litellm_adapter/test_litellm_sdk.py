@@ -13,7 +13,7 @@ from litellm_adapter.proxy_process import ROOT, deployment, guide_blocks
 import ctxfold_litellm
 from ctxfold import Compressor, CtxfoldError, SettingsError
 from support.ledger import output_of, stats
-from support.provider import Reply
+from support.provider import Call, Reply
 
 
 def history(*files):
@@ -261,6 +261,22 @@ def test_an_hour_of_caching_that_litellm_is_set_to_buy_is_not_cut_short(switch, 
     ctxfold_litellm.wrap(router).completion("main", history(*map(source, range(6))), **options)
     sent = str(provider.bodies[0])
     assert "cache_control" in sent and sent.count("'ttl': '1h'") == (sent.count("cache_control") if switch else 0)
+
+
+@pytest.mark.parametrize(
+    "asked", [{"thinking": {"type": "enabled", "budget_tokens": 1_024}}, {"reasoning_effort": "low"}]
+)
+def test_a_loop_goes_on_without_thinking_where_claude_misses_what_a_fold_took(asked, litellm, provider):
+    """Under a name that tells nothing, thinking may be bound to the prompt, so a fold has to remove it."""
+    reads = [Reply(calls=[Call("read", {"number": number})], thinking="Next.") for number in range(10)]
+    provider.reset([*reads, "Done."])
+    router = litellm.Router([deployment("main", "anthropic/claude-sonnet-4-5", provider, {"base_model": "house"})])
+    llm, messages = ctxfold_litellm.wrap(router, Compressor(budget=5_000)), [{"role": "user", "content": "Read all."}]
+    options = {"tools": Chat(NOWHERE).options["tools"], "allowed_openai_params": list(asked), **asked}
+    while (reply := llm.completion("main", messages, max_tokens=2_048, **options).choices[0].message).tool_calls:
+        result = {"role": "tool", "tool_call_id": reply.tool_calls[0].id, "content": source(len(messages))}
+        messages += [reply.model_dump(), result]
+    assert reply.content == "Done." and provider.rejected and "thinking" not in provider.bodies[-1]
 
 
 def test_a_model_is_known_by_its_deployments_id_and_by_the_sdks_alias(litellm, provider, monkeypatch):

@@ -6,6 +6,7 @@ from typing import Any
 
 from ctxfold.engine.budget import SMALLEST
 from ctxfold.providers.dialects import WireDialect
+from ctxfold.providers.dialects.base import without
 from ctxfold.view import View
 
 _MOST_RETRIES = 4  # a refusal that names no size only halves the request
@@ -18,6 +19,7 @@ _TOO_LONG = re.compile(
 )
 _SIZE = re.compile(r"(code\W{1,4})?(?<![\w./-])(?<!\S:)(\d{4,8}|\d{1,3}(?:,\d{3}){1,2})(?![\w/-])", re.I)
 _BAD_SIGNATURE = "Invalid `signature` in `thinking` block"
+_NO_THINKING = "Expected `thinking` or `redacted_thinking`"
 _BLIND_SHARE = 0.5
 _HEADROOM = 0.75
 
@@ -42,8 +44,16 @@ class Refusals:
 
 
 def without_refused_thinking(wire: WireDialect, refused: View, error: Exception) -> View | None:
-    """A signature is refused when the round that it was made over is lost. Unlike a fold, this needs no store."""
-    if refused.report.observed or _BAD_SIGNATURE not in str(error):
+    """A signature is refused when the round that it was made over is lost. Unlike a fold, this needs no store.
+
+    Some models then refuse a tool loop that does not start with thinking, unless thinking is switched off.
+    """
+    if refused.report.observed:
+        return None
+    plain = without(refused.request, "thinking", "reasoning_effort")  # LiteLLM turns the second into the first
+    if _NO_THINKING in str(error) and plain != refused.request:
+        return replace(refused, request={**plain, wire.history_key: wire.without_thinking(wire.history(plain))})
+    if _BAD_SIGNATURE not in str(error):
         return None
     if ((refused.request.get("thinking") or {}).get("block_binding") or {}).get("prefix_mismatch_behavior") == "error":
         return None
