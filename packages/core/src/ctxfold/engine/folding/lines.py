@@ -9,6 +9,7 @@ from collections import Counter
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
+from ctxfold.caches import kept_on_argument
 from ctxfold.engine.folding.copies import definitions
 from ctxfold.engine.folding.planner import summary_written_in
 from ctxfold.filters import filter_output
@@ -351,6 +352,7 @@ def outcome_of(run: Exchange) -> str:
     return f"{', '.join(parts)} ({run.ref})"
 
 
+@kept_on_argument
 def whole_of(run: Exchange) -> str | None:
     """A result to quote, or None if it is too long for one line. A program's output is filtered first."""
     text = run.whole_text if run.result.attached else run.envelope.body

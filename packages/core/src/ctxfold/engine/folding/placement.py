@@ -50,8 +50,9 @@ class Placement:
 
     def cannot_go(self, step: Step) -> bool:
         """Whether the request would be refused without a step, which cannot stay as a carrier either."""
-        is_needed = _follows_system(self._transcript, step) or step.number == min(self._needed_thinking, default=0)
-        return is_needed and not can_carry(step)
+        if can_carry(step):
+            return False
+        return _follows_system(self._transcript, step) or step.number == min(self._needed_thinking, default=0)
 
     @cached_property
     def _needed_thinking(self) -> set[int]:

@@ -57,6 +57,7 @@ class Passage(NamedTuple):
 class SeenText:
     def __init__(self, transcript: Transcript, layout: Layout) -> None:
         self.transcript, self._layout = transcript, layout
+        self._copies: dict[str, FileCopies] = {}
 
     def out_of_view(self, lines: Sequence[str]) -> list[str]:
         """The lines that are nowhere in view. Short ones, such as a closing brace, are left aside."""
@@ -88,11 +89,13 @@ class SeenText:
         name = file_name(path)
         if not (touching := self._by_file_name.get(name)):
             return None
-        later = (one for one in self.exchanges if one.step >= touching[0].step)
-        others = (one for one in later if one.overwritten or one.removed or one.moves_to)
-        relevant = sorted({*touching, *others}, key=lambda one: (one.index, one.slot))
-        copies = self.transcript.index.total(f"copies of {name}", relevant, FileCopies(), FileCopies.after)
-        found = [copy for copy in copies if same_file(copy.name, path) and copy.pieces]
+        if name not in self._copies:
+            later = (one for one in self.exchanges if one.step >= touching[0].step)
+            others = (one for one in later if one.overwritten or one.removed or one.moves_to)
+            relevant = sorted({*touching, *others}, key=lambda one: (one.index, one.slot))
+            total = self.transcript.index.total
+            self._copies[name] = total(f"copies of {name}", relevant, FileCopies(), FileCopies.after)
+        found = [copy for copy in self._copies[name] if same_file(copy.name, path) and copy.pieces]
         found = [copy for copy in found if copy.path == path] or found
         return found[0] if len(found) == 1 else None
 

@@ -3,9 +3,11 @@
 import csv
 import re
 from collections import Counter
+from dataclasses import dataclass
 from itertools import pairwise, takewhile
 from typing import NamedTuple
 
+from ctxfold.caches import cached_property
 from ctxfold.filters import Filtered
 from ctxfold.filters.data import web_page
 from ctxfold.filters.data.records import sample
@@ -30,7 +32,8 @@ class Row(NamedTuple):
     text: str
 
 
-class Table(NamedTuple):
+@dataclass(frozen=True)
+class Table:
     names: list[str]
     """The header's, or 1, 2, 3 if the first line is a row like the others."""
     heading: list[str]
@@ -40,8 +43,18 @@ class Table(NamedTuple):
     assumption: str
     """What was guessed of the layout, on which the numbers and the total of the records depend."""
     has_header: bool
-    breaks: list[int]
-    """The places of the rows that may head another part of the table, or another table."""
+    set_off: list[int]
+    """The places of the rows that follow a gap or precede a rule."""
+
+    @cached_property
+    def breaks(self) -> list[int]:
+        """The places of the rows that may head another part of the table, or another table: the few that are set off,
+        or that have no number where nearly all others do."""
+        count, columns = len(self.rows), zip(*(row.cells for row in self.rows), strict=True)
+        numeric = [[_FIGURE.match(cell) is not None for cell in column] for column in columns]
+        numeric = [column for column in numeric if sum(column) > count * 0.7]
+        wordy = [at for at, figures in enumerate(zip(*numeric, strict=True)) if not any(figures)]
+        return sorted({*wordy, *(self.set_off if len(self.set_off) * 2 < count else ())} - {count - 1})
 
     @property
     def doubt(self) -> str:
@@ -109,17 +122,8 @@ def read(text: str) -> Table | None:
         assumption += "; a line with an empty first cell is counted as a record of its own"
     heading = [row.text for row in [*above, *[header] * has_header, *rule]]
     names = _names(header.cells if has_header else [""] * width)
-    return Table(names, heading, rows, [row.text for row in below], assumption, has_header, _breaks(rows, set_off))
-
-
-def _breaks(rows: list[Row], set_off: set[int]) -> list[int]:
-    """The few rows that a gap or a rule sets off, or that have no number where nearly all others do."""
-    columns = zip(*(row.cells for row in rows), strict=True)
-    numeric = [[_FIGURE.match(cell) is not None for cell in column] for column in columns]
-    numeric = [column for column in numeric if sum(column) > len(rows) * 0.7]
-    wordy = [at for at, figures in enumerate(zip(*numeric, strict=True)) if not any(figures)]
     apart = [at for at, row in enumerate(rows) if id(row) in set_off]
-    return sorted({*wordy, *(apart if len(apart) * 2 < len(rows) else ())} - {len(rows) - 1})
+    return Table(names, heading, rows, [row.text for row in below], assumption, has_header, apart)
 
 
 def _delimiter(lines: list[str]) -> str | None:

@@ -253,8 +253,8 @@ def _differences(fields: list[_Field], *, with_sums: bool) -> tuple[list[int], s
             continue
         examples, words = _described(values)
         is_amount = with_sums and " to " in words and not (_INCIDENTAL.fullmatch(label) or _is_counter(values))
-        is_of_one_unit = not any(may_be_units(other.values) for other in fields if other.values is not values)
-        if is_amount and is_of_one_unit and (total := total_of(values)):
+        others = (other.values for other in fields if other is not field)
+        if is_amount and not any(map(may_be_units, others)) and (total := total_of(values)):
             words += f", sum {total}"
         shown += examples
         remarks.append(f"{label} {words}".lstrip())
