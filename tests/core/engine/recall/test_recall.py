@@ -87,7 +87,7 @@ def test_words_from_pasted_talk_come_back_with_their_speaker(label, between):
     turn = between.join([*(chatter(part, 6) for part in range(4)), "I am allergic to walnuts.", chatter(9, 6)])
     talk = chat({2: f"Minutes of the call.\nMe: {chatter(5, 2)}\n{label}{turn}\nMe: {chatter(6, 2)}"})
     recalled = block(talk, "Who is allergic to walnuts?")
-    assert label in (text := recalled if "allergic" in recalled else talk.text)[: text.index("I am allergic")]
+    assert label in recalled[: recalled.index("I am allergic")]
 
 
 def test_a_statement_comes_back_with_its_correction_and_before_it(long_chat):
